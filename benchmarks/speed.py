@@ -1,0 +1,173 @@
+"""The engine beside the literal method and a plain encoder pass, on ViT-B/16 with random weights.
+
+python -m benchmarks.speed [--repeats N] [--only scoring,step,fast,files] [runtime.KEY=VALUE ...]
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import torch
+from PIL import Image
+
+from benchmarks import literal, operations
+from benchmarks.timing import Timing, hardware, in_turns, matmul_rate
+from ddp.backbone.load import load_checkpoint
+from ddp.backbone.towers import Backbone
+from ddp.base.config import BackboneConfig, Config
+from ddp.base.errors import reporting
+from ddp.base.settings import parse_assignments
+from ddp.compute.batches import Pixels
+from ddp.compute.graphs import WARM_UP, Graphed
+from ddp.compute.optimizers import Adam
+from ddp.compute.runtime import Runtime
+from ddp.data.layouts.voc import CLASSES
+from ddp.engine.augment import augment
+from ddp.engine.chunks import Compiled
+from ddp.engine.encoder import Encoder
+from ddp.engine.inference import BankScorer, score_rows
+from ddp.engine.objective import Objective
+from ddp.engine.text import ClassTexts
+from ddp.engine.training import TaskData, learn_task
+from ddp.store.bank import Bank
+
+MODEL = "ViT-B-16-quickgelu"
+Work = Callable[[], object]
+
+
+class Benchmark:
+    def __init__(self, config: Config, repeats: int) -> None:
+        self.config, self.repeats, self.runtime = config, repeats, Runtime.of(config.runtime)
+        self.device, self.gpu = self.runtime.device, self.runtime.device.type == "cuda"
+        self.compile = self.runtime.compiles(operations.training(20 * 1000, 4))  # as for a small task of the paper
+        checkpoint = load_checkpoint(BackboneConfig(name=f"{MODEL}:random"))
+        self.backbone = Backbone(checkpoint, self.device, self.runtime.dtype)
+        self.encoder = Encoder(self.backbone.image, config.prompts, augment=True)
+        self.clip = open_clip.CLIP(**open_clip.get_model_config(MODEL)).eval().requires_grad_(False).to(self.device)
+        self.clip.load_state_dict(checkpoint.weights)
+        self.rate = matmul_rate(self.runtime)
+
+    def pixels(self, count: int) -> torch.Tensor:
+        return torch.randint(256, (count, 224, 224, 3), dtype=torch.uint8, device=self.device)
+
+    def prompts(self, classes: int, width: int) -> torch.Tensor:
+        return 0.02 * torch.randn(classes, 2, 16, width, device=self.device)
+
+    def bank(self, classes: int) -> Bank:
+        arrays = {"vectors": torch.randn(classes, 2, 512).numpy(), "visual": self.prompts(classes, 768).cpu().numpy()}
+        return Bank([[f"class {index}" for index in range(classes)]], arrays)
+
+    def literal(self, pixels: torch.Tensor, visual: torch.Tensor, t: torch.Tensor) -> torch.Tensor:
+        images = literal.normalised(pixels, self.backbone.spec.mean, self.backbone.spec.std)
+        return literal.similarities(
+            self.clip.visual, images, visual, t, self.encoder.blocks, passes=512 if self.gpu else 8
+        )
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.runtime.dtype == torch.bfloat16)
+
+    def report(self, title: str, works: dict[str, tuple[Work, float | None]], warm_up: int = 1) -> None:
+        """Each piece of work with its operations. Ratios are to the first."""
+        timings = in_turns({name: work for name, (work, _) in works.items()}, self.device, self.repeats, warm_up)
+        first: Timing = next(iter(timings.values()))
+        for name, timing in timings.items():
+            count = works[name][1]
+            share = f"{count / timing.seconds / self.rate:.0%}" if count else ""
+            ratio = f"{first.seconds / timing.seconds:.2f}×" if len(timings) > 1 else ""
+            cells = [title, name, f"{1000 * timing.seconds:,.1f}", ratio, f"{timing.peak / 1e9:.1f}", share]
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+    @torch.no_grad()
+    def scoring(self) -> None:
+        count = self.runtime.batch_size if self.gpu else 2
+        pixels, scorer = self.pixels(count), BankScorer(self.encoder, self.bank(20), self.runtime, self.compile)
+        features, plain = (
+            Compiled(self.encoder.features, self.compile),
+            Compiled(self.backbone.image.forward, self.compile),
+        )
+        visual = self.prompts(20, 768)
+        works: dict[str, tuple[Work, float | None]] = {
+            "literal": (self.autocast()(lambda: self.literal(pixels, visual, scorer.vectors)), None),
+            "ddp": (lambda: scorer(features(pixels)), operations.scoring(count, 20)),
+            "plain encoder pass": (lambda: plain(pixels), count * operations.PLAIN),
+        }
+        self.report(f"Scoring {count} images, 20 classes", works)
+
+    def step(self) -> None:
+        names, pixels = CLASSES[:4], self.pixels(8)
+        labels = torch.randint(2, (8, 4), dtype=torch.int8, device=self.device)
+        theirs = [self.prompts(4, width).requires_grad_() for width in (512, 768)]
+        their_optimizer = torch.optim.Adam(theirs, 5.9e-4)
+
+        def literal_step() -> None:
+            with self.autocast():
+                s = self.literal(pixels, theirs[1], literal.text_features(self.clip, names, theirs[0]))
+            their_optimizer.zero_grad()
+            literal.loss(s, labels).backward()
+            their_optimizer.step()
+
+        def our_step(data: torch.Tensor) -> Work:
+            optimizer = Adam({"text": self.prompts(4, 512), "visual": self.prompts(4, 768)})
+            texts = ClassTexts(tower, names, self.config.prompts)
+            objective = Objective(self.encoder, texts, optimizer.parameters, 0, self.runtime, self.compile)
+            gradients = Graphed(objective) if self.gpu else objective
+            return lambda: optimizer.step(gradients(data, labels)[1], 5.9e-4)
+
+        tower = self.backbone.text_tower("The benchmark")
+        works: dict[str, tuple[Work, float | None]] = {
+            "literal": (literal_step, None),
+            "ddp": (our_step(pixels), operations.training(8, 4)),
+            "ddp, blocks 1–7 cached": (
+                our_step(self.encoder.features(pixels).half()),
+                operations.training(8, 4, cached=True),
+            ),
+        }
+        self.report("A training step, 8 images, 4 classes", works, WARM_UP + 1 if self.gpu else 1)
+
+    def files(self) -> None:
+        """The product's own loops on JPEG files of VOC's size, with decoding, augmentation and the loaders' start."""
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, f"{index}.jpg") for index in range(64)]
+            for path in paths:
+                noise = torch.randint(256, (125, 167, 3), dtype=torch.uint8).numpy()
+                Image.fromarray(noise).resize((500, 375)).save(path, quality=90)
+            source = Pixels(paths * 100, 224, augment)
+            config = self.config.updated({"train.epochs": 1})
+            runtime = Runtime.of(config.updated({"runtime.compile": self.compile}).runtime)
+            for classes, count in ((4, 6400), (10, 3200)) if self.gpu else ((4, 8),):
+                labels = np.random.default_rng(0).integers(2, size=(count, classes))
+                task = TaskData(CLASSES[:classes], source, range(count), labels)
+
+                def train(task: TaskData = task) -> None:
+                    learn_task(self.backbone, Bank(), task, config, runtime)
+
+                title = f"Training on {count:,} files, {classes} classes"
+                self.report(title, {"ddp": (train, operations.training(count, classes))})
+            count, bank = 4096 if self.gpu else 2, self.bank(20)
+            work = (
+                lambda: score_rows(self.encoder, bank, source, range(count), runtime),
+                operations.scoring(count, 20),
+            )
+            self.report(f"Scoring {count:,} files, 20 classes", {"ddp": work})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", default="scoring,step,fast,files")
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    torch.manual_seed(0)
+    benchmark = Benchmark(Config().updated(parse_assignments(arguments.settings)), arguments.repeats)
+    print(f"{hardware(benchmark.runtime)}. Matrix products: {benchmark.rate / 1e12:.3g} TFLOP/s.\n")
+    print("| Work | Method | Median ms | Speed | Peak GB | Share of that rate |\n|---|---|--:|--:|--:|--:|")
+    for name in arguments.only.split(","):
+        getattr(benchmark, name)()
+
+
+if __name__ == "__main__":
+    with reporting():
+        main()

@@ -1,0 +1,1 @@
+"""Multi-label class-incremental learning with Dual-Decoupled Prompting."""

@@ -1,0 +1,3 @@
+from ddp.cli.main import main
+
+main()

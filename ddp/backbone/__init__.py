@@ -1,0 +1,1 @@
+"""Frozen towers, and the checkpoints that they come from."""

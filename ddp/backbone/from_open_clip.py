@@ -1,0 +1,88 @@
+"""Checkpoints with a text tower, read by open_clip."""
+
+import logging
+from typing import Any
+
+import open_clip
+import torch
+
+from ddp.backbone.checkpoint import Checkpoint, check_size, fingerprint, unreachable, unsupported
+from ddp.base.errors import DDPError, listing
+from ddp.base.spec import BackboneSpec, TowerSpec
+
+RANDOM = "random"
+# Any other option of a tower changes its computation, and must be at its default.
+FREE = {"layers", "width", "mlp_ratio", "ls_init_value", "norm_kwargs", "act_kwargs", "output_tokens"}
+FREE_IMAGE = FREE | {"head_width", "patch_size", "image_size", "no_ln_pre", "patch_dropout", "pos_embed_type"}
+FREE_TEXT = FREE | {"heads", "context_length"}
+
+
+def read(name: str, model: str, tag: str | None, image_size: int | None) -> Checkpoint:
+    """`model` is built in and has a `tag` (or a weights file, or RANDOM), or starts with hf-hub: or local-dir:."""
+    try:
+        config = open_clip.get_model_config(model)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise unreachable(name, model, error) from None
+    if config is None:
+        raise DDPError(f"open_clip has no model {model!r}. Its ViTs are: {listing(_vits(), most=100)}.")
+    _check_kind(name, config)
+    if image_size:
+        check_size(name, image_size, config["vision_cfg"].get("patch_size", 16))
+    published = open_clip.get_pretrained_cfg(model, tag) if tag else {}
+    if published and published.get("quick_gelu", False) != config.get("quick_gelu", False):
+        right = f"{model}-quickgelu" if published.get("quick_gelu") else model.removesuffix("-quickgelu")
+        raise DDPError(f"{name} has a QuickGELU mismatch, which would silently cost accuracy. Use {right}:{tag}.")
+
+    logging.disable(logging.ERROR)  # open_clip logs each failure before it raises it
+    try:
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            pretrained = tag != RANDOM
+            clip = open_clip.create_model(
+                model, tag if pretrained else None, force_image_size=image_size, require_pretrained=pretrained
+            )
+    except Exception as error:  # hubs, pickles and safetensors each have exceptions of their own
+        raise unreachable(name, published.get("hf_hub") or f"{model} {tag or ''}".strip(), error) from None
+    finally:
+        logging.disable(logging.NOTSET)
+
+    height, width = clip.visual.image_size
+    if height != width:
+        raise unsupported(name, "its images are not square")
+    weights = {key.removeprefix("text."): value.float().contiguous() for key, value in clip.state_dict().items()}
+    preprocess = open_clip.get_model_preprocess_cfg(clip)
+    spec = BackboneSpec(
+        name=name,
+        fingerprint=fingerprint(weights),
+        image_size=height,
+        mean=preprocess["mean"],
+        std=preprocess["std"],
+        image=_tower(clip.visual.transformer),
+        text=_tower(getattr(clip, "text", clip).transformer),
+    )
+    return Checkpoint(spec, weights)
+
+
+def _vits() -> list[str]:
+    return [model for model in open_clip.list_models() if model.startswith("ViT") and "SigLIP" not in model]
+
+
+def _check_kind(name: str, config: dict[str, Any]) -> None:
+    if not {"vision_cfg", "text_cfg"} <= config.keys() or "multimodal_cfg" in config:
+        raise unsupported(name, "it is not a pair of an image and a text tower")
+    if not isinstance(config["vision_cfg"].get("layers", 12), int):
+        raise unsupported(name, "its image tower is a ResNet")
+    towers = [("vision_cfg", FREE_IMAGE, open_clip.CLIPVisionCfg()), ("text_cfg", FREE_TEXT, open_clip.CLIPTextCfg())]
+    for section, free, defaults in towers:
+        for key, value in config[section].items():
+            if key not in free and value != getattr(defaults, key, None):
+                raise unsupported(name, f"it sets {section}.{key}={value}")
+
+
+def _tower(transformer: Any) -> TowerSpec:
+    block = transformer.resblocks[0]
+    activation = getattr(block.mlp.gelu, "approximate", "quick")
+    names = {"none": "gelu", "tanh": "gelu_tanh", "quick": "quick_gelu"}
+    return TowerSpec.model_validate(
+        {"heads": block.attn.num_heads, "activation": names[activation], "eps": block.ln_1.eps}
+    )

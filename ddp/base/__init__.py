@@ -1,0 +1,1 @@
+"""What every other package needs: settings, errors and whole-or-nothing files."""

@@ -1,0 +1,29 @@
+"""The one exception that is meant for users, and how a program reports it."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+
+class DDPError(Exception):
+    """Bad input or settings. The message names the cause and, where there is one, the remedy."""
+
+
+def listing(items: Sequence[str], separator: str = ", ", most: int = 20) -> str:
+    more = [f"and {len(items) - most} more"] if len(items) > most else []
+    return separator.join([*items[:most], *more])
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Send the library's notes to standard error, and end with one message instead of a traceback."""
+    log = logging.getLogger("ddp")
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    except (DDPError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None

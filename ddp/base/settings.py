@@ -1,0 +1,93 @@
+"""Typed settings: validation that names the key, and KEY=VALUE overrides."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ddp.base.errors import DDPError
+from ddp.base.files import read_text
+
+
+def parse_yaml(text: str, source: object, kind: str = "safe") -> Any:
+    """`kind` is ruamel's: "safe" gives plain values, "base" only strings, and "rt" keeps comments."""
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        return YAML(typ=kind).load(text)
+    except YAMLError as error:
+        raise DDPError(f"{source} is not valid YAML: {error}") from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Values stay text, so that a class called 007 survives; validation converts those that are numbers."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise DDPError(f"Expected KEY=VALUE, such as train.epochs=3, but got {assignment!r}.")
+        value = parse_yaml(text, assignment, "base") if text.startswith(("[", "{")) else text
+        values[key] = None if value == "null" else value
+    return values
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        found = []
+        for name, field in cls.model_fields.items():
+            section = field.annotation
+            nested = isinstance(section, type) and issubclass(section, Settings)
+            found += [f"{name}.{key}" for key in section.keys()] if nested else [name]  # type: ignore[union-attr]  # noqa: SIM118
+        return found
+
+    @classmethod
+    def _unknown(cls, key: str) -> str:
+        nearest = difflib.get_close_matches(key, cls.keys(), n=1, cutoff=0)[0]
+        return f"Unknown key {key}. The nearest valid key is {nearest}."
+
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems: dict[str, str] = {}
+            for problem in error.errors():
+                key = ".".join(map(str, problem["loc"][:2]))
+                reason = problem["msg"].removeprefix("Value error, ")
+                if problem["type"] == "extra_forbidden":
+                    problems[key] = cls._unknown(key)
+                elif key in problems:  # the next alternative of a union
+                    problems[key] += f", or {reason.removeprefix('Input should be ')}"
+                elif key and not isinstance(problem["input"], Mapping):
+                    problems[key] = f"{key}={problem['input']}: {reason}"
+                else:
+                    problems[key] = f"{key}: {reason}" if key else reason
+            raise DDPError("\n".join(problems.values())) from None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.parse(parse_yaml(read_text(path), path))
+
+    @classmethod
+    def merged(cls, values: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Unvalidated `values` with changes, under keys such as "train.lr" or, for a whole section, "train"."""
+        if not isinstance(values, Mapping):
+            raise DDPError("The settings should be a YAML mapping of sections.")
+        values = dict(values)
+        for key, value in changes.items():
+            section, _, name = key.partition(".")
+            if name and key in cls.keys():
+                values[section] = {**(values.get(section) or {}), name: value}
+            elif key in cls.model_fields:
+                values[key] = value.model_dump() if isinstance(value, Settings) else value
+            else:
+                raise DDPError(cls._unknown(key))
+        return values
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        return self.parse(self.merged(self.model_dump(), changes))

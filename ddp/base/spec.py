@@ -1,0 +1,22 @@
+"""What identifies a backbone, and what is needed beside its weights to run it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class TowerSpec(BaseModel, frozen=True):
+    heads: int
+    activation: Literal["gelu", "gelu_tanh", "quick_gelu"]
+    eps: float
+
+
+class BackboneSpec(BaseModel, frozen=True):
+    name: str
+    fingerprint: str
+    image_size: int
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    resize: Literal["squash, bilinear"] = "squash, bilinear"
+    image: TowerSpec
+    text: TowerSpec | None = None

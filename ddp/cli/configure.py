@@ -1,0 +1,76 @@
+"""`ddp configure`: rewrite params.yaml, keeping its comments."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from ddp.base.config import Config, DataConfig
+from ddp.base.errors import DDPError
+from ddp.base.files import read_text, write_bytes
+from ddp.base.settings import parse_assignments, parse_yaml
+from ddp.data.read import both_sets
+from ddp.data.scenario import parse_scenario, task_map
+from ddp.data.source import Source, is_source, named
+from ddp.tagger import presets
+
+
+def configure(
+    file: Path, data: str | None, scenario: str | None, backbone: str | None, recipe: str | None, assignments: list[str]
+) -> Config:
+    if not file.is_file():
+        raise DDPError(f"There is no {file} here. `ddp configure` runs in a checkout of the project.")
+    document, last = parse_yaml(read_text(file), file, "rt"), parse_assignments(assignments)
+    changes: dict[str, Any] = presets.recipe(recipe) if recipe else {}
+    if data:
+        changes["data"] = DataConfig(path=_data_path(data))
+    if backbone:
+        changes["backbone"] = presets.backbone(backbone)
+    if scenario:
+        changes["scenario.base"], changes["scenario.increment"] = parse_scenario(scenario)
+    config = Config.parse(Config.merged(parse_yaml(read_text(file), file), changes | last))
+
+    if data or scenario or any(key.startswith(("data.", "scenario.")) for key in last):
+        classes, benchmark = _describe(config.data)
+        derived: dict[str, Any] = {"scenario.tasks": task_map(config.scenario, classes)}
+        if data or scenario:
+            derived |= {
+                f"pcd.{key}": getattr(presets.pcd(benchmark, config.scenario.name), key) for key in ("tau_max", "gamma")
+            }
+        config = config.updated(derived | last)
+    write_bytes(file, _rewritten(document, config))
+    return config
+
+
+def _data_path(data: str) -> str:
+    """Local data gets an absolute path, which DVC's temporary workspaces need."""
+    path = str(named(data) or os.path.abspath(Path(data).expanduser()))  # noqa: PTH100
+    if "${" in path:
+        raise DDPError(f"DVC would expand the ${{…}} in {path}. Rename it, or link to it from another path.")
+    return path
+
+
+def _describe(data: DataConfig) -> tuple[int, str | None]:
+    """The number of classes, and the benchmark."""
+    if is_source(path := Path(data.path)):
+        source = Source.read(path)
+        return len(set(data.classes)) if data.classes else source.classes, source.benchmark
+    train, _ = both_sets(path, data)
+    return len(train.classes), train.benchmark
+
+
+def _rewritten(document: Any, config: Config) -> bytes:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 4096
+    yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
+    for section, values in config.model_dump().items():
+        for key, value in values.items():
+            if document.setdefault(section, {}).get(key, ...) != value:
+                if isinstance(value, dict | list):  # on one line, which keeps the comment beside it
+                    value = yaml.map(value) if isinstance(value, dict) else yaml.seq(value)
+                    value.fa.set_flow_style()
+                document[section][key] = value
+    yaml.dump(document, text)
+    return text.getvalue().encode()

@@ -1,0 +1,100 @@
+"""Batches of images or of cached tokens, loaded ahead and moved to the device."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from ddp.base.errors import DDPError
+from ddp.compute.runtime import Runtime
+from ddp.data.images import open_image, squash
+
+Transform = Callable[[Image.Image, int], Image.Image]
+"""From an image and a side to a square of that side. Its randomness comes from torch's default generator."""
+
+
+class Order(NamedTuple):
+    """A batch to load. With a seed for each row, its images are augmented, and alike in whichever process."""
+
+    rows: Sequence[int]
+    seeds: Sequence[int] | None = None
+
+
+class Source(Protocol):
+    def read(self, order: Order) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Images as uint8 [B, size, size, 3]."""
+
+    paths: Sequence[Path]
+    size: int
+    augment: Transform = squash
+    plain: Transform = squash
+
+    def read(self, order: Order) -> Tensor:
+        batch = np.empty((len(order.rows), self.size, self.size, 3), np.uint8)
+        for index, row in enumerate(order.rows):
+            image = open_image(self.paths[row])
+            if order.seeds is None:
+                batch[index] = self.plain(image, self.size)
+            else:
+                with torch.random.fork_rng([]):
+                    torch.default_generator.manual_seed(order.seeds[index])
+                    batch[index] = self.augment(image, self.size)
+        return torch.from_numpy(batch)
+
+
+class _Reader(Dataset):
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __getitem__(self, order: Order) -> tuple[Tensor, Tensor] | DDPError:
+        try:
+            return torch.tensor(order.rows, dtype=torch.long), self.source.read(order)
+        except DDPError as error:
+            return error  # raised in a worker, it would arrive wrapped in a traceback
+
+
+def load(source: Source, orders: Iterable[Order], runtime: Runtime) -> Iterator[tuple[Tensor, Tensor]]:
+    """The rows and the data of each batch."""
+    options: dict[str, Any] = {"num_workers": runtime.workers, "pin_memory": runtime.device.type == "cuda"}
+    for batch in DataLoader(_Reader(source), None, sampler=orders, generator=torch.Generator(), **options):
+        if isinstance(batch, DDPError):
+            raise batch
+        rows, data = (part.to(runtime.device, non_blocking=options["pin_memory"]) for part in batch)
+        yield rows, data
+
+
+def in_order(rows: Sequence[int], size: int) -> list[Order]:
+    return [Order(rows[start : start + size]) for start in range(0, len(rows), size)]
+
+
+def sweep(source: Source, rows: Sequence[int], runtime: Runtime, label: str) -> Iterator[tuple[Tensor, Tensor]]:
+    """One pass over this process's share of `rows`."""
+    orders = runtime.share(in_order(rows, runtime.batch_size))
+    return iter(runtime.progress(load(source, orders, runtime), label, len(orders), unit="batch"))
+
+
+@torch.no_grad()
+def map_rows(
+    function: Callable[[Tensor], Tensor],
+    source: Source,
+    rows: Sequence[int],
+    shape: Sequence[int],
+    runtime: Runtime,
+    label: str,
+) -> np.ndarray:
+    """`function` of every row, [rows, *shape], computed by all processes together."""
+    results = torch.zeros(len(rows), *shape, device=runtime.device)
+    starts = runtime.share(range(0, len(rows), runtime.batch_size))
+    for (_, data), start in zip(sweep(source, rows, runtime, label), starts, strict=True):
+        results[start : start + len(data)] = function(data)
+    return runtime.total(results).cpu().numpy()

@@ -1,0 +1,40 @@
+"""torch's optimisers through their functional form.
+
+Their state is then plain named tensors, ready for a checkpoint, and a stage is spared the two seconds in which
+torch.optim's classes import the compiler.
+"""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+Tensors = dict[str, Tensor]
+
+
+class Optimizer(Protocol):
+    parameters: Tensors
+    state: Tensors
+
+    def step(self, gradients: Tensors, rate: float) -> None: ...
+
+
+class Adam:
+    def __init__(self, parameters: Tensors) -> None:
+        self.parameters = parameters
+        self.state: Tensors = {}
+        for name, value in parameters.items():
+            self.state |= {f"mean.{name}": torch.zeros_like(value), f"square.{name}": torch.zeros_like(value)}
+            self.state[f"step.{name}"] = torch.zeros((), device=value.device if value.is_cuda else "cpu")
+
+    @torch.no_grad()
+    def step(self, gradients: Tensors, rate: float) -> None:
+        names, values = list(self.parameters), list(self.parameters.values())
+        means, squares, steps = (
+            [self.state[f"{kind}.{name}"] for name in names] for kind in ("mean", "square", "step")
+        )
+        adam(
+            values, [gradients[name] for name in names], means, squares, [], steps, fused=values[0].is_cuda, foreach=False,
+            amsgrad=False, beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-8, maximize=False,
+        )  # fmt: skip

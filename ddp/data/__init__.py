@@ -1,0 +1,1 @@
+"""Data sets, images and scenarios. No torch."""

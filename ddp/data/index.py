@@ -1,0 +1,56 @@
+"""The checked images of an experiment in one file: the training images first, then the evaluation images."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from ddp.base.files import write_json
+from ddp.data.dataset import Dataset
+from ddp.data.images import check_images
+
+SYMBOLS = np.frombuffer(b"?01", np.uint8)  # unknown, absent, present
+
+
+@dataclass(frozen=True)
+class Index:
+    images: Dataset
+    train_count: int
+    digest: str  # of the image files, so that a changed photograph changes the index
+
+    @classmethod
+    def of(cls, train: Dataset, held: Dataset) -> Self:
+        paths, labels = train.paths + held.paths, np.concatenate([train.labels, held.labels])
+        return cls(Dataset(paths, train.classes, labels, train.benchmark), len(train), check_images(paths))
+
+    @property
+    def eval_rows(self) -> np.ndarray:
+        return np.arange(self.train_count, len(self.images))
+
+    def save(self, file: Path, bases: dict[str, Path]) -> None:
+        """A path below one of `bases` is stored relative to it, so that a moved project has the same index."""
+
+        def portable(path: Path) -> list[str]:
+            name = next((name for name, base in bases.items() if path.is_relative_to(base)), "")
+            return [name, (path.relative_to(bases[name]) if name else path).as_posix()]
+
+        rows = zip(self.images.paths, SYMBOLS[self.images.labels + 1], strict=True)
+        content = {
+            "classes": self.images.classes,
+            "benchmark": self.images.benchmark,
+            "train_count": self.train_count,
+            "digest": self.digest,
+            "images": [[*portable(path), labels.tobytes().decode()] for path, labels in rows],
+        }
+        write_json(file, content, indent=None)
+
+    @classmethod
+    def load(cls, file: Path, bases: dict[str, Path]) -> Self:
+        content = json.loads(file.read_bytes())
+        paths = [bases[base] / path if base else Path(path) for base, path, _ in content["images"]]
+        symbols = np.frombuffer("".join(row[2] for row in content["images"]).encode(), np.uint8)
+        labels = (symbols == SYMBOLS[2]).astype(np.int8) - (symbols == SYMBOLS[0])
+        images = Dataset(paths, content["classes"], labels.reshape(len(paths), -1), content["benchmark"])
+        return cls(images, content["train_count"], content["digest"])

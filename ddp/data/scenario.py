@@ -1,0 +1,90 @@
+"""Bx-Cy: which classes each task brings, and which images it trains and is judged on."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+from pydantic import BaseModel
+
+from ddp.base.config import ScenarioConfig
+from ddp.base.errors import DDPError, listing
+from ddp.data.dataset import Dataset, choose_classes
+
+
+class Task(BaseModel):
+    classes: list[str]
+    train: list[int]  # rows of the training images
+    evaluate: list[int]  # rows of the evaluation images that count after this task
+
+
+class Split(BaseModel):
+    tasks: dict[str, Task]
+
+
+def parse_scenario(name: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"B(\d+)-?C(\d+)", name, re.IGNORECASE)):
+        raise DDPError(f"The scenario {name!r} should look like B4-C2: 4 classes first, then 2 at a time.")
+    return int(match[1]), int(match[2])
+
+
+def boundaries(scenario: ScenarioConfig, classes: int) -> list[int]:
+    """The number of classes seen before the first task and after each one."""
+    if scenario.base > classes:
+        raise DDPError(
+            f"{scenario.name} starts with more classes than the data's {classes}. Choose another --scenario."
+        )
+    return [0, *range(scenario.base or scenario.increment, classes, scenario.increment), classes]
+
+
+def task_map(scenario: ScenarioConfig, classes: int) -> dict[str, str]:
+    """Each task with its predecessor, which is what dvc.yaml loops over."""
+    return {f"t{number}": f"t{number - 1}" for number in range(1, len(boundaries(scenario, classes)))}
+
+
+def class_order(scenario: ScenarioConfig, classes: list[str]) -> list[str]:
+    if scenario.order == "sorted":
+        return sorted(classes)
+    if scenario.order == "shuffle":
+        return [sorted(classes)[index] for index in np.random.default_rng(scenario.seed).permutation(len(classes))]
+    order = choose_classes(scenario.order, classes, "scenario.order")
+    if missing := [repr(name) for name in classes if name not in order]:
+        raise DDPError(f"scenario.order must list every class, and lacks {listing(missing)}.")
+    return order
+
+
+def kept_negatives(scenario: ScenarioConfig, dataset: Dataset) -> np.ndarray:
+    """Which images count although they have no label. The benchmarks' protocol drops them all."""
+    keep = scenario.unlabelled == "keep" or (scenario.unlabelled == "auto" and dataset.benchmark is None)
+    return ~(dataset.labels == 1).any(1) & keep
+
+
+def evaluation_rows(scenario: ScenarioConfig, held: Dataset, seen: list[str]) -> np.ndarray:
+    return np.flatnonzero((held.columns(seen).labels == 1).any(1) | kept_negatives(scenario, held))
+
+
+def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset) -> Split:
+    expected = task_map(scenario, len(train.classes))
+    if scenario.tasks != expected:
+        raise DDPError(
+            f"scenario.tasks does not fit {scenario.name}, which has {len(expected)} tasks on {len(train.classes)} "
+            f"classes. Mend it with: ddp configure --scenario {scenario.name}"
+        )
+    train.require_positives("Raise data.limit, add images, or list the classes to keep in data.classes.")
+    order = class_order(scenario, train.classes)
+    groups = [order[start:stop] for start, stop in pairwise(boundaries(scenario, len(order)))]
+    member = np.stack([(train.columns(group).labels == 1).any(1) for group in groups], 1)
+    member |= kept_negatives(scenario, train)[:, None]
+    if scenario.disjoint:
+        draws = np.random.default_rng(scenario.seed).random(member.shape) * member
+        member &= np.arange(len(groups)) == draws.argmax(1)[:, None]
+
+    tasks, seen = {}, []
+    for name, group, chosen in zip(expected, groups, member.T, strict=True):
+        rows = np.flatnonzero(chosen)
+        train.rows(rows).columns(group).require_positives("scenario.disjoint gave them all to other tasks.")
+        seen += group
+        evaluate = evaluation_rows(scenario, held, seen)
+        if not held.columns(seen).positives.any():
+            raise DDPError(f"No evaluation image shows a class of task {name}. Raise data.limit, or add images.")
+        tasks[name] = Task(classes=group, train=rows.tolist(), evaluate=evaluate.tolist())
+    return Split(tasks=tasks)

@@ -1,0 +1,1 @@
+"""Decisions and metrics. No torch."""

@@ -1,0 +1,70 @@
+"""mAP, CF1, OF1 and FPR, in per cent. Unknown labels count nowhere, nor does a class with no positive in a mean."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+NAMES = ("mAP", "CF1", "OF1", "FPR")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ap: np.ndarray  # [C], NaN for a class with no positive
+    confusion: np.ndarray  # [4, C]: TP, FP, FN, TN
+
+    @property
+    def f1(self) -> np.ndarray:
+        return _f1(self.confusion)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        pooled = self.confusion.sum(1)
+        values = np.nanmean(self.ap), np.nanmean(self.f1), _f1(pooled), 100 * pooled[1] / max(pooled[1] + pooled[3], 1)
+        return {name: float(value) for name, value in zip(NAMES, values, strict=True)}
+
+
+def _f1(confusion: np.ndarray) -> np.ndarray:
+    tp, fp, fn, _ = confusion
+    return np.where(tp + fn > 0, 200 * tp / np.maximum(2 * tp + fp + fn, 1), np.nan)
+
+
+class Ranking:
+    """Each class's scores, sorted once so that any number of thresholds cost little. Both arguments are [images, C]."""
+
+    def __init__(self, scores: np.ndarray, labels: np.ndarray) -> None:
+        columns = zip(scores.T.astype(np.float64), labels.T, strict=True)
+        self.classes = [(np.sort(values[truth == 1]), np.sort(values[truth == 0])) for values, truth in columns]
+        self.ap = np.array([_average_precision(*pair) for pair in self.classes])
+
+    def above(self, threshold: float) -> Outcome:
+        """The outcome when a class is present above `threshold`."""
+        counts = []
+        for positives, negatives in self.classes:
+            fn, tn = positives.searchsorted(threshold, "right"), negatives.searchsorted(threshold, "right")
+            counts.append([len(positives) - fn, len(negatives) - tn, fn, tn])
+        return Outcome(self.ap, np.array(counts).T)
+
+
+def _average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """Not interpolated. Tied images are retrieved together."""
+    if not len(positives):
+        return np.nan
+    hits, false = (len(among) - among.searchsorted(positives) for among in (positives, negatives))
+    return 100 * float(np.mean(hits / (hits + false)))
+
+
+def forgetting(outcomes: list[Outcome]) -> float:
+    """The mean, over the classes of earlier tasks, of the best earlier AP minus the last."""
+    *earlier, last = (outcome.ap for outcome in outcomes)
+    best = np.full(len(last), np.nan)
+    for ap in earlier:
+        best[: len(ap)] = np.fmax(best[: len(ap)], ap)
+    drops = (best - last)[~np.isnan(best - last)]
+    return float(drops.mean()) if len(drops) else 0.0
+
+
+def summary(outcomes: list[Outcome]) -> dict:
+    """From the outcome after each task."""
+    per_task = [outcome.metrics for outcome in outcomes]
+    average = {name: float(np.mean([metrics[name] for metrics in per_task])) for name in NAMES}
+    return {"last": per_task[-1], "avg": average, "forgetting": forgetting(outcomes)}

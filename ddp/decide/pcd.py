@@ -1,0 +1,17 @@
+"""Progressive confidence decoupling: a temperature that rises with the number of classes."""
+
+import math
+from collections.abc import Sequence
+
+from ddp.base.config import PcdConfig
+
+
+def temperatures(seen: Sequence[int], config: PcdConfig) -> list[float]:
+    """τ after each task (Eq. 3), from the number of classes seen after each."""
+    first, last = seen[0], seen[-1]
+    return [1 + (config.tau_max - 1) * ((count - first) / (last - first or 1)) ** config.gamma for count in seen]
+
+
+def logit(probability: float) -> float:
+    """σ(Δ/τ) > p exactly when Δ > τ·logit(p)."""
+    return math.log(probability / (1 - probability))

@@ -1,0 +1,1 @@
+"""DDP's prompts: their training and their scores."""

@@ -1,0 +1,1 @@
+"""The background gate: running statistics of the frozen encoder's tokens."""

@@ -1,0 +1,1 @@
+"""File formats: prompt banks and model files. No torch."""

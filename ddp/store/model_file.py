@@ -1,0 +1,101 @@
+"""The model file: all that prediction needs but the backbone's weights. docs/formats.md describes it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors import SafetensorError
+
+from ddp.base.config import Config
+from ddp.base.errors import DDPError
+from ddp.base.spec import BackboneSpec
+from ddp.store.bank import Bank
+from ddp.store.tensors import Arrays, read_arrays, write_arrays
+
+FORMAT = 1
+GATE = "gate."
+
+
+def _checksum(arrays: Arrays, header: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(f"{name}{arrays[name].shape}".encode())
+        digest.update(np.ascontiguousarray(arrays[name]).data)
+    return digest.hexdigest()
+
+
+def read_checked(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and the header of a model file of any method, once it is known to be whole."""
+    if not path.is_file():
+        raise DDPError(f"There is no model file {path}.")
+    try:
+        arrays, header = read_arrays(path)
+    except (SafetensorError, ValueError, TypeError) as error:
+        raise DDPError(f"{path} is damaged, or is not a model file: {error}") from None
+    if not isinstance(header, dict) or not isinstance(header.get("format"), int):
+        raise DDPError(f"{path} is not a model file of ddp, or its header is damaged.")
+    if header["format"] > FORMAT:
+        raise DDPError(
+            f"{path} has the newer format {header['format']}, and this ddp reads up to {FORMAT}. Upgrade ddp."
+        )
+    if header.get("checksum") != _checksum(arrays, {key: header[key] for key in header.keys() - {"checksum"}}):
+        raise DDPError(f"{path} is damaged: its content does not match its checksum.")
+    return arrays, header
+
+
+def write_checked(path: Path, arrays: Arrays, header: dict[str, Any]) -> str:
+    """Returns the checksum."""
+    header = {"format": FORMAT} | header
+    checksum = _checksum(arrays, header)
+    write_arrays(path, arrays, header | {"checksum": checksum})
+    return checksum
+
+
+def check_backbone(expected: BackboneSpec, found: BackboneSpec) -> None:
+    if expected.fingerprint != found.fingerprint:
+        raise DDPError(
+            f"The model was made with other backbone weights: those of {expected.name} had the fingerprint "
+            f"{expected.fingerprint[:12]}, and {found.name} has {found.fingerprint[:12]}."
+        )
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    backbone: BackboneSpec
+    config: Config
+    bank: Bank
+    gate: Arrays = field(default_factory=dict)
+
+    @property
+    def decision(self) -> dict[str, Any]:
+        """After the last task, τ is at its ceiling."""
+        tau = self.config.pcd.tau_max if len(self.bank.tasks) > 1 else 1.0
+        return {"rule": "gated" if self.gate else "pcd", "tau": tau, "threshold": self.config.pcd.threshold}
+
+    def save(self, path: Path) -> str:
+        header = {
+            "method": "ddp",
+            "classes": self.bank.classes,
+            "tasks": self.bank.tasks,
+            "backbone": self.backbone.model_dump(mode="json"),
+            "settings": self.config.model_dump(mode="json", exclude={"runtime"}),
+            "decision": self.decision,
+        }
+        return write_checked(path, self.bank.arrays | {GATE + name: array for name, array in self.gate.items()}, header)
+
+    @classmethod
+    def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
+        if header["method"] != "ddp":
+            raise DDPError(f"This needs a DDP model, and the file holds a {header['method'].upper()} model.")
+        config = Config.parse(header["settings"])
+        prompts = {name: array for name, array in arrays.items() if not name.startswith(GATE)}
+        gate = {name.removeprefix(GATE): array for name, array in arrays.items() if name.startswith(GATE)}
+        bank = Bank(header["tasks"], prompts, config.prompts.sharing)
+        return cls(BackboneSpec.model_validate(header["backbone"]), config, bank, gate)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.of(*read_checked(path))

@@ -1,0 +1,36 @@
+"""s± of some classes on every evaluation image."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ddp.base.files import write_bytes
+
+
+def write_npz(path: Path, **arrays: np.ndarray) -> None:
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, **arrays)
+    write_bytes(path, content.getvalue())
+
+
+def save_similarities(path: Path, images: Sequence[Path], classes: list[str], similarities: np.ndarray) -> None:
+    """`similarities` is [images, classes, 2]."""
+    names = np.array([image.name for image in images])
+    write_npz(
+        path, images=names, classes=np.array(classes), positive=similarities[..., 0], negative=similarities[..., 1]
+    )
+
+
+def margins_by_task(files: Sequence[Path]) -> list[np.ndarray]:
+    """Δ of the classes seen after each task, [images, seen]. A class's latest file is the one that counts."""
+    columns: dict[str, np.ndarray] = {}
+    margins = []
+    for file in files:
+        with np.load(file) as content:
+            columns |= dict(
+                zip(content["classes"].tolist(), (content["positive"] - content["negative"]).T, strict=True)
+            )
+        margins.append(np.stack(list(columns.values()), 1))
+    return margins

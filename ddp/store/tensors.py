@@ -1,0 +1,26 @@
+"""Named arrays with a JSON header, in one safetensors file."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import save
+
+from ddp.base.files import write_bytes
+
+Arrays = dict[str, np.ndarray]
+HEADER = "ddp"  # one key, since safetensors orders several at random and equal content must give equal bytes
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Any = None) -> None:
+    contiguous = {name: np.require(array, requirements="C") for name, array in arrays.items()}
+    write_bytes(path, save(contiguous, {HEADER: json.dumps(header)}))
+
+
+def read_arrays(path: Path) -> tuple[Arrays, Any]:
+    with safe_open(path, "np") as file:
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return arrays, json.loads((file.metadata() or {}).get(HEADER, "null"))

@@ -1,0 +1,1 @@
+"""A model that learns tasks and tags photographs, outside any pipeline."""

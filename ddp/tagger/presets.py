@@ -1,0 +1,36 @@
+"""Named settings: the recipes, the backbones' sizes and the paper's PCD values."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ddp.base.config import BackboneConfig, PcdConfig, PromptsConfig, TrainConfig
+from ddp.base.errors import DDPError
+
+RECIPES: dict[str, Mapping[str, Any]] = {
+    "paper": {"prompts": PromptsConfig(), "train": TrainConfig()},
+    "fast": {
+        "prompts": PromptsConfig(visual=False),
+        "train": TrainConfig(epochs=8, batch_size=32, lr=2e-3, later_lr=2e-3, schedule="cosine", augment=False),
+    },
+}
+PAPER_PCD = {("voc", "B4-C2"): PcdConfig(tau_max=7, gamma=0.2), ("coco", "B0-C5"): PcdConfig(tau_max=3, gamma=0.7)}
+
+
+def recipe(name: str) -> dict[str, Any]:
+    if name not in RECIPES:
+        raise DDPError(f"There is no recipe {name!r}. Choose {' or '.join(RECIPES)}.")
+    return dict(RECIPES[name])
+
+
+def backbone(name: str) -> BackboneConfig:
+    """A local path is made absolute, so that it holds in any working folder."""
+    kind, colon, place = name.rpartition(":")
+    if kind != "hf-hub" and (local := Path(place).expanduser()).exists() and name not in ("clip-b16", "dinov2-s"):
+        name = f"{kind}{colon}{os.path.abspath(local)}"  # noqa: PTH100
+    return BackboneConfig(name=name, image_size=224 if name == "dinov2-s" else None)
+
+
+def pcd(benchmark: str | None, scenario: str) -> PcdConfig:
+    return PAPER_PCD.get((benchmark or "", scenario), PcdConfig())

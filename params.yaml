@@ -1,0 +1,60 @@
+# Change it with `ddp configure`, by hand, or for one experiment with `dvc exp run -S KEY=VALUE`.
+# docs/parameters.md explains every key.
+data:
+  path: data/demo.yaml  # a file in data/, a label table, or a folder
+  train_split: auto
+  eval_split: auto
+  limit: null  # the first N images of each split
+  classes: null  # a list of the classes to keep
+
+scenario:
+  base: 0  # classes in the first task; 0 means `increment`
+  increment: 2
+  order: sorted  # sorted, shuffle, or a list of all classes
+  disjoint: false  # give each training image to one task only
+  unlabelled: auto  # keep or drop images with no label; auto drops them on VOC and COCO only
+  seed: 0  # of `shuffle` and `disjoint`
+  tasks: {t1: t0, t2: t1, t3: t2}  # written by `ddp configure`
+
+backbone:
+  name: dinov2-s
+  image_size: 84  # null is the checkpoint's own
+
+prompts:
+  text: true
+  visual: true
+  length: 16
+  blocks: auto  # FIRST-LAST; auto is the last five
+  attach: interlayer  # interlayer, prefix or input
+  sharing: class  # class, task or global
+  polarity: both  # both, positive or negative
+  text_init: random  # random or phrase
+  visual_init: auto  # random or mean; auto is mean on image-only backbones
+
+train:
+  epochs: 3
+  batch_size: 8
+  lr: 0.002  # in the first task
+  later_lr: 0.002
+  schedule: cosine  # constant or cosine
+  augment: false
+  loss: bce  # bce or asymmetric
+  seed: 0
+
+pcd:
+  tau_max: 3.0
+  gamma: 0.5
+  threshold: 0.8
+
+gate:
+  enabled: true
+
+runtime:  # reruns no stage
+  device: auto  # cpu, cuda, cuda:N or mps
+  precision: auto  # fp32 or bf16
+  compile: auto
+  workers: auto  # processes that load images
+  memory_gb: auto  # for the activations of one chunk of classes
+  processes: 1  # on each node
+  nodes: 1
+  address: null  # HOST:PORT of the first node

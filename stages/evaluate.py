@@ -1,0 +1,28 @@
+"""Decide, and write every metric and curve."""
+
+from ddp.base.errors import reporting
+from ddp.base.files import write_bytes, write_csv, write_json
+from ddp.decide.experiment import rounded, warn_of_absent_classes
+from stages import layout
+from stages.results import read_experiment
+
+
+def main() -> None:
+    experiment = read_experiment()
+    warn_of_absent_classes(experiment.steps[-1].classes, experiment.steps[-1].labels)
+    summary = experiment.summary()
+    write_json(layout.METRICS / "summary.json", rounded(summary))
+    tables = {"per_task": experiment.per_task(), "per_class": experiment.per_class(), "pcd_sweep": experiment.sweep()}
+    for name, table in tables.items():
+        rows = list(map(rounded, table))
+        write_csv(layout.METRICS / f"{name}.csv", rows, rows[0])
+    for task in layout.read_split().tasks:
+        write_bytes(layout.METRICS / "loss" / f"{task}.csv", layout.losses(task).read_bytes())
+    for label, figures in {"With PCD": summary, "Gated": summary.get("gated")}.items():
+        if figures:
+            print(f"{label}, last:", ", ".join(f"{name} {value:.1f}" for name, value in figures["last"].items()))
+
+
+if __name__ == "__main__":
+    with reporting():
+        main()

@@ -1,0 +1,20 @@
+"""Cache s± on every evaluation image, for the classes whose prompts a task has changed."""
+
+from ddp.engine.inference import score_rows
+from ddp.store.bank import Bank
+from ddp.store.similarities import save_similarities
+from stages import layout
+from stages.launch import launch
+from stages.session import Session
+
+
+def main(name: str) -> None:
+    session, bank = Session(), Bank.load(layout.prompts(name))
+    rows = session.index.eval_rows.tolist()
+    s = score_rows(session.encoder, bank.select(bank.changed), session.source(), rows, session.runtime)
+    if session.runtime.leads:
+        save_similarities(layout.similarities(name), session.index.images.rows(rows).paths, bank.changed, s)
+
+
+if __name__ == "__main__":
+    launch(main)

@@ -1,0 +1,22 @@
+"""Give each task its classes and images, and write the empty bank that the first task starts from."""
+
+from ddp.base.errors import reporting
+from ddp.base.files import write_bytes
+from ddp.data.scenario import split_tasks
+from ddp.store.bank import Bank
+from stages import layout
+
+
+def main() -> None:
+    index = layout.read_index()
+    train, held = index.images.rows(range(index.train_count)), index.images.rows(index.eval_rows)
+    split = split_tasks(layout.read_config().scenario, train, held)
+    for name, task in split.tasks.items():
+        print(f"{name}: {len(task.train):,} training and {len(task.evaluate):,} evaluation images;", *task.classes)
+    write_bytes(layout.SPLIT, split.model_dump_json().encode())
+    Bank().save(layout.prompts("t0"))
+
+
+if __name__ == "__main__":
+    with reporting():
+        main()

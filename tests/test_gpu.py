@@ -1,0 +1,107 @@
+"""The GPU's bf16, fused, compiled and graphed paths against the CPU's fp32. They need no network and no DVC."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from ddp.backbone.attention import attend_with_prefix
+from ddp.compute.batches import Pixels
+from ddp.compute.graphs import WARM_UP, Graphed
+from ddp.compute.optimizers import Adam
+from ddp.data.read import both_sets
+from ddp.engine.augment import augment
+from ddp.engine.encoder import Encoder
+from ddp.engine.inference import score_rows
+from ddp.engine.objective import Objective
+from ddp.engine.text import ClassTexts
+from ddp.engine.training import TaskData, learn_task
+from ddp.store.bank import Bank
+from tests import tiny
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
+
+
+def error(value, reference):
+    value, reference = (torch.as_tensor(x).detach().cpu().double() for x in (value, reference))
+    return float((value - reference).norm() / reference.norm())
+
+
+@pytest.mark.parametrize("streams", [1, 4])
+@pytest.mark.parametrize(("tokens", "length", "heads", "width"), [(197, 16, 12, 64), (17, 5, 2, 32), (64, 40, 2, 128)])
+def test_fused_attention_and_its_gradients(streams, tokens, length, heads, width):
+    torch.manual_seed(0)
+    values = [torch.randn(streams, 3, tokens, 3 * heads * width), torch.randn(4, length, 2 * heads * width)]
+    upstream, results = torch.randn(4, 3, tokens, heads * width), []
+    for device, dtype in (("cuda", torch.bfloat16), ("cpu", torch.float32)):
+        inputs = [value.bfloat16().to(device, dtype).requires_grad_() for value in values]
+        out = attend_with_prefix(*inputs, heads)
+        results.append([out, *torch.autograd.grad(out, inputs, upstream.to(device, dtype))])
+    assert all(error(*pair) < 0.01 for pair in zip(*results, strict=True))
+
+
+def objective(name, runtime, compile=False, classes=("cat", "hot dog", "zebra")):
+    backbone, config = tiny.backbone(name, runtime), tiny.settings().prompts
+    random = torch.Generator().manual_seed(0)
+    widths = {"text": backbone.text_tower("test").width, "visual": backbone.image.width}
+    parameters = {
+        key: 0.02 * torch.randn(len(classes), 2, 16, width, generator=random) for key, width in widths.items()
+    }
+    parameters = {key: value.to(runtime.device) for key, value in parameters.items()}
+    texts = ClassTexts(backbone.text_tower("test"), classes, config)
+    return Objective(Encoder(backbone.image, config, True), texts, parameters, 0, runtime, compile)
+
+
+@pytest.mark.parametrize(
+    ("precision", "compile", "most"), [("fp32", False, 1e-3), ("bf16", False, 0.06), ("bf16", True, 0.06)]
+)
+def test_loss_and_gradients(clip_name, precision, compile, most):
+    pixels, labels = tiny.pixels(5), torch.eye(5, 3, dtype=torch.int8)
+    loss, gradients = objective(clip_name, tiny.runtime())(pixels, labels)
+    on_gpu = objective(clip_name, tiny.runtime(device="cuda", precision=precision), compile)
+    gpu_loss, gpu_gradients = on_gpu(pixels.cuda(), labels.cuda())
+    assert error(gpu_loss, loss) < most
+    assert all(
+        value.dtype == torch.float32 and error(value, gradients[key]) < most for key, value in gpu_gradients.items()
+    )
+
+
+def test_a_graphed_step_follows_its_inputs_and_never_waits(clip_name):
+    eager = objective(clip_name, tiny.runtime(device="cuda"))
+    graphed, optimizer, labels = Graphed(eager), Adam(eager.parameters), torch.eye(5, 3, dtype=torch.int8).cuda()
+    for step in range(WARM_UP + 4):
+        pixels = tiny.pixels(5, seed=step).cuda()
+        expected = eager(pixels, labels)[1]
+        torch.cuda.set_sync_debug_mode("error" if step > WARM_UP else "default")
+        try:
+            gradients = graphed(pixels, labels)[1]
+            optimizer.step(gradients, 1e-2)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert all(error(value, expected[key]) < 1e-3 for key, value in gradients.items())
+
+
+@pytest.mark.parametrize("attach", ["interlayer", "prefix", "input"])
+def test_training_and_scoring(clip_name, table, attach):
+    config = tiny.settings(train__epochs=2, prompts__attach=attach)
+    train, _ = both_sets(table, config.data)
+    task = TaskData(train.classes, Pixels(train.paths, tiny.SIZE, augment), range(len(train)), train.labels)
+    cpu, gpu = tiny.runtime(), replace(tiny.runtime(device="cuda"), workers=2)
+    backbones = {on: tiny.backbone(clip_name, on) for on in (cpu, gpu)}
+    (bank, losses), (_, gpu_losses) = (learn_task(backbones[on], Bank(), task, config, on) for on in (cpu, gpu))
+    np.testing.assert_allclose(gpu_losses, losses, rtol=0.05)
+    s, gpu_s = (
+        score_rows(Encoder(backbones[on].image, config.prompts, True), bank, task.source, task.rows, on)
+        for on in (cpu, gpu)
+    )
+    assert error(gpu_s, s) < 0.02
+
+
+def test_80_classes_of_vit_b16_train_in_8_gb():
+    runtime = tiny.runtime(device="cuda", memory_gb=6)
+    step = objective("ViT-B-16-quickgelu:random", runtime, classes=[f"thing {n}" for n in range(80)])
+    torch.cuda.reset_peak_memory_stats()
+    loss, _ = step(tiny.pixels(8, size=224).cuda(), torch.eye(8, 80, dtype=torch.int8).cuda())
+    assert loss.isfinite()
+    assert torch.cuda.max_memory_allocated() < 7e9

@@ -1,0 +1,124 @@
+"""Small backbones with random weights, and small data."""
+
+import json
+
+import numpy as np
+import open_clip
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+
+from ddp.backbone.load import load_checkpoint
+from ddp.backbone.towers import Backbone
+from ddp.base.config import BackboneConfig, Config
+from ddp.compute.runtime import Runtime
+
+SIZE = 32
+CLIP = {
+    "embed_dim": 48,
+    "quick_gelu": True,
+    "vision_cfg": {
+        "image_size": SIZE,
+        "patch_size": 8,
+        "layers": 6,
+        "width": 64,
+        "head_width": 32,
+        "ls_init_value": 0.7,
+    },
+    "text_cfg": {"width": 32, "heads": 2, "layers": 2},
+}
+COLOURS = {"blue": (0, 0, 255), "green": (0, 200, 0), "red": (255, 0, 0), "yellow": (255, 255, 0)}
+
+
+def seeded(shapes, seed):
+    """Weights that depend on no library's initialisation, with biases and norms that are not trivial."""
+    random, weights = np.random.RandomState(seed), {}
+    for name, shape in sorted(shapes.items()):
+        spread = (
+            0.1
+            if len(shape) < 2
+            else 0.02
+            if "embedding" in name and "proj" not in name
+            else np.prod(shape[1:]) ** -0.5
+        )
+        centre = len(shape) == 1 and name.endswith(("weight", "gamma", "lambda1"))
+        weights[name] = torch.tensor(random.normal(centre, spread, shape), dtype=torch.float32)
+    return weights
+
+
+def write_clip(folder, seed=0, config=CLIP):
+    clip = open_clip.CLIP(**config).eval().requires_grad_(False)
+    weights = seeded({name: tuple(value.shape) for name, value in clip.state_dict().items()}, seed)
+    weights["logit_scale"] = torch.tensor(4.6052)
+    clip.load_state_dict(weights)
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(weights, folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    return clip
+
+
+def write_dinov2(folder, seed=0):
+    width, depth = 64, 6
+    shapes = {
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.mask_token": (1, width),
+        "embeddings.position_embeddings": (1, 17, width),
+    }
+    layers = {"embeddings.patch_embeddings.projection": (width, 3, 8, 8), "layernorm": (width,)}
+    for block in (f"encoder.layer.{index}" for index in range(depth)):
+        square = ["attention.query", "attention.key", "attention.value", "output.dense"]
+        layers |= {f"{block}.attention.{name}": (width, width) for name in square}
+        layers |= {f"{block}.mlp.fc1": (4 * width, width), f"{block}.mlp.fc2": (width, 4 * width)}
+        layers |= {f"{block}.norm{n}": (width,) for n in (1, 2)}
+        shapes |= {f"{block}.layer_scale{n}.lambda1": (width,) for n in (1, 2)}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    config = {"model_type": "dinov2", "hidden_size": width, "num_hidden_layers": depth, "num_attention_heads": 2}
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(seeded(shapes, seed), folder / "model.safetensors", {"format": "pt"})
+    (folder / "config.json").write_text(
+        json.dumps(config | {"image_size": SIZE, "patch_size": 8, "layer_norm_eps": 1e-6})
+    )
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
+
+
+def settings(**changes):
+    """settings(train__epochs=2) on the CPU."""
+    return Config().updated(
+        {"runtime.device": "cpu"} | {key.replace("__", "."): value for key, value in changes.items()}
+    )
+
+
+def runtime(**changes):
+    return Runtime.of(settings(**{f"runtime__{key}": value for key, value in changes.items()}).runtime)
+
+
+def backbone(name, on=None):
+    on = on or runtime()
+    return Backbone(load_checkpoint(BackboneConfig(name=str(name))), on.device, on.dtype)
+
+
+def pixels(count, seed=0, size=SIZE):
+    return torch.randint(256, (count, size, size, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(seed))
+
+
+def picture(names, seed):
+    """Grey noise with a square of each named colour."""
+    random = np.random.RandomState(seed)
+    values = random.randint(100, 156, (SIZE, SIZE, 3)).astype(np.uint8)
+    for name, corner in zip(names, random.permutation(4), strict=False):
+        top, left = 16 * (corner // 2), 16 * (corner % 2)
+        values[top : top + 16, left : left + 16] = COLOURS[name]
+    return Image.fromarray(values)
+
+
+def write_table(folder, train=37, test=21, classes=tuple(COLOURS), seed=0):
+    """Pictures of one or two colours, and their label table."""
+    folder.mkdir(parents=True, exist_ok=True)
+    random, lines = np.random.RandomState(seed), ["image,labels,split"]
+    for index in range(train + test):
+        names = sorted({classes[index % len(classes)], *random.choice(classes, random.randint(2))})
+        picture(names, 1000 * seed + index).save(folder / f"{index:03}.png")
+        lines.append(f"{index:03}.png,{'|'.join(names)},{'train' if index < train else 'test'}")
+    (folder / "labels.csv").write_text("\n".join(lines) + "\n")
+    return folder / "labels.csv"
