@@ -37,17 +37,17 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def paths(cls) -> list[str]:
         found = []
         for name, field in cls.model_fields.items():
             section = field.annotation
             nested = isinstance(section, type) and issubclass(section, Settings)
-            found += [f"{name}.{key}" for key in section.keys()] if nested else [name]  # type: ignore[union-attr]  # noqa: SIM118
+            found += [f"{name}.{key}" for key in section.paths()] if nested else [name]  # type: ignore[union-attr]
         return found
 
     @classmethod
     def _unknown(cls, key: str) -> str:
-        nearest = difflib.get_close_matches(key, cls.keys(), n=1, cutoff=0)[0]
+        nearest = difflib.get_close_matches(key, cls.paths(), n=1, cutoff=0)[0]
         return f"Unknown key {key}. The nearest valid key is {nearest}."
 
     @classmethod
@@ -81,7 +81,7 @@ class Settings(BaseModel):
         values = dict(values)
         for key, value in changes.items():
             section, _, name = key.partition(".")
-            if name and key in cls.keys():
+            if name and key in cls.paths():
                 values[section] = {**(values.get(section) or {}), name: value}
             elif key in cls.model_fields:
                 values[key] = value.model_dump() if isinstance(value, Settings) else value

@@ -35,6 +35,7 @@ class Adam:
             [self.state[f"{kind}.{name}"] for name in names] for kind in ("mean", "square", "step")
         )
         adam(
-            values, [gradients[name] for name in names], means, squares, [], steps, fused=values[0].is_cuda, foreach=False,
-            amsgrad=False, beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-8, maximize=False,
+            values, [gradients[name] for name in names], means, squares, [], steps,
+            fused=values[0].is_cuda, foreach=False, amsgrad=False,
+            beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-8, maximize=False,
         )  # fmt: skip

@@ -85,8 +85,8 @@ def _prepare(tokens: Path, done: Path, shape: tuple[int, ...], blocks: int) -> N
     log.info("The token cache of %s images takes %.2f GB%s.", f"{shape[0]:,}", size / 1e9, resumed)
     if (free := shutil.disk_usage(tokens.parent).free) < size * left:
         raise DDPError(
-            f"The token cache needs {size * left / 1e9:.2f} GB more in {tokens.parent}, and {free / 1e9:.2f} GB are free. "
-            "Make room, or lower data.limit or backbone.image_size."
+            f"The token cache needs {size * left / 1e9:.2f} GB more in {tokens.parent}, "
+            f"and {free / 1e9:.2f} GB are free. Make room, or lower data.limit or backbone.image_size."
         )
     if left == 1:
         np.lib.format.open_memmap(tokens, "w+", np.float16, shape).flush()

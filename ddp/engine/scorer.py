@@ -22,7 +22,7 @@ def first_qkv(encoder: Encoder, features: Tensor) -> Tensor | None:
 
 
 def prompted_tokens(encoder: Encoder, features: Tensor, qkv: Tensor | None, visual: Tensor) -> Tensor:
-    """features [B, N, W], visual [U, S, L, W] or, with a prompt for each block, [U, S, blocks, L, W] → v [U, S, B, N, E]"""
+    """features [B, N, W], visual [U, S, L, W] or, for `prefix`, [U, S, blocks, L, W] → v [U, S, B, N, E]"""
     tower, blocks, attach = encoder.tower, encoder.blocks, encoder.config.attach
     prompts, x = visual.flatten(0, 1), features[None]
     if attach == "input":

@@ -22,7 +22,7 @@ def find(path: Path) -> Splits:
         files = {file.stem.removeprefix("instances_"): file for file in path.glob("annotations/instances_*.json")}
         files |= {file.parent.name: file for file in path.glob("*/_annotations.coco.json")}
         alone = [file for name in ("_annotations.coco.json", "annotations.json") if (file := path / name).is_file()]
-        files = files or {UNSPLIT: file for file in alone}
+        files = files or dict(zip([UNSPLIT], alone, strict=False))
     splits: Splits = {}
     for name, file in sorted(files.items()):
         standard = split_name(re.sub(r"\d{4}$", "", name)) or (UNSPLIT if len(files) == 1 else name)
