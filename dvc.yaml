@@ -11,7 +11,7 @@ stages:
     cmd: python -m stages.split
     deps: [stages/split.py, stages/layout.py, ddp/base, ddp/data, ddp/store, artifacts/data/index.json]
     params: [scenario]
-    outs: [artifacts/split.json, artifacts/prompts/t0.safetensors]
+    outs: [artifacts/split.json, artifacts/prompts/t0.safetensors, artifacts/statistics/t0.safetensors]
 
   backbone:
     cmd: python -m stages.backbone
@@ -31,14 +31,27 @@ stages:
     outs:
       - artifacts/features: {push: false}
 
+  statistics:
+    foreach: ${scenario.tasks}
+    do:
+      cmd: python -m stages.statistics ${key} ${item}
+      deps: [stages/statistics.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
+             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine/encoder.py,
+             ddp/gate/statistics.py, ddp/gate/detectors.py,
+             artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
+             "artifacts/statistics/${item}.safetensors"]
+      params: [prompts.visual, prompts.blocks, prompts.attach, train.augment]
+      outs: ["artifacts/statistics/${key}.safetensors"]
+
   train:
     foreach: ${scenario.tasks}
     do:
       cmd: python -m stages.train ${key} ${item}
       deps: [stages/train.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine,
+             ddp/gate/statistics.py, ddp/gate/detectors.py,
              artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
-             "artifacts/prompts/${item}.safetensors"]
+             "artifacts/prompts/${item}.safetensors", "artifacts/statistics/${key}.safetensors"]
       params: [prompts, train]
       outs: ["artifacts/prompts/${key}.safetensors", "artifacts/losses/${key}.csv"]
 
@@ -53,17 +66,26 @@ stages:
       params: [prompts, train.augment]
       outs: ["artifacts/similarities/${key}.npz"]
 
+  gate:
+    cmd: python -m stages.gate
+    deps: [stages/gate.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
+           ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine/encoder.py, ddp/gate,
+           artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
+           artifacts/statistics]
+    params: [gate.enabled, gate.ridge, gate.blend, prompts.visual, prompts.blocks, prompts.attach, train.augment]
+    outs: [artifacts/gate]
+
   package:
     cmd: python -m stages.package
     deps: [stages/package.py, stages/layout.py, ddp/base, ddp/data, ddp/store,
-           artifacts/split.json, artifacts/backbone.json, artifacts/prompts]
+           artifacts/split.json, artifacts/backbone.json, artifacts/prompts, artifacts/statistics]
     params: [data, scenario, backbone, prompts, train, pcd, gate]
     outs: [artifacts/model.safetensors]
 
   evaluate:
     cmd: python -m stages.evaluate
     deps: [stages/evaluate.py, stages/results.py, stages/layout.py, ddp/base, ddp/data, ddp/store, ddp/decide,
-           artifacts/data/index.json, artifacts/split.json, artifacts/similarities, artifacts/losses]
+           artifacts/data/index.json, artifacts/split.json, artifacts/similarities, artifacts/gate, artifacts/losses]
     params: [pcd, gate]
     metrics:
       - metrics/summary.json: {cache: false}

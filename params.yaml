@@ -33,21 +33,28 @@ prompts:
 
 train:
   epochs: 3
+  min_steps: 0  # a small task gets more epochs
   batch_size: 8
   lr: 0.002  # in the first task
   later_lr: 0.002
   schedule: cosine  # constant or cosine
   augment: false
+  start: random  # random, or prototype: from the background statistics
   loss: bce  # bce or asymmetric
   seed: 0
 
 pcd:
-  tau_max: 3.0
+  tau_max: 1.5
   gamma: 0.5
   threshold: 0.8
 
 gate:
   enabled: true
+  ridge: 4.0
+  blend: 0.65  # the patch detector's share; the rest is the image detector's
+  centre: 0.73  # present above this
+  vote: 0.1  # the most that the prompts add or take away
+  screen: 0.5  # `--screen` skips the prompts at or below this
 
 runtime:  # reruns no stage
   device: auto  # cpu, cuda, cuda:N or mps

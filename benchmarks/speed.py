@@ -20,7 +20,7 @@ from ddp.backbone.towers import Backbone
 from ddp.base.config import BackboneConfig, Config
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
-from ddp.compute.batches import Pixels
+from ddp.compute.batches import Pixels, TaskData
 from ddp.compute.graphs import WARM_UP, Graphed
 from ddp.compute.optimizers import Adam
 from ddp.compute.runtime import Runtime
@@ -31,7 +31,7 @@ from ddp.engine.encoder import Encoder
 from ddp.engine.inference import BankScorer, score_rows
 from ddp.engine.objective import Objective
 from ddp.engine.text import ClassTexts
-from ddp.engine.training import TaskData, learn_task
+from ddp.engine.training import learn_task
 from ddp.store.bank import Bank
 
 MODEL = "ViT-B-16-quickgelu"

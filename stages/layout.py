@@ -20,11 +20,20 @@ SPLIT = ARTIFACTS / "split.json"
 BACKBONE = ARTIFACTS / "backbone.safetensors"
 BACKBONE_SPEC = ARTIFACTS / "backbone.json"
 FEATURES = ARTIFACTS / "features" / "tokens.npy"
+GATE = ARTIFACTS / "gate"
 MODEL = ARTIFACTS / "model.safetensors"
 
 
 def prompts(task: str) -> Path:
     return ARTIFACTS / "prompts" / f"{task}.safetensors"
+
+
+def statistics(task: str) -> Path:
+    return ARTIFACTS / "statistics" / f"{task}.safetensors"
+
+
+def gate(task: str) -> Path:
+    return GATE / f"{task}.npz"
 
 
 def losses(task: str) -> Path:

@@ -1,16 +1,19 @@
-"""Put the last task's prompts and the decision rule into one model file."""
+"""Put the last task's prompts and statistics, and the decision rule into one model file."""
 
 from ddp.base.errors import reporting
 from ddp.base.spec import BackboneSpec
 from ddp.store.bank import Bank
 from ddp.store.model_file import ModelFile
+from ddp.store.tensors import read_arrays
 from stages import layout
 
 
 def main() -> None:
     *_, last = layout.read_split().tasks
     backbone = BackboneSpec.model_validate_json(layout.BACKBONE_SPEC.read_bytes())
-    ModelFile(backbone, layout.read_config(), Bank.load(layout.prompts(last))).save(layout.MODEL)
+    config = layout.read_config()
+    statistics = read_arrays(layout.statistics(last))[0] if config.gate.enabled else {}
+    ModelFile(backbone, config, Bank.load(layout.prompts(last)), statistics).save(layout.MODEL)
 
 
 if __name__ == "__main__":

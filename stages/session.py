@@ -11,7 +11,7 @@ from filelock import FileLock
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.settings import Settings
-from ddp.compute.batches import Pixels, Source, Transform
+from ddp.compute.batches import Pixels, Source, TaskData, Transform
 from ddp.compute.runtime import Runtime
 from ddp.compute.token_cache import TokenCache
 from ddp.data.images import squash
@@ -32,6 +32,12 @@ class Session:
     def source(self, augment: Transform = squash) -> Source:
         """The token cache where the settings allow one, and otherwise the images."""
         return TokenCache(layout.FEATURES) if self.encoder.cached else self.pixels(augment)
+
+    def task(self, name: str, augment: Transform = squash) -> TaskData:
+        """Its own images and its own classes' labels: nothing else reaches training."""
+        task = layout.read_split().tasks[name]
+        labels = self.index.images.rows(task.train).columns(task.classes).labels
+        return TaskData(task.classes, self.source(augment), task.train, labels)
 
     @contextmanager
     def resumable(self, *inputs: str | Path | Settings) -> Iterator[Path]:

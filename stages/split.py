@@ -1,9 +1,10 @@
-"""Give each task its classes and images, and write the empty bank that the first task starts from."""
+"""Give each task its classes and images, and write the empty bank and statistics that come before the first."""
 
 from ddp.base.errors import reporting
 from ddp.base.files import write_bytes
 from ddp.data.scenario import split_tasks
 from ddp.store.bank import Bank
+from ddp.store.tensors import write_arrays
 from stages import layout
 
 
@@ -15,6 +16,7 @@ def main() -> None:
         print(f"{name}: {len(task.train):,} training and {len(task.evaluate):,} evaluation images;", *task.classes)
     write_bytes(layout.SPLIT, split.model_dump_json().encode())
     Bank().save(layout.prompts("t0"))
+    write_arrays(layout.statistics("t0"), {})
 
 
 if __name__ == "__main__":

@@ -2,22 +2,23 @@
 
 from ddp.base.files import write_csv
 from ddp.engine.augment import augment
-from ddp.engine.training import TaskData, learn_task
+from ddp.engine.training import learn_task
+from ddp.gate.detectors import starting_vectors
+from ddp.gate.statistics import as_sums
 from ddp.store.bank import Bank
+from ddp.store.tensors import read_arrays
 from stages import layout
 from stages.launch import launch
 from stages.session import Session
 
 
 def main(name: str, previous: str) -> None:
-    session, task = Session(), layout.read_split().tasks[name]
-    config, earlier = session.config, layout.prompts(previous)
-    labels = session.index.images.rows(task.train).columns(task.classes).labels
-    data = TaskData(task.classes, session.source(augment), task.train, labels)
-    with session.resumable(name, layout.SPLIT, earlier, config.prompts, config.train) as folder:
-        checkpoint = folder / "epoch.safetensors"
-        bank, losses = learn_task(session.backbone, Bank.load(earlier), data, config, session.runtime, checkpoint)
-        if session.runtime.leads:
+    session, earlier, statistics = Session(), layout.prompts(previous), layout.statistics(name)
+    config, runtime, task = session.config, session.runtime, session.task(name, augment)
+    guess = starting_vectors(as_sums(read_arrays(statistics)[0]), len(task.classes))
+    with session.resumable(name, layout.SPLIT, earlier, statistics, config.prompts, config.train) as folder:
+        bank, losses = learn_task(session.backbone, Bank.load(earlier), task, config, runtime, folder / "epoch", guess)
+        if runtime.leads:
             bank.save(layout.prompts(name))
             rows = [{"epoch": epoch, "loss": round(loss, 6)} for epoch, loss in enumerate(losses, 1)]
             write_csv(layout.losses(name), rows, ["epoch", "loss"])

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ddp.backbone.attention import attend_with_prefix
-from ddp.compute.batches import Pixels
+from ddp.compute.batches import Pixels, TaskData
 from ddp.compute.graphs import WARM_UP, Graphed
 from ddp.compute.optimizers import Adam
 from ddp.data.read import both_sets
@@ -16,7 +16,7 @@ from ddp.engine.encoder import Encoder
 from ddp.engine.inference import score_rows
 from ddp.engine.objective import Objective
 from ddp.engine.text import ClassTexts
-from ddp.engine.training import TaskData, learn_task
+from ddp.engine.training import learn_task
 from ddp.store.bank import Bank
 from tests import tiny
 

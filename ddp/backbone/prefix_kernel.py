@@ -12,7 +12,6 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-Pointer = Any
 TILE, PREFIX_TILE = 64, 16
 LAUNCH = {"num_warps": 4, "num_stages": 2}
 
@@ -26,18 +25,20 @@ def _place(ROWS: tl.constexpr, H: tl.constexpr, M: tl.constexpr) -> Any:
 
 
 @triton.jit
-def _load(base: Pointer, rows: Any, count: tl.constexpr, stride: tl.constexpr, D: tl.constexpr) -> Any:
+def _load(base: tl.tensor, rows: tl.tensor, count: tl.constexpr, stride: tl.constexpr, D: tl.constexpr) -> Any:
     return tl.load(base + rows[:, None] * stride + tl.arange(0, D)[None, :], rows[:, None] < count, 0.0)
 
 
 @triton.jit
-def _store(base: Pointer, rows: Any, count: tl.constexpr, stride: tl.constexpr, D: tl.constexpr, tile: Any) -> None:
+def _store(
+    base: tl.tensor, rows: tl.tensor, count: tl.constexpr, stride: tl.constexpr, D: tl.constexpr, tile: tl.tensor
+) -> None:
     tl.store(base + rows[:, None] * stride + tl.arange(0, D)[None, :], tile, rows[:, None] < count)
 
 
 @triton.jit
 def _accumulate(
-    q: Any, top: Any, mass: Any, total: Any, keys: Pointer,
+    q: tl.tensor, top: tl.tensor, mass: tl.tensor, total: tl.tensor, keys: tl.tensor,
     count: tl.constexpr, stride: tl.constexpr, W: tl.constexpr, D: tl.constexpr, M: tl.constexpr,
 ) -> Any:  # fmt: skip
     """The online softmax over `count` more keys."""
@@ -55,7 +56,7 @@ def _accumulate(
 
 @triton.jit
 def _forward(
-    qkv: Pointer, prefix: Pointer, out: Pointer, lse: Pointer, B: int, streams: int,
+    qkv: tl.tensor, prefix: tl.tensor, out: tl.tensor, lse: tl.tensor, B: tl.int32, streams: tl.int32,
     N: tl.constexpr, L: tl.constexpr, H: tl.constexpr, D: tl.constexpr, M: tl.constexpr, ML: tl.constexpr,
 ) -> None:  # fmt: skip
     W: tl.constexpr = H * D
@@ -71,7 +72,7 @@ def _forward(
 
 @triton.jit
 def _query_gradient(
-    q: Any, d_out: Any, lse: Any, delta: Any, d_q: Any, keys: Pointer,
+    q: tl.tensor, d_out: tl.tensor, lse: tl.tensor, delta: tl.tensor, d_q: tl.tensor, keys: tl.tensor,
     count: tl.constexpr, stride: tl.constexpr, W: tl.constexpr, D: tl.constexpr, M: tl.constexpr,
 ) -> Any:  # fmt: skip
     for start in range(0, count, M):
@@ -85,8 +86,8 @@ def _query_gradient(
 
 @triton.jit
 def _backward_queries(
-    qkv: Pointer, prefix: Pointer, out: Pointer, d_out: Pointer, lse: Pointer, delta: Pointer, d_qkv: Pointer,
-    B: int, streams: int, QUERIES: tl.constexpr,
+    qkv: tl.tensor, prefix: tl.tensor, out: tl.tensor, d_out: tl.tensor, lse: tl.tensor, delta: tl.tensor,
+    d_qkv: tl.tensor, B: tl.int32, streams: tl.int32, QUERIES: tl.constexpr,
     N: tl.constexpr, L: tl.constexpr, H: tl.constexpr, D: tl.constexpr, M: tl.constexpr, ML: tl.constexpr,
 ) -> None:  # fmt: skip
     """Writes delta = out · d_out, which the keys need, and the queries' gradient if it is wanted."""
@@ -106,8 +107,8 @@ def _backward_queries(
 
 @triton.jit
 def _backward_keys(
-    qkv: Pointer, source: Pointer, d_out: Pointer, lse: Pointer, delta: Pointer, d_source: Pointer,
-    B: int, streams: int, PREFIX: tl.constexpr, KEYS: tl.constexpr,
+    qkv: tl.tensor, source: tl.tensor, d_out: tl.tensor, lse: tl.tensor, delta: tl.tensor, d_source: tl.tensor,
+    B: tl.int32, streams: tl.int32, PREFIX: tl.constexpr, KEYS: tl.constexpr,
     N: tl.constexpr, H: tl.constexpr, D: tl.constexpr, M: tl.constexpr, MK: tl.constexpr,
 ) -> None:  # fmt: skip
     """One pair's gradient for the keys and values in `source`, which is the prefix or qkv itself."""

@@ -61,23 +61,30 @@ class PromptsConfig(Settings):
 
 class TrainConfig(Settings):
     epochs: PositiveInt = 20
+    min_steps: NonNegativeInt = 0
     batch_size: PositiveInt = 8
     lr: PositiveFloat = 5.9e-4
     later_lr: PositiveFloat = 5.9e-5
     schedule: Literal["constant", "cosine"] = "constant"
     augment: bool = True
+    start: Literal["random", "prototype"] = "random"
     loss: Literal["bce", "asymmetric"] = "bce"
     seed: NonNegativeInt = 0
 
 
 class PcdConfig(Settings):
-    tau_max: Annotated[float, Field(ge=1)] = 3.0
+    tau_max: Annotated[float, Field(ge=1)] = 5.0
     gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
     threshold: Probability = 0.8
 
 
 class GateConfig(Settings):
     enabled: bool = True
+    ridge: PositiveFloat = 4.0
+    blend: Annotated[float, Field(ge=0, le=1)] = 0.65
+    centre: float = 0.73
+    vote: Annotated[float, Field(ge=0)] = 0.1
+    screen: float = 0.5
 
 
 class RuntimeConfig(Settings):

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, CommentedMap, CommentedSeq
 
 from ddp.base.config import Config, DataConfig
 from ddp.base.errors import DDPError
@@ -69,7 +69,7 @@ def _rewritten(document: Any, config: Config) -> bytes:
         for key, value in values.items():
             if document.setdefault(section, {}).get(key, ...) != value:
                 if isinstance(value, dict | list):  # on one line, which keeps the comment beside it
-                    value = yaml.map(value) if isinstance(value, dict) else yaml.seq(value)
+                    value = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
                     value.fa.set_flow_style()
                 document[section][key] = value
     yaml.dump(document, text)

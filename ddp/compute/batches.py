@@ -52,6 +52,19 @@ class Pixels:
         return torch.from_numpy(batch)
 
 
+@dataclass(frozen=True)
+class TaskData:
+    classes: list[str]
+    source: Source
+    rows: Sequence[int]  # the task's images in `source`
+    labels: np.ndarray  # [rows, classes]
+
+    def labels_by_row(self, device: torch.device) -> Tensor:
+        table = np.zeros((max(self.rows) + 1, len(self.classes)), np.int8)
+        table[list(self.rows)] = self.labels
+        return torch.from_numpy(table).to(device)
+
+
 class _Reader(Dataset):
     def __init__(self, source: Source) -> None:
         self.source = source

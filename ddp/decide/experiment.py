@@ -11,6 +11,7 @@ import numpy as np
 
 from ddp.base.config import Config, PcdConfig
 from ddp.base.errors import listing
+from ddp.decide.gated import ALONE, gated_logit
 from ddp.decide.metrics import Outcome, Ranking, summary
 from ddp.decide.pcd import logit, temperatures
 
@@ -28,6 +29,7 @@ class Step:
     classes: list[str]
     labels: np.ndarray
     margins: np.ndarray
+    gate: np.ndarray | None = None
 
 
 def warn_of_absent_classes(classes: list[str], labels: np.ndarray) -> None:
@@ -49,10 +51,17 @@ class Experiment:
     def outcomes(self) -> dict[str, list[Outcome]]:
         """For each way of deciding, under the prefix of its columns. The prompts under PCD have none."""
         pcd = self.config.pcd
-        return {"": self.under(pcd), "plain_": self.under(pcd.updated({"tau_max": 1}))}
+        outcomes = {"": self.under(pcd), "plain_": self.under(pcd.updated({"tau_max": 1}))}
+        for step in self.steps:
+            if step.gate is not None:
+                logits = gated_logit(step.margins, step.gate, self.config.gate)
+                outcomes.setdefault("gate_", []).append(Ranking(step.gate, step.labels).above(ALONE))
+                outcomes.setdefault("gated_", []).append(Ranking(logits, step.labels).above(0))
+        return outcomes
 
     def summary(self) -> Row:
-        return summary(self.outcomes[""])
+        gated = {"gated": summary(self.outcomes["gated_"])} if "gated_" in self.outcomes else {}
+        return summary(self.outcomes[""]) | gated
 
     def per_task(self) -> Iterator[Row]:
         for index, (step, tau) in enumerate(zip(self.steps, temperatures(self.seen, self.config.pcd), strict=True)):

@@ -55,7 +55,8 @@ class Encoder:
         return data.float()
 
     def tokens(self, features: Tensor) -> Tensor:
-        """The unprompted final tokens, rounded as their cache holds them. [B, N, E]"""
-        if self.blocks:
-            features = self.tower.project(self.tower.blocks(features, self.blocks.start))
-        return features.half().float()
+        """The unprompted final tokens, [B, N, E]."""
+        return self.tower.project(self.tower.blocks(features, self.blocks.start)) if self.blocks else features
+
+    def unprompted(self, data: Tensor) -> Tensor:
+        return self.tokens(self.features(data))

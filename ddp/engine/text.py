@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ddp.backbone.towers import Backbone, TextTower
-from ddp.base.config import PromptsConfig
+from ddp.base.config import Config, PromptsConfig
 from ddp.base.errors import DDPError
 
 PHRASES = ("a photo containing a", "a photo without a")
@@ -18,15 +18,16 @@ def polarities(config: PromptsConfig) -> slice:
     return {"both": slice(0, 2), "positive": slice(0, 1), "negative": slice(1, 2)}[config.polarity]
 
 
-def text_tower(backbone: Backbone, config: PromptsConfig) -> TextTower | None:
-    """None on an image-only backbone, whose t± are learned as vectors."""
+def text_tower(backbone: Backbone, settings: Config) -> TextTower | None:
+    """None where t± are learned as vectors: on an image-only backbone, or from prototypes if no setting needs text."""
+    config = settings.prompts
     if not config.text and not config.visual and config.polarity == "negative":
         raise DDPError("prompts.polarity=negative needs prompts.text or prompts.visual: zero-shot CLIP has no prompts.")
     if not config.text:
         return backbone.text_tower("prompts.text=false")
     if config.text_init == "phrase":
         return backbone.text_tower("prompts.text_init=phrase")
-    if backbone.spec.text or (config.sharing != "class" and not config.visual):
+    if (backbone.spec.text and settings.train.start == "random") or (config.sharing != "class" and not config.visual):
         return backbone.text_tower(f"prompts.sharing={config.sharing} without visual prompts")
     return None
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from ddp.backbone.towers import Backbone, TextTower
 from ddp.base.config import Config, TrainConfig
-from ddp.compute.batches import Order, Source, load
+from ddp.compute.batches import Order, TaskData, load
 from ddp.compute.graphs import Graphed
 from ddp.compute.loop import Loop
 from ddp.compute.optimizers import Adam, Tensors
@@ -21,34 +20,31 @@ from ddp.engine.augment import rand_augment
 from ddp.engine.chunks import operations
 from ddp.engine.encoder import Encoder
 from ddp.engine.objective import LOSS_SCALE, Objective, focus_of
-from ddp.engine.text import ClassTexts, text_tower
+from ddp.engine.text import ClassTexts, polarities, text_tower
 from ddp.store.bank import Bank
 
 
-@dataclass(frozen=True)
-class TaskData:
-    classes: list[str]
-    source: Source
-    rows: Sequence[int]  # the task's images in `source`
-    labels: np.ndarray  # [rows, classes]
-
-    def labels_by_row(self, device: torch.device) -> Tensor:
-        table = np.zeros((max(self.rows) + 1, len(self.classes)), np.int8)
-        table[list(self.rows)] = self.labels
-        return torch.from_numpy(table).to(device)
-
-
 def learn_task(
-    backbone: Backbone, bank: Bank, task: TaskData, config: Config, runtime: Runtime, checkpoint: Path | None = None
+    backbone: Backbone,
+    bank: Bank,
+    task: TaskData,
+    config: Config,
+    runtime: Runtime,
+    checkpoint: Path | None = None,
+    guess: Tensor | None = None,
 ) -> tuple[Bank, list[float]]:
-    """The bank with the task's prompts added, and each epoch's mean loss for a pair of an image and a class."""
+    """The bank with the task's prompts added, and each epoch's mean loss for a pair of an image and a class.
+
+    `guess` [classes, 2, E] is where class vectors start under `train.start=prototype`.
+    """
     prompts, train, number = config.prompts, config.train, len(bank.tasks) + 1
-    encoder, tower = Encoder(backbone.image, prompts, train.augment), text_tower(backbone, prompts)
+    encoder, tower = Encoder(backbone.image, prompts, train.augment), text_tower(backbone, config)
     texts = ClassTexts(tower, task.classes, prompts) if tower else None
-    parameters = starting_point(encoder, tower, bank, task, train.seed, runtime)
+    parameters = starting_point(encoder, tower, bank, task, train, runtime, guess)
     losses: list[float] = []
     if parameters:
         steps = math.ceil(len(task.rows) / train.batch_size)
+        train = train.updated({"epochs": max(train.epochs, math.ceil(train.min_steps / steps))})
         work = 2 * operations(encoder, len(task.rows) * train.epochs, len(parameters.get("visual", ())))
         focus = focus_of(train.loss, len(bank.classes) + len(task.classes))
         objective: Callable[[Tensor, Tensor], tuple[Tensor, Tensors]]
@@ -80,11 +76,22 @@ def learn_task(
 
 
 def starting_point(
-    encoder: Encoder, tower: TextTower | None, bank: Bank, task: TaskData, seed: int, runtime: Runtime
+    encoder: Encoder,
+    tower: TextTower | None,
+    bank: Bank,
+    task: TaskData,
+    train: TrainConfig,
+    runtime: Runtime,
+    guess: Tensor | None,
 ) -> Tensors:
-    config, random = encoder.config, np.random.default_rng([seed, len(bank.tasks) + 1])
+    config, random = encoder.config, np.random.default_rng([train.seed, len(bank.tasks) + 1])
     owners = len(task.classes) if config.sharing == "class" else 1
-    values = {} if tower else {"vectors": start.class_vectors(encoder, len(task.classes), random)}
+    values = {}
+    if not tower and train.start == "prototype":
+        assert guess is not None
+        values["vectors"] = guess[:, polarities(config)]
+    elif not tower:
+        values["vectors"] = start.class_vectors(encoder, len(task.classes), random)
     if config.sharing == "global" and bank.tasks:
         values |= {name: torch.tensor(array) for name, array in bank.arrays.items() if name != "vectors"}
     else:

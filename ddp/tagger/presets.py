@@ -12,7 +12,16 @@ RECIPES: dict[str, Mapping[str, Any]] = {
     "paper": {"prompts": PromptsConfig(), "train": TrainConfig()},
     "fast": {
         "prompts": PromptsConfig(visual=False),
-        "train": TrainConfig(epochs=8, batch_size=32, lr=2e-3, later_lr=2e-3, schedule="cosine", augment=False),
+        "train": TrainConfig(
+            epochs=2,
+            min_steps=40,
+            batch_size=32,
+            lr=1e-3,
+            later_lr=1e-3,
+            schedule="cosine",
+            augment=False,
+            start="prototype",
+        ),
     },
 }
 PAPER_PCD = {("voc", "B4-C2"): PcdConfig(tau_max=7, gamma=0.2), ("coco", "B0-C5"): PcdConfig(tau_max=3, gamma=0.7)}

@@ -67,7 +67,7 @@ def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterato
     line = 1
     try:
         for row in reader:
-            if strict and len(row) > 0 and row[-1].endswith("\n") and reader.line_num > line + 1:
+            if strict and row and row[-1].endswith(("\n", "\r")) and reader.line_num > line:
                 raise csv.Error("a quotation mark is never closed")
             if any(cells := [cell.strip() for cell in row]):
                 yield line, cells

@@ -1,0 +1,86 @@
+import shutil
+
+import pytest
+
+from ddp.base.config import Config, PromptsConfig, TrainConfig
+from ddp.base.errors import DDPError
+from ddp.cli.configure import configure
+from tests.conftest import ROOT
+
+
+@pytest.fixture
+def params(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data", ignore=shutil.ignore_patterns("downloads"))
+    monkeypatch.chdir(tmp_path)
+    return shutil.copy(ROOT / "params.yaml", tmp_path) and tmp_path / "params.yaml"
+
+
+def run(params, *assignments, data=None, scenario=None, backbone=None, recipe=None):
+    configure(params, data, scenario, backbone, recipe, list(assignments))
+    return Config.read(params)
+
+
+def comments(params):
+    return [line.partition("#")[2] for line in params.read_text().splitlines() if "#" in line]
+
+
+def test_the_papers_run(params):
+    before = comments(params)
+    config = run(params, data="voc2007", scenario="B4-C2", backbone="clip-b16", recipe="paper")
+    assert config.scenario.tasks == {f"t{n + 1}": f"t{n}" for n in range(9)}
+    assert (config.pcd.tau_max, config.pcd.gamma, config.backbone.image_size) == (7, 0.2, None)
+    assert (config.prompts, config.train) == (PromptsConfig(), TrainConfig())
+    assert comments(params) == before
+
+
+@pytest.mark.parametrize(
+    ("scenario", "tasks", "pcd"), [("B0-C5", 16, (3, 0.7)), ("B40-C10", 5, (5, 0.5)), ("B0-C30", 3, (5, 0.5))]
+)
+def test_coco(params, scenario, tasks, pcd):
+    config = run(params, data="coco2014", scenario=scenario)
+    assert (len(config.scenario.tasks), (config.pcd.tau_max, config.pcd.gamma)) == (tasks, pcd)
+
+
+def test_what_is_not_named_keeps_its_value(params):
+    text = params.read_text()
+    run(params)
+    assert params.read_text() == text
+    first = run(params, "data.limit=9", "pcd.gamma=0.9", "train.lr=1e-5", scenario="B2-C1")
+    assert (first.pcd.gamma, first.train.lr, len(first.scenario.tasks)) == (0.9, 1e-5, 5)
+    assert run(params, backbone="dinov2-s") == first.updated({"backbone.image_size": 224})
+    assert run(params, data="demo").data.limit is None
+
+
+def test_local_data_and_names_that_look_like_numbers(params, table):
+    config = run(params, "scenario.order=[007, no, null]", data=str(table), scenario="B0-C3")
+    assert (config.data.path, len(config.scenario.tasks)) == (str(table), 2)
+    assert config.scenario.order == ["007", "no", "null"]
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("pcd.gama=0.7", "nearest valid key is pcd.gamma"),
+        ("pcd.gamma=7", "pcd.gamma=7.*less than or equal to 1"),
+        ("train.lr=nan", "train.lr=nan"),
+        ("prompts.sharing=all", "'class', 'task' or 'global'"),
+        ("prompts.blocks=12-8", "FIRST-LAST"),
+        ("runtime.workers=many", "'auto', or .*integer"),
+        ("runtime.nodes=2", "runtime.address"),
+        ("epochs", "KEY=VALUE"),
+        ("data.path=nowhere", "no file or folder"),
+    ],
+)
+def test_bad_settings_change_nothing(params, assignment, message):
+    text = params.read_text()
+    with pytest.raises(DDPError, match=message):
+        run(params, assignment)
+    assert params.read_text() == text
+
+
+def test_hand_edits(params):
+    params.write_text("train:\n  lr: 1e-05\n  later_lr: '1e-05'\n")
+    assert (Config.read(params).train.lr, Config.read(params).train.later_lr) == (1e-5, 1e-5)
+    params.write_text("train:\n  epoch: 3\n")
+    with pytest.raises(DDPError, match=r"train\.epoch\. The nearest valid key is train\.epochs"):
+        Config.read(params)
