@@ -1,11 +1,15 @@
 """The `ddp` command. Each command imports what it needs when it runs, so that --help and info are quick."""
 
+import json
+import sys
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ddp.base.errors import reporting
+import ddp
+from ddp.base.errors import DDPError, reporting
 
 app = typer.Typer(
     help="Teach an image tagger new classes, task after task, without old images and without forgetting.",
@@ -25,9 +29,31 @@ BackboneName = Annotated[
 Recipe = Annotated[str | None, typer.Option(metavar="paper|fast", help="Sets the prompts and train sections.")]
 
 
-@app.callback()
-def commands() -> None:
-    pass
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A label table, a folder per class, or a VOC, COCO or YOLO folder.")
+]
+Screen = Annotated[
+    bool, typer.Option("--screen", help="Run the prompts only for the classes that the gate finds plausible.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", "-S", metavar="KEY=VALUE", help="Such as runtime.device=cpu, or backbone.name=… for moved weights."
+    ),
+]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+def _settings(assignments: list[str] | None) -> dict[str, Any]:
+    from ddp.base.settings import parse_assignments
+
+    return parse_assignments(assignments or [])
 
 
 @app.command()
@@ -48,6 +74,135 @@ def configure(
         f"{config.data.path}, {config.scenario.name} in {len(config.scenario.tasks)} tasks, on {config.backbone.name}, "
         f"with τ_max = {config.pcd.tau_max:g} and γ = {config.pcd.gamma:g}. Next: dvc repro"
     )
+
+
+@app.command()
+def learn(
+    model: Model,
+    data: Data,
+    settings: Assignments = None,
+    classes: Annotated[str | None, typer.Option(metavar="a,b", help="Learn only these of the data's classes.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Learn anew the classes that the model already has.")
+    ] = False,
+    backbone: BackboneName = None,
+    recipe: Recipe = None,
+) -> None:
+    """Create MODEL (by default `fast` on dinov2-s), or add DATA's new classes to it."""
+    from ddp.store.model_file import lock
+    from ddp.tagger import presets
+
+    values = _settings(settings)
+    selection = {key: values.pop(key) for key in list(values) if key.startswith("data.")}
+    with lock(model):
+        if model.exists():
+            moved = {"backbone.name": presets.backbone(backbone).name} if backbone else {}
+            tagger = ddp.load(model, moved | (presets.recipe(recipe) if recipe else {}) | values)
+        else:
+            tagger = ddp.create(backbone or "dinov2-s", recipe or "fast", values)
+        tagger.learn(data, None if classes is None else classes.split(","), replace, selection).save(model)
+    typer.echo(f"Saved {model}. Classes: {len(tagger.classes)}. Tasks: {len(tagger.tasks)}.", err=True)
+
+
+@app.command()
+def predict(
+    model: Model,
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are searched at any depth.")
+    ],
+    format: Annotated[Format, typer.Option()] = Format.table,
+    everything: Annotated[
+        bool, typer.Option("--all", help="A row for every class, not only the present ones.")
+    ] = False,
+    screen: Screen = False,
+    threshold: Annotated[float | None, typer.Option(metavar="P", help="Present above this score.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Tag images. Any that cannot be read are reported, and make the exit status 1."""
+    from tqdm import tqdm
+
+    from ddp.cli.output import print_scores, printable
+
+    failed = 0
+
+    def report(error: DDPError) -> None:
+        nonlocal failed
+        failed += 1
+        tqdm.write(f"error: {printable(str(error))}", sys.stderr)
+
+    batches = ddp.load(model, _settings(overrides)).predictor.stream(images, screen, threshold, report)
+    progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=sys.stdout.isatty() or None)
+    count, empty = print_scores(progress, format, everything)
+    typer.echo(f"Images: {count:,} tagged, {empty:,} of them with no class present; {failed:,} unreadable.", err=True)
+    if failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Data,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, laid out like metrics/summary.json.")] = False,
+    screen: Screen = False,
+    overrides: Overrides = None,
+) -> None:
+    """mAP, CF1, OF1 and FPR on DATA's test split, or else on its val split, or else on all of it."""
+    from ddp.cli.output import print_evaluation
+    from ddp.tagger.evaluation import evaluate
+
+    values = _settings(overrides)
+    selection = {key: values.pop(key) for key in list(values) if key.startswith(("data.", "scenario."))}
+    result = evaluate(ddp.load(model, values), data, selection, screen)
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        print_evaluation(result)
+
+
+@app.command()
+def explain(
+    model: Model,
+    image: Annotated[Path, typer.Argument(metavar="IMAGE")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="PICTURE", help="PNG, JPEG, WebP, SVG or PDF.")],
+    overrides: Overrides = None,
+) -> None:
+    """Draw IMAGE with an activation map and the score of each present class."""
+    from ddp.tagger.explain import explain
+
+    _check_output(output, model, image)
+    explain(ddp.load(model, _settings(overrides)).predictor, image, output)
+    typer.echo(f"Wrote {output}.", err=True)
+
+
+@app.command()
+def info(model: Model) -> None:
+    """Show MODEL's classes, tasks, backbone and settings."""
+    from ddp.cli.output import print_info
+    from ddp.store.model_file import ModelFile, read_checked
+
+    arrays, header = read_checked(model)
+    print_info(ModelFile.of(arrays, header), header["format"])
+
+
+@app.command()
+def export(
+    model: Model,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.onnx")],
+    overrides: Overrides = None,
+) -> None:
+    """Write one ONNX file, from pixels to scores. Needs the extra `onnx`."""
+    from ddp.tagger.export import export
+
+    _check_output(output, model)
+    export(
+        ddp.load(model, _settings(overrides) | {"runtime.device": "cpu", "runtime.precision": "fp32"}).predictor, output
+    )
+    typer.echo(f"Wrote {output}.", err=True)
+
+
+def _check_output(output: Path, *inputs: Path) -> None:
+    if output.resolve() in [path.resolve() for path in inputs]:
+        raise DDPError(f"{output} is an input, and would be overwritten. Choose another --output.")
 
 
 def main() -> None:

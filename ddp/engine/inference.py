@@ -1,6 +1,7 @@
 """Scoring images with the prompts of a bank."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -20,12 +21,8 @@ class BankScorer:
         self.vectors = torch.tensor(bank.arrays["vectors"], device=runtime.device)
         self.visual = torch.tensor(bank.arrays["visual"], device=runtime.device) if encoder.config.visual else None
         # Classes that can be scored in one go: all, unless each task has a visual prompt of its own.
-        sizes = (
-            [len(task) for task in bank.tasks]
-            if self.visual is not None and bank.sharing == "task"
-            else [len(self.owners)]
-        )
-        self.groups = [(sum(sizes[:index]), size) for index, size in enumerate(sizes)]
+        apart = bank.tasks if self.visual is not None and bank.sharing == "task" else [bank.classes]
+        self.groups = [slice(*ends) for ends in pairwise(accumulate(map(len, apart), initial=0))]
         self.similarities = Compiled(similarities, compile)
 
     def visual_of(self, classes: slice) -> Tensor | None:
@@ -39,9 +36,9 @@ class BankScorer:
         images, tokens, _ = features.shape
         s, w = (features.new_empty(images, len(self.owners), size) for size in (2, tokens))
         qkv = first_qkv(self.encoder, features)
-        for start, size in self.groups:
-            for rows, part in chunks(self.encoder, images, size, self.runtime, training=False):
-                classes = slice(start + part.start, start + part.stop)
+        for group in self.groups:
+            for rows, part in chunks(self.encoder, images, group.stop - group.start, self.runtime, training=False):
+                classes = slice(group.start + part.start, group.start + part.stop)
                 known = None if qkv is None else qkv[rows]
                 s[rows, classes], w[rows, classes] = self.similarities(
                     self.encoder, features[rows], known, self.visual_of(classes), self.vectors[classes]

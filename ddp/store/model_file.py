@@ -2,7 +2,10 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +17,8 @@ from ddp.base.errors import DDPError
 from ddp.base.spec import BackboneSpec
 from ddp.store.bank import Bank
 from ddp.store.tensors import Arrays, read_arrays, write_arrays
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 GATE = "gate."
@@ -54,6 +59,23 @@ def write_checked(path: Path, arrays: Arrays, header: dict[str, Any]) -> str:
     return checksum
 
 
+@contextmanager
+def lock(path: Path) -> Iterator[None]:
+    """Keep other processes from writing this model file. A holder may take the lock again."""
+    from filelock import FileLock, Timeout
+
+    held = FileLock(path.parent.resolve() / f".{path.name}.lock", is_singleton=True)
+    try:
+        held.acquire(blocking=False)
+    except Timeout:
+        log.info("Waiting for another run on %s to finish.", path)
+        held.acquire()
+    try:
+        yield
+    finally:
+        held.release()
+
+
 def check_backbone(expected: BackboneSpec, found: BackboneSpec) -> None:
     if expected.fingerprint != found.fingerprint:
         raise DDPError(
@@ -73,7 +95,14 @@ class ModelFile:
     def decision(self) -> dict[str, Any]:
         """After the last task, τ is at its ceiling."""
         tau = self.config.pcd.tau_max if len(self.bank.tasks) > 1 else 1.0
-        return {"rule": "gated" if self.gate else "pcd", "tau": tau, "threshold": self.config.pcd.threshold}
+        rule, threshold = ("gated", 0.5) if self.config.gate.enabled else ("pcd", self.config.pcd.threshold)
+        return {"rule": rule, "tau": tau, "threshold": threshold}
+
+    def without(self, classes: Collection[str]) -> Self:
+        """The background keeps their images' share: sums cannot be taken apart."""
+        kept = np.array([name not in classes for name in self.bank.classes])
+        gate = {name: array[kept] if name.startswith("class.") else array for name, array in self.gate.items()}
+        return replace(self, bank=self.bank.select(set(self.bank.classes) - set(classes)), gate=gate)
 
     def save(self, path: Path) -> str:
         header = {

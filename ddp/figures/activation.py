@@ -1,0 +1,39 @@
+"""Activation maps over a photograph, as in the paper's Figure 7."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from PIL import Image
+
+from ddp.figures.canvas import encoded, plain_text
+
+COLUMNS = 4
+
+
+def overlay(photo: Image.Image, weights: np.ndarray) -> Image.Image:
+    """The photograph under `weights` [side, side], scaled from their least to their greatest."""
+    scaled = (weights - weights.min()) / max(float(np.ptp(weights)), 1e-12)
+    heat = np.asarray(Image.fromarray(scaled.astype(np.float32)).resize(photo.size, Image.Resampling.BICUBIC)).clip(
+        0, 1
+    )
+    return Image.blend(photo, Image.fromarray(colormaps["turbo"](heat, bytes=True)[..., :3]), 0.5)
+
+
+@plain_text()
+def explanation(photo: Image.Image, title: str, maps: Sequence[tuple[str, np.ndarray]], kind: str = "png") -> bytes:
+    """The photograph, then each map with its caption."""
+    photo = photo.copy()
+    photo.thumbnail((640, 640))
+    panels = [(title, photo), *((caption, overlay(photo, weights)) for caption, weights in maps)]
+    columns, rows = min(COLUMNS, len(panels)), math.ceil(len(panels) / COLUMNS)
+    height = 3 * min(photo.height / photo.width, 2) + 0.4
+    figure = Figure((3 * columns, height * rows), layout="constrained")
+    for index, (caption, picture) in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, index)
+        axes.imshow(picture)
+        axes.set_title(caption, fontsize=11)
+        axes.set_axis_off()
+    return encoded(figure, kind)

@@ -1,0 +1,71 @@
+"""A finished model's metrics on labelled data."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ddp.base.config import Config, DataConfig
+from ddp.base.errors import DDPError, listing
+from ddp.data.dataset import Dataset
+from ddp.data.images import check_images
+from ddp.data.read import both_sets, evaluation_set, open_splits
+from ddp.data.scenario import evaluation_rows
+from ddp.data.source import named, obtain
+from ddp.decide.experiment import rounded, warn_of_absent_classes
+from ddp.decide.metrics import Ranking
+from ddp.decide.pcd import logit
+from ddp.tagger.tagger import Tagger
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: bool = False) -> dict[str, Any]:
+    """Laid out like the pipeline's summary.json: `last` under PCD, and `gated` beside it."""
+    predictor = tagger.predictor
+    with tempfile.TemporaryDirectory(prefix="ddp-") as scratch:
+        held = _labelled_images(tagger.config, tagger.classes, data, settings, Path(scratch))
+        check_images(held.paths)
+        paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
+        batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen)]
+    columns = [tagger.classes.index(name) for name in held.classes]
+    margins, logits = (np.concatenate(parts)[:, columns] for parts in zip(*batches, strict=True))
+    warn_of_absent_classes(held.classes, held.labels)
+
+    def figures(scores: np.ndarray, threshold: float) -> dict[str, Any]:
+        outcome = Ranking(scores, held.labels).above(threshold)
+        each = zip(held.classes, outcome.ap.tolist(), outcome.f1.tolist(), strict=True)
+        return {"last": outcome.metrics, "classes": {name: {"AP": ap, "F1": f1} for name, ap, f1 in each}}
+
+    result: dict[str, Any] = {"images": len(held)}
+    if screen:
+        result["prompted"] = 100 * float(np.isfinite(margins).mean())
+    else:
+        result |= figures(margins, predictor.model.decision["tau"] * logit(tagger.config.pcd.threshold))
+    return rounded(result | ({"gated": figures(logits, 0)} if predictor.gate else {}))
+
+
+def _labelled_images(
+    config: Config, classes: list[str], data: str, settings: Mapping[str, Any], scratch: Path
+) -> Dataset:
+    path = Path(data) if Path(data).exists() else named(data) or Path(data)
+    # A model from the pipeline is judged on the pipeline's own images when it is given the pipeline's data.
+    own = bool(config.scenario.tasks) and os.path.realpath(path) == os.path.realpath(config.data.path)
+    config = (config if own else config.updated({"data": DataConfig(), "scenario.unlabelled": "auto"})).updated(
+        settings
+    )
+    path = obtain(path, Path("data", "downloads"), scratch)
+    held = both_sets(path, config.data)[1] if own else evaluation_set(open_splits(path), config.data)
+    if not held.columns(classes).positives.any():
+        raise DDPError(
+            f"No image shows a class of the model. It has {listing(classes)}; the data has {listing(held.classes)}."
+        )
+    if unlabelled := [repr(name) for name in classes if name not in held.classes]:
+        log.warning("The data says nothing of %s, which are left out.", listing(unlabelled))
+    held = held.columns([name for name in classes if name in held.classes])
+    return held.rows(evaluation_rows(config.scenario, held, held.classes))

@@ -1,0 +1,64 @@
+"""One ONNX file, from pixels to scores."""
+
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ddp.base.errors import DDPError
+from ddp.base.files import write_bytes
+from ddp.engine.scorer import first_qkv, margins, similarities
+from ddp.tagger.predictor import Predictor
+
+MAX_BYTES = 2**31  # ONNX's own limit for one file
+
+
+class Graph(nn.Module):
+    """The predictor without its chunks, which depend on the batch size."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self.predictor, self.tower, self.gate = predictor, predictor.encoder.tower, predictor.gate
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        encoder, scorer = self.predictor.encoder, self.predictor.scorer
+        features = encoder.features(pixels)
+        qkv = first_qkv(encoder, features)
+        s = [
+            similarities(encoder, features, qkv, scorer.visual_of(group), scorer.vectors[group])[0]
+            for group in scorer.groups
+        ]
+        margin, gate = margins(torch.cat(s, 1)), self.gate(encoder.tokens(features)) if self.gate else None
+        return self.predictor.logits(margin, gate).sigmoid(), margin
+
+
+def export(predictor: Predictor, path: Path) -> None:
+    """The predictor must be on the CPU, in fp32."""
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise DDPError("Export needs the extra `onnx`, which is: pip install onnx onnxscript onnxruntime")
+    graph, size = Graph(predictor).eval(), predictor.encoder.tower.size
+    if sum(buffer.nbytes for buffer in graph.buffers()) >= MAX_BYTES:
+        raise DDPError("This backbone is past ONNX's limit of 2 GiB for one file.")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            graph,
+            (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
+            input_names=["pixels"],
+            output_names=["scores", "margins"],
+            dynamic_shapes=({0: "images"},),
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.model.metadata_props.update(
+        classes=json.dumps(predictor.model.bank.classes),
+        threshold=str(predictor.model.decision["threshold"]),
+        pixels=f"uint8 RGB [images, {size}, {size}, 3], upright and squashed with Pillow's bilinear filter",
+    )
+    write_bytes(path, program.model_proto.SerializeToString())

@@ -1,0 +1,154 @@
+"""The model that `ddp.create` and `ddp.load` return."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace as changed
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from PIL import Image
+
+from ddp.backbone.load import load_checkpoint
+from ddp.backbone.towers import Backbone
+from ddp.base.config import Config, DataConfig, ScenarioConfig
+from ddp.base.errors import DDPError
+from ddp.compute.batches import Pixels, Source, TaskData
+from ddp.compute.runtime import Runtime
+from ddp.compute.token_cache import write_cache
+from ddp.data.stream import Picture
+from ddp.decide.scores import COLUMNS
+from ddp.engine.augment import augment
+from ddp.engine.encoder import Encoder
+from ddp.engine.text import text_tower
+from ddp.engine.training import learn_task
+from ddp.gate.detectors import starting_vectors
+from ddp.gate.statistics import add_task, as_sums
+from ddp.store.bank import Bank
+from ddp.store.model_file import ModelFile, check_backbone, lock, read_checked
+from ddp.tagger import presets
+from ddp.tagger.lesson import read_lesson
+from ddp.tagger.predictor import Predictor
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Old classes' margins depend on these, so they cannot change once a model has classes.
+FIXED = {
+    "prompts": ("text", "visual", "length", "blocks", "attach", "sharing", "polarity"),
+    "train": ("augment",),
+    "backbone": ("image_size",),
+}
+
+
+class Tagger:
+    def __init__(self, config: Config, file: ModelFile | None = None) -> None:
+        self.config, self.file, self.runtime = config, file, Runtime.of(config.runtime)
+        self._checksums: dict[str, str] = {}  # of each file as this model last read or wrote it
+
+    @classmethod
+    def create(cls, backbone: str, recipe: str, settings: Mapping[str, Any]) -> Self:
+        return cls(Config().updated({"backbone": presets.backbone(backbone), **presets.recipe(recipe), **settings}))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Self:
+        arrays, header = read_checked(Path(path))
+        file = ModelFile.of(arrays, header)
+        stored = file.config.updated({"backbone.image_size": file.backbone.image_size})
+        config = stored.updated(settings)
+        _check_fixed(stored, config, file)
+        tagger = cls(config, changed(file, config=config))
+        tagger._checksums[os.path.abspath(path)] = header["checksum"]  # noqa: PTH100
+        return tagger
+
+    @property
+    def classes(self) -> list[str]:
+        return self.file.bank.classes if self.file else []
+
+    @property
+    def tasks(self) -> list[list[str]]:
+        return [list(task) for task in self.file.bank.tasks] if self.file else []
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        checkpoint = load_checkpoint(self.config.backbone)
+        if self.file:
+            check_backbone(self.file.backbone, checkpoint.spec)
+        return Backbone(checkpoint, self.runtime.device, self.runtime.dtype)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self._learned(), self.backbone, self.runtime)
+
+    def learn(
+        self,
+        data: str | os.PathLike[str],
+        classes: Sequence[str] | None = None,
+        replace: bool = False,
+        settings: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Add the data's new classes, or those in `classes`, as one task. `replace` learns known classes anew."""
+        source = DataConfig.parse(
+            {"path": os.fspath(data), "classes": [classes] if isinstance(classes, str) else classes}
+        )
+        config = self.config.updated({"data": source, "scenario": ScenarioConfig(), **(settings or {})})
+        if (config.backbone, config.runtime) != (self.config.backbone, self.config.runtime):
+            raise DDPError("Give `backbone` and `runtime` settings to ddp.create or ddp.load.")
+        if config.prompts.sharing == "global" or config.runtime.processes * config.runtime.nodes > 1:
+            raise DDPError("prompts.sharing=global and several processes are for the pipeline, not for `learn`.")
+        if self.file:
+            _check_fixed(self.config, config, self.file)
+        lesson = read_lesson(config, self.classes, replace)
+        before = self.file.without(lesson.classes) if self.file else ModelFile(self.backbone.spec, config, Bank())
+        encoder, rows = Encoder(self.backbone.image, config.prompts, config.train.augment), range(len(lesson))
+        text_tower(self.backbone, config)  # refuses what the backbone cannot serve, before the slow part
+
+        with tempfile.TemporaryDirectory(prefix="ddp-") as folder:
+            images: Source = Pixels(lesson.paths, encoder.tower.size, augment)
+            if encoder.cached:
+                places = Path(folder, "tokens.npy"), Path(folder, "draft")
+                images = write_cache(encoder.features, images, (len(rows), *encoder.shape), *places, self.runtime)
+            task = TaskData(lesson.classes, images, rows, lesson.labels)
+            sums = add_task(before.gate, task, encoder.unprompted, encoder.tower.output_width, self.runtime)
+            guess = starting_vectors(as_sums(sums), len(task.classes))
+            bank, _ = learn_task(self.backbone, before.bank, task, config, self.runtime, guess=guess)
+        config = config.updated({"backbone.image_size": self.backbone.spec.image_size})
+        self.config = config
+        self.file = ModelFile(self.backbone.spec, config, bank, sums if config.gate.enabled or before.gate else {})
+        vars(self).pop("predictor", None)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Whole or not at all. It refuses a file that something else has changed since this model read or wrote it."""
+        path, key = Path(path), os.path.abspath(path)  # noqa: PTH100
+        with lock(path):
+            if key in self._checksums and path.exists() and read_checked(path)[1]["checksum"] != self._checksums[key]:
+                raise DDPError(f"{path} has changed since it was loaded, and saving would lose that. Save elsewhere.")
+            self._checksums[key] = self._learned().save(path)
+
+    def predict(
+        self, images: Picture | Iterable[Picture], screen: bool = False, threshold: float | None = None
+    ) -> "pd.DataFrame":
+        """A row for each image and class: `image`, `class`, `margin` (NaN where screened), `score` and `present`."""
+        import pandas as pd
+
+        pictures = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
+        rows = [row for batch in self.predictor.stream(pictures, screen, threshold) for row in batch.rows(True)]
+        return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"margin": float, "score": float, "present": bool})
+
+    def _learned(self) -> ModelFile:
+        if self.file is None:
+            raise DDPError("The model has no classes yet. Call `learn` first.")
+        return self.file
+
+
+def _check_fixed(stored: Config, wanted: Config, file: ModelFile) -> None:
+    for section, keys in FIXED.items():
+        for key in keys:
+            if (value := getattr(getattr(stored, section), key)) != getattr(getattr(wanted, section), key):
+                raise DDPError(
+                    f"This model was made with {section}.{key}={value}. Another value needs a new model file."
+                )
+    if wanted.gate.enabled and not file.gate:
+        raise DDPError("This model was made with gate.enabled=false, so it has no statistics for a gate.")

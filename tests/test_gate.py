@@ -1,0 +1,111 @@
+"""The gate against its formulas, written out in NumPy on all tokens at once."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import softmax
+
+from ddp.base.config import GateConfig
+from ddp.compute.batches import TaskData
+from ddp.gate.detectors import starting_vectors
+from ddp.gate.scores import Gate
+from ddp.gate.statistics import add_task, as_sums
+from tests import tiny
+
+WIDTH = 12
+
+
+def unit(x):
+    return x / np.linalg.norm(x, axis=-1, keepdims=True)
+
+
+class Tokens:
+    """Each class that is present has its direction in one patch."""
+
+    def __init__(self, count, seed=0):
+        random = np.random.default_rng(seed)
+        self.labels = (random.random((count, 4)) < 0.3).astype(np.int8)
+        values = random.normal(0.3, 1, (count, 10, WIDTH))
+        values[:, 1:5, :4] += 12 * self.labels[:, :, None] * np.eye(4)
+        self.values = unit(values).astype(np.float32)
+
+    def read(self, order):
+        return torch.from_numpy(self.values[list(order.rows)])
+
+    def task(self, columns):
+        rows = np.flatnonzero(self.labels[:, columns].any(1)).tolist()
+        return TaskData(list(map(str, columns)), self, rows, self.labels[rows][:, columns])
+
+
+def statistics(*tasks):
+    sums = {}
+    for task in tasks:
+        sums = add_task(sums, task, lambda data: data, WIDTH, tiny.runtime())
+    return sums
+
+
+def literal_gate(tasks, test):
+    def x(v):
+        return np.c_[v[:, 0], unit(v[:, 1:].mean(1)), np.ones(len(v))]
+
+    def detector(seen, prototype, between):
+        patches = seen[:, 1:].reshape(-1, WIDTH)
+        spread = (
+            np.cov(patches.T, bias=True) + between * np.cov(seen[:, 1:].mean(1).T, bias=True) + 3e-4 * np.eye(WIDTH)
+        )
+        u = np.linalg.inv(spread) @ (prototype - patches.mean(0))
+        return lambda p: (p - patches.mean(0)) @ u / (u @ (prototype - patches.mean(0)))
+
+    def pooled(patches, weights):
+        return (patches * (weights / weights.sum(1, keepdims=True))[..., None]).sum(1).mean(0)
+
+    images = [task.source.values[task.rows].astype(float) for task in tasks]
+    everything, scores = np.concatenate(images), []
+    for number, task in enumerate(tasks):
+        for labels in task.labels.T:
+            seen, positives = np.concatenate(images[: number + 1]), images[number][labels == 1]
+            patches = positives[:, 1:]
+            prototype = pooled(patches, detector(seen, patches.mean((0, 1)), 0)(patches).clip(0) ** 2 + 1e-9)
+            peak = pooled(patches, np.exp(8 * detector(seen, prototype, 2)(patches)))
+            a = detector(everything, prototype, 2)
+            q = (softmax(8 * a(test[:, 1:]), 1) * a(test[:, 1:])).sum(1) / max(1, a(peak))
+            w = np.linalg.inv(x(everything).T @ x(everything) + 4 * np.eye(2 * WIDTH + 1)) @ x(positives).sum(0)
+            r = x(test) @ w / (x(positives) @ w).mean()
+            scores.append(0.35 * (1 + 8 / len(positives)) * r + 0.65 * q)
+    return np.stack(scores, 1)
+
+
+def test_scores_follow_the_formulas():
+    train, test = Tokens(90), Tokens(50, seed=1)
+    tasks = [train.task([0, 1]), train.task([2, 3])]
+    scores = Gate(statistics(*tasks), GateConfig())(torch.from_numpy(test.values)).numpy()
+    np.testing.assert_allclose(scores, literal_gate(tasks, test.values), atol=1e-4)
+    assert ((scores > 0.65) == test.labels).mean() > 0.9
+
+
+def test_no_state_grows_with_the_number_of_images():
+    few, many = (statistics(Tokens(count).task([0, 1])) for count in (30, 600))
+    assert {name: array.shape for name, array in few.items()} == {name: array.shape for name, array in many.items()}
+    assert {array.dtype for array in many.values()} == {np.dtype(np.float64)}
+
+
+def test_a_later_task_leaves_earlier_statistics_and_classes_alone():
+    train = Tokens(90)
+    first = statistics(train.task([0, 1]))
+    copy = {name: array.copy() for name, array in first.items()}
+    second = add_task(first, train.task([2, 3]), lambda data: data, WIDTH, tiny.runtime())
+    np.testing.assert_equal(first, copy)
+    assert all((second[name][:2] == first[name]).all() for name in first if name.startswith("class."))
+
+
+def test_the_starting_vectors_point_at_their_class():
+    vectors = starting_vectors(as_sums(statistics(Tokens(200).task([0, 1]), Tokens(200).task([2, 3]))), 2)
+    assert vectors[:, 0].argmax(1).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("images", [1, 20])
+def test_a_first_task_of_positives_alone_stays_finite(images):
+    train = Tokens(images)
+    sums = statistics(TaskData(["thing"], train, range(images), np.ones((images, 1), np.int8)))
+    assert Gate(sums, GateConfig())(torch.from_numpy(Tokens(5, 1).values)).isfinite().all()
+    assert starting_vectors(as_sums(sums), 1).isfinite().all()

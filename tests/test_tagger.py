@@ -1,0 +1,193 @@
+"""The Python API, and the model file."""
+
+import errno
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import save_file
+
+import ddp
+from ddp.store.model_file import FORMAT
+from ddp.store.tensors import read_arrays, write_arrays
+from tests import tiny
+from tests.conftest import ROOT
+
+CPU = {"runtime.device": "cpu"}
+PAPER = CPU | {"train.epochs": 1}
+
+
+@pytest.fixture(scope="module")
+def saved(dino_name, table, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model.safetensors"
+    ddp.create(dino_name, settings=CPU).learn(table, ["blue", "green", "red"]).save(path)
+    return path
+
+
+@pytest.fixture
+def model(saved):
+    return ddp.load(saved, CPU)
+
+
+@pytest.fixture
+def pictures():
+    return [tiny.picture([name], 500 + index) for index, name in enumerate([*tiny.COLOURS] * 3)]
+
+
+def margins(model, pictures, classes):
+    return model.predict(pictures).pivot(index="image", columns="class", values="margin")[classes].to_numpy()
+
+
+def folder_of(path, name, colour, count=20):
+    (path / name).mkdir(parents=True)
+    for index in range(count):
+        tiny.picture([colour], index).save(path / name / f"{index}.png")
+    return path
+
+
+def test_a_class_from_positives_alone_leaves_old_margins(model, pictures, tmp_path):
+    before = margins(model, pictures, old := model.classes)
+    model.learn(folder_of(tmp_path, "yellow", "yellow") / "yellow")
+    assert model.tasks == [old, ["yellow"]]
+    np.testing.assert_allclose(margins(model, pictures, old), before, atol=1e-4)
+    found = model.predict(pictures)
+    assert list(found.columns) == ["image", "class", "margin", "score", "present"]
+    assert found[found.present]["class"].tolist() == [*tiny.COLOURS] * 3
+
+
+def test_a_first_task_needs_negatives(dino_name, tmp_path):
+    with pytest.raises(ddp.DDPError, match=r"No image is a negative for 'red'.*Add photographs of other things"):
+        ddp.create(dino_name).learn(folder_of(tmp_path, "red", "red"))
+    assert ddp.create(dino_name).learn(folder_of(tmp_path, "_none", "blue")).classes == ["red"]
+
+
+def test_known_classes_are_ignored_unless_replaced(model, table, pictures, tmp_path, caplog):
+    before = margins(model, pictures, ["blue", "green", "red"])
+    assert model.learn(table).tasks == [["blue", "green", "red"], ["yellow"]]
+    assert "Ignoring the labels of 'blue', 'green', 'red'" in caplog.text
+    with pytest.raises(ddp.DDPError, match="--replace"):
+        model.learn(table)
+    model.learn(folder_of(tmp_path, "green", "red"), replace=True)
+    assert model.tasks == [["blue", "red"], ["yellow"], ["green"]]
+    np.testing.assert_allclose(margins(model, pictures, ["blue", "red"]), before[:, [0, 2]], atol=1e-4)
+    assert model.predict(pictures[2]).set_index("class").present.to_dict() == {
+        "blue": False,
+        "red": True,
+        "yellow": False,
+        "green": True,
+    }
+
+
+def test_bad_lessons_change_nothing(model, table, tmp_path):
+    with pytest.raises(ddp.DDPError, match="'red' and 'Red' differ only in case"):
+        model.learn(folder_of(tmp_path / "a", "Red", "red"))
+    with pytest.raises(ddp.DDPError, match="positive for 'empty'"):
+        model.learn(folder_of(folder_of(tmp_path / "b", "new", "red"), "empty", "red", count=0))
+    (folder_of(tmp_path / "c", "new", "red") / "new" / "7.png").write_bytes(b"")
+    with pytest.raises(ddp.DDPError, match=r"7\.png: the file is empty"):
+        model.learn(tmp_path / "c")
+    with pytest.raises(ddp.DDPError, match=r"made with prompts\.visual=False"):
+        model.learn(table, settings={"prompts.visual": True})
+    with pytest.raises(ddp.DDPError, match="names 'pink', which the data lacks"):
+        model.learn(table, ["pink"])
+    assert model.tasks == [["blue", "green", "red"]]
+
+
+def test_paths_and_images_agree(model, table):
+    path = table.parent / "000.png"
+    assert model.predict(path).equals(model.predict([Image.open(path)]))
+    assert len(model.predict(table.parent)) == 58 * 3
+    assert model.predict([]).empty
+    assert model.predict(path, threshold=1e-9).present.all()
+
+
+@pytest.mark.parametrize("recipe", ["paper", "fast"])
+def test_screening_changes_no_decision(clip_name, table, pictures, recipe):
+    model = ddp.create(clip_name, recipe, PAPER).learn(table)
+    exact, screened = model.predict(pictures), model.predict(pictures, screen=True)
+    kept = screened.margin.notna()
+    assert 0 < kept.mean() < 0.5
+    assert screened.present.equals(exact.present)
+    np.testing.assert_allclose(screened[kept][["margin", "score"]], exact[kept][["margin", "score"]], atol=1e-4)
+
+
+def test_without_the_gate_it_is_plain_ddp(dino_name, table, pictures):
+    model = ddp.create(dino_name, settings=CPU | {"gate.enabled": False}).learn(table, ["blue", "green"]).learn(table)
+    found = model.predict(pictures)
+    np.testing.assert_allclose(found.score, 1 / (1 + np.exp(-found.margin / 5)), atol=1e-6)
+    assert found.present.equals(found.score > 0.8)
+    assert not model.file.gate
+    with pytest.raises(ddp.DDPError, match="needs the gate"):
+        model.predict(pictures, screen=True)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings"), [("fast", {}), ("paper", {}), ("paper", {"prompts.sharing": "task", "gate.enabled": False})]
+)
+def test_onnx_gives_the_same_scores(clip_name, table, pictures, tmp_path, recipe, settings):
+    import onnxruntime
+
+    from ddp.tagger.export import export
+
+    model = ddp.create(clip_name, recipe, PAPER | settings).learn(table, ["blue", "red"]).learn(table)
+    export(model.predictor, tmp_path / "model.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == model.classes
+    for count in (1, 5):
+        scores = session.run(["scores"], {"pixels": np.stack(pictures[:count])})[0]
+        np.testing.assert_allclose(scores.ravel(), model.predict(pictures[:count]).score, atol=1e-3)
+
+
+def test_a_full_disk_leaves_the_old_model(saved, table, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = shutil.copy(saved, tmp_path / "model")
+    model = ddp.load(path, CPU).learn(table)
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(ddp.DDPError, match="No space left"):
+        model.save(path)
+    assert path.read_bytes() == saved.read_bytes()
+    assert not list(tmp_path.glob("*.tmp"))
+
+
+def test_a_stale_model_cannot_overwrite_a_newer_file(saved, table, tmp_path):
+    path = shutil.copy(saved, tmp_path / "model")
+    first, second = ddp.load(path, CPU), ddp.load(path, CPU)
+    first.learn(table).save(path)
+    first.save(path)
+    with pytest.raises(ddp.DDPError, match="has changed since it was loaded"):
+        second.save(path)
+    assert "yellow" in ddp.load(path).classes
+
+
+def test_files_that_are_refused(saved, tmp_path, pictures):
+    content, path = saved.read_bytes(), tmp_path / "model"
+    for damaged in (b"", content[:-9], content[:-1] + bytes([content[-1] ^ 1]), content.replace(b"blue", b"glue")):
+        path.write_bytes(damaged)
+        with pytest.raises(ddp.DDPError, match="is damaged"):
+            ddp.load(path)
+    save_file({"weight": np.zeros(1)}, path)
+    with pytest.raises(ddp.DDPError, match="not a model file"):
+        ddp.load(path)
+    arrays, header = read_arrays(saved)
+    write_arrays(path, arrays, header | {"format": FORMAT + 1})
+    with pytest.raises(ddp.DDPError, match="newer format"):
+        ddp.load(path)
+    tiny.write_dinov2(tmp_path / "other", seed=1)
+    with pytest.raises(ddp.DDPError, match="other backbone weights"):
+        ddp.load(saved, {"backbone.name": str(tmp_path / "other")}).predict(pictures)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_every_released_format_opens_whole(version, dino_name, table):
+    folder = ROOT / "tests" / "formats"
+    model = ddp.load(folder / f"v{version}.safetensors", CPU | {"backbone.name": dino_name})
+    expected = json.loads((folder / f"v{version}.json").read_text())
+    found = model.predict(tiny.picture(["red", "blue"], 0))
+    assert model.tasks == expected["tasks"]
+    np.testing.assert_allclose(found[["margin", "score"]], expected["margins_and_scores"], atol=5e-3)
+    assert model.learn(table, settings={"train.epochs": 1}).classes[-1] == "yellow"
