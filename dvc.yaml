@@ -95,6 +95,23 @@ stages:
       - metrics/pcd_sweep.csv: {cache: false}
       - metrics/loss: {cache: false}
 
+  visuals:
+    cmd: python -m stages.visuals
+    deps: [stages/visuals.py, stages/layout.py, stages/session.py,
+           ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine, ddp/figures,
+           artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
+           artifacts/prompts, artifacts/similarities]
+    params: [prompts, train.augment]
+    outs: [artifacts/visuals.json]
+
+  report:
+    cmd: python -m stages.report
+    deps: [stages/report.py, stages/results.py, stages/layout.py, ddp/base, ddp/data, ddp/store, ddp/decide, ddp/figures,
+           artifacts/data/index.json, artifacts/split.json, artifacts/backbone.json, artifacts/similarities,
+           artifacts/gate, artifacts/visuals.json]
+    params: [data, scenario, prompts, train, pcd, gate]
+    outs: [metrics/report.html]
+
 plots:
   - mAP:
       x: task

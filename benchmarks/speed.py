@@ -1,12 +1,15 @@
 """The engine beside the literal method and a plain encoder pass, on ViT-B/16 with random weights.
 
-python -m benchmarks.speed [--repeats N] [--only scoring,step,fast,files] [runtime.KEY=VALUE ...]
+python -m benchmarks.speed [--repeats N] [--profile] [--only scoring,step,fast,files] [runtime.KEY=VALUE ...]
 """
 
 import argparse
+import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import open_clip
@@ -14,7 +17,7 @@ import torch
 from PIL import Image
 
 from benchmarks import literal, operations
-from benchmarks.timing import Timing, hardware, in_turns, matmul_rate
+from benchmarks.timing import Timing, hardware, in_turns, matmul_rate, profile
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.config import BackboneConfig, Config
@@ -32,14 +35,19 @@ from ddp.engine.inference import BankScorer, score_rows
 from ddp.engine.objective import Objective
 from ddp.engine.text import ClassTexts
 from ddp.engine.training import learn_task
+from ddp.gate.statistics import add_task
 from ddp.store.bank import Bank
+from ddp.store.model_file import ModelFile
+from ddp.tagger import presets
+from ddp.tagger.predictor import Predictor
 
 MODEL = "ViT-B-16-quickgelu"
 Work = Callable[[], object]
 
 
 class Benchmark:
-    def __init__(self, config: Config, repeats: int) -> None:
+    def __init__(self, config: Config, repeats: int, profile: bool) -> None:
+        self.profile = profile
         self.config, self.repeats, self.runtime = config, repeats, Runtime.of(config.runtime)
         self.device, self.gpu = self.runtime.device, self.runtime.device.type == "cuda"
         self.compile = self.runtime.compiles(operations.training(20 * 1000, 4))  # as for a small task of the paper
@@ -79,6 +87,8 @@ class Benchmark:
             ratio = f"{first.seconds / timing.seconds:.2f}×" if len(timings) > 1 else ""
             cells = [title, name, f"{1000 * timing.seconds:,.1f}", ratio, f"{timing.peak / 1e9:.1f}", share]
             print(f"| {' | '.join(cells)} |", flush=True)
+        if self.profile and len(works) > 1:
+            print(f"\n{profile(works['ddp'][0], self.device)}\n", file=sys.stderr)
 
     @torch.no_grad()
     def scoring(self) -> None:
@@ -127,6 +137,23 @@ class Benchmark:
         }
         self.report("A training step, 8 images, 4 classes", works, WARM_UP + 1 if self.gpu else 1)
 
+    @torch.no_grad()
+    def fast(self) -> None:
+        config, count = self.config.updated(presets.recipe("fast")), self.runtime.batch_size
+        tokens = torch.nn.functional.normalize(torch.randn(80, 197, 512), dim=-1)
+        bank = self.bank(80)
+        task = TaskData(
+            bank.classes, SimpleNamespace(read=lambda order: tokens[list(order.rows)]), range(80), np.eye(80)
+        )
+        sums = add_task({}, task, lambda data: data, 512, replace(self.runtime, workers=0))
+        predictor = Predictor(ModelFile(self.backbone.spec, config, bank, sums), self.backbone, self.runtime)
+        pixels = self.pixels(count)
+        works: dict[str, tuple[Work, float | None]] = {
+            "plain encoder pass": (lambda: self.backbone.image(pixels), count * operations.PLAIN),
+            "ddp": (lambda: predictor(pixels), count * operations.PLAIN),
+        }
+        self.report(f"`fast` prediction, {count} images, 80 classes", works)
+
     def files(self) -> None:
         """The product's own loops on JPEG files of VOC's size, with decoding, augmentation and the loaders' start."""
         with tempfile.TemporaryDirectory() as folder:
@@ -136,7 +163,7 @@ class Benchmark:
                 Image.fromarray(noise).resize((500, 375)).save(path, quality=90)
             source = Pixels(paths * 100, 224, augment)
             config = self.config.updated({"train.epochs": 1})
-            runtime = Runtime.of(config.updated({"runtime.compile": self.compile}).runtime)
+            runtime = replace(self.runtime, compile=self.compile)
             for classes, count in ((4, 6400), (10, 3200)) if self.gpu else ((4, 8),):
                 labels = np.random.default_rng(0).integers(2, size=(count, classes))
                 task = TaskData(CLASSES[:classes], source, range(count), labels)
@@ -157,11 +184,12 @@ class Benchmark:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--profile", action="store_true", help="show where the engine's time goes")
     parser.add_argument("--only", default="scoring,step,fast,files")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
     arguments = parser.parse_args()
     torch.manual_seed(0)
-    benchmark = Benchmark(Config().updated(parse_assignments(arguments.settings)), arguments.repeats)
+    benchmark = Benchmark(Config().updated(parse_assignments(arguments.settings)), arguments.repeats, arguments.profile)
     print(f"{hardware(benchmark.runtime)}. Matrix products: {benchmark.rate / 1e12:.3g} TFLOP/s.\n")
     print("| Work | Method | Median ms | Speed | Peak GB | Share of that rate |\n|---|---|--:|--:|--:|--:|")
     for name in arguments.only.split(","):

@@ -67,6 +67,21 @@ def matmul_rate(runtime: Runtime) -> float:
     return 2 * size**3 * count / min(timing.seconds for timing in in_turns(works, runtime.device, 5, 1).values())
 
 
+def profile(work: Callable[[], object], device: torch.device) -> str:
+    """The kernels or operators that take longest."""
+    cuda, kinds = device.type == "cuda", torch.profiler.ProfilerActivity
+    with torch.profiler.profile(activities=[kinds.CUDA if cuda else kinds.CPU]) as profiler:
+        once(work, device)
+    events = [
+        (e.self_device_time_total if cuda else e.self_cpu_time_total, e.count, e.key) for e in profiler.key_averages()
+    ]
+    total = sum(event[0] for event in events)
+    lines = [
+        f"{spent / total:6.1%} {count:5} × {name[:90]}" for spent, count, name in sorted(events, reverse=True)[:18]
+    ]
+    return "\n".join([f"{total / 1000:,.1f} ms in {sum(event[1] for event in events)} calls", *lines])
+
+
 def hardware(runtime: Runtime) -> str:
     info = Path("/proc/cpuinfo")
     lines = [line for line in info.read_text().splitlines() if line.startswith("model name")] if info.exists() else []

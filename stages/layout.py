@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ddp.base.config import Config
+from ddp.base.spec import BackboneSpec
 from ddp.data.index import Index
 from ddp.data.scenario import Split
 
@@ -21,6 +22,7 @@ BACKBONE = ARTIFACTS / "backbone.safetensors"
 BACKBONE_SPEC = ARTIFACTS / "backbone.json"
 FEATURES = ARTIFACTS / "features" / "tokens.npy"
 GATE = ARTIFACTS / "gate"
+VISUALS = ARTIFACTS / "visuals.json"
 MODEL = ARTIFACTS / "model.safetensors"
 
 
@@ -50,6 +52,10 @@ def bases() -> dict[str, Path]:
 
 def read_config() -> Config:
     return Config.read(Path("params.yaml"))
+
+
+def read_backbone() -> BackboneSpec:
+    return BackboneSpec.model_validate_json(BACKBONE_SPEC.read_bytes())
 
 
 def read_index() -> Index:

@@ -1,7 +1,6 @@
 """Put the last task's prompts and statistics, and the decision rule into one model file."""
 
 from ddp.base.errors import reporting
-from ddp.base.spec import BackboneSpec
 from ddp.store.bank import Bank
 from ddp.store.model_file import ModelFile
 from ddp.store.tensors import read_arrays
@@ -10,10 +9,9 @@ from stages import layout
 
 def main() -> None:
     *_, last = layout.read_split().tasks
-    backbone = BackboneSpec.model_validate_json(layout.BACKBONE_SPEC.read_bytes())
     config = layout.read_config()
     statistics = read_arrays(layout.statistics(last))[0] if config.gate.enabled else {}
-    ModelFile(backbone, config, Bank.load(layout.prompts(last)), statistics).save(layout.MODEL)
+    ModelFile(layout.read_backbone(), config, Bank.load(layout.prompts(last)), statistics).save(layout.MODEL)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def test_packages_run_no_code_of_their_own():
         assert [type(node) for node in ast.parse(file.read_text()).body] == [ast.Expr]
 
 
-@pytest.mark.parametrize("name", ["download", "split", "package", "evaluate"])
+@pytest.mark.parametrize("name", ["download", "split", "package", "evaluate", "report"])
 def test_cheap_stages_import_no_torch(name):
     assert not closure(f"stages.{name}")[1] & {"torch", "torchvision", "open_clip"}
 

@@ -1,5 +1,6 @@
 """Matplotlib figures as bytes, with every name drawn as plain text."""
 
+import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,10 @@ def encoded(figure: Figure, kind: str = "png", dpi: int = 110) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=kind, dpi=dpi)
     return content.getvalue()
+
+
+def data_uri(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def shortened(name: str, most: int = 28) -> str:

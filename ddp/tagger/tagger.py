@@ -100,6 +100,7 @@ class Tagger:
         if self.file:
             _check_fixed(self.config, config, self.file)
         lesson = read_lesson(config, self.classes, replace)
+        config = config.updated({"backbone.image_size": self.backbone.spec.image_size})
         before = self.file.without(lesson.classes) if self.file else ModelFile(self.backbone.spec, config, Bank())
         encoder, rows = Encoder(self.backbone.image, config.prompts, config.train.augment), range(len(lesson))
         text_tower(self.backbone, config)  # refuses what the backbone cannot serve, before the slow part
@@ -110,12 +111,10 @@ class Tagger:
                 places = Path(folder, "tokens.npy"), Path(folder, "draft")
                 images = write_cache(encoder.features, images, (len(rows), *encoder.shape), *places, self.runtime)
             task = TaskData(lesson.classes, images, rows, lesson.labels)
-            sums = add_task(before.gate, task, encoder.unprompted, encoder.tower.output_width, self.runtime)
-            guess = starting_vectors(as_sums(sums), len(task.classes))
-            bank, _ = learn_task(self.backbone, before.bank, task, config, self.runtime, guess=guess)
-        config = config.updated({"backbone.image_size": self.backbone.spec.image_size})
-        self.config = config
-        self.file = ModelFile(self.backbone.spec, config, bank, sums if config.gate.enabled or before.gate else {})
+            self.file, self.config = (
+                with_task(changed(before, config=config), task, self.backbone, self.runtime),
+                config,
+            )
         vars(self).pop("predictor", None)
         return self
 
@@ -141,6 +140,16 @@ class Tagger:
         if self.file is None:
             raise DDPError("The model has no classes yet. Call `learn` first.")
         return self.file
+
+
+def with_task(model: ModelFile, task: TaskData, backbone: Backbone, runtime: Runtime) -> ModelFile:
+    """What the pipeline's `statistics` and `train` stages do for one task."""
+    config = model.config
+    encoder = Encoder(backbone.image, config.prompts, config.train.augment)
+    sums = add_task(model.gate, task, encoder.unprompted, encoder.tower.output_width, runtime)
+    guess = starting_vectors(as_sums(sums), len(task.classes))
+    bank, _ = learn_task(backbone, model.bank, task, config, runtime, guess=guess)
+    return ModelFile(backbone.spec, config, bank, sums if config.gate.enabled or model.gate else {})
 
 
 def _check_fixed(stored: Config, wanted: Config, file: ModelFile) -> None:

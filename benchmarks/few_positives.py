@@ -1,0 +1,58 @@
+"""Learn all classes but one, then add that one from 20 positives alone, or from all training images.
+
+python -m benchmarks.few_positives CLASS...
+
+It takes the steps of `ddp learn` on the token cache of a finished `fast` pipeline, so nothing is encoded again.
+"""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from ddp.compute.batches import TaskData, map_rows
+from ddp.decide.metrics import Ranking
+from ddp.store.bank import Bank
+from ddp.store.model_file import ModelFile
+from ddp.tagger.predictor import Predictor
+from ddp.tagger.tagger import with_task
+from stages.session import Session
+
+POSITIVES, DRAWS = 20, 3
+
+
+def main(*names: str) -> None:
+    session = Session()
+    images, everything, held = session.index.images, range(session.index.train_count), session.index.eval_rows.tolist()
+
+    def learn(model: ModelFile, classes: list[str], rows: Sequence[int]) -> ModelFile:
+        task = TaskData(classes, session.source(), rows, images.rows(rows).columns(classes).labels)
+        return with_task(model, task, session.backbone, session.runtime)
+
+    def figures(model: ModelFile, name: str) -> tuple[float, float]:
+        predictor = Predictor(model.without(set(images.classes) - {name}), session.backbone, session.runtime)
+        logits = map_rows(lambda data: predictor(data)[1], session.source(), held, [1], session.runtime, name)
+        outcome = Ranking(logits, images.rows(held).columns([name]).labels).above(0)
+        return outcome.ap[0], outcome.f1[0]
+
+    print("| Class | AP, few | AP, all | F1, few | F1, all |\n|---|--:|--:|--:|--:|")
+    for name in names:
+        others = [other for other in images.classes if other != name]
+        base = learn(ModelFile(session.backbone.spec, session.config, Bank()), others, everything)
+        positives = np.flatnonzero(images.rows(everything).columns([name]).labels == 1)
+        draws = [
+            np.random.default_rng(seed).choice(positives, POSITIVES, replace=False).tolist() for seed in range(DRAWS)
+        ]
+        few, full = (
+            np.array([figures(learn(base, [name], rows), name) for rows in draws]),
+            figures(learn(base, [name], everything), name),
+        )
+        cells = [
+            f"{values.mean():.1f} ± {np.ptp(values) / 2:.1f} | {whole:.1f}"
+            for values, whole in zip(few.T, full, strict=True)
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

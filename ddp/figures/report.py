@@ -1,0 +1,65 @@
+"""One self-contained page about an experiment."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from ddp.base.config import Config
+from ddp.base.spec import BackboneSpec
+from ddp.data.index import Index
+from ddp.decide.experiment import Experiment, rounded
+from ddp.decide.metrics import summary
+from ddp.figures import curves
+from ddp.figures.canvas import data_uri
+from ddp.figures.published import PUBLISHED, SIZES
+
+PAPERS_BACKBONES = ("clip-b16", "ViT-B-16-quickgelu:openai")
+
+
+def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str]:
+    """How the experiment differs from the paper's."""
+    notes, paper = [], Config()
+    if backbone.name not in PAPERS_BACKBONES or backbone.image_size != 224:
+        notes.append(
+            f"The backbone is {backbone.name} at {backbone.image_size} pixels, not the paper's CLIP ViT-B/16 at 224."
+        )
+
+    def changed(*sections: str) -> str:
+        pairs = [(section, key, value) for section in sections for key, value in getattr(config, section)]
+        free = ("seed", "base", "increment", "tasks")
+        return ", ".join(
+            f"{s}.{key}={value}"
+            for s, key, value in pairs
+            if key not in free and value != getattr(getattr(paper, s), key)
+        )
+
+    if recipe := changed("prompts", "train"):
+        notes.append(f"The recipe is not the paper's: {recipe}.")
+    if protocol := changed("scenario"):
+        notes.append(f"The protocol is not the paper's: {protocol}.")
+    if (index.train_count, len(index.eval_rows)) not in SIZES.get(index.images.benchmark or "", []):
+        notes.append("The images are not the whole of VOC 2007 or COCO 2014 as the paper splits them.")
+    return notes
+
+
+def render(experiment: Experiment, backbone: BackboneSpec, index: Index, visuals: dict[str, Any]) -> str:
+    config, outcomes, benchmark = experiment.config, experiment.outcomes, index.images.benchmark or ""
+    whole = (index.train_count, len(index.eval_rows)) in SIZES.get(benchmark, [])
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
+    return environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8")).render(
+        title=f"{config.scenario.name} on {Path(config.data.path).name}",
+        config=config,
+        backbone=backbone,
+        index=index,
+        notes=departures(config, backbone, index),
+        rows={name: summary(outcomes[prefix]) for prefix, name in curves.RULES.items() if prefix in outcomes},
+        published=PUBLISHED.get((benchmark, config.scenario.name), {}) if whole else {},
+        classes=list(map(rounded, experiment.per_class())),
+        plots={
+            plot.__name__: data_uri(plot(experiment))
+            for plot in (curves.over_tasks, curves.confidences, curves.pcd_sweep)
+        },
+        visuals=visuals,
+    )

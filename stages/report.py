@@ -1,0 +1,22 @@
+"""Build the report from cached outputs."""
+
+import json
+
+from ddp.base.errors import reporting
+from ddp.base.files import write_bytes
+from ddp.figures.report import render
+from stages import layout
+from stages.results import read_experiment
+
+
+def main() -> None:
+    page = render(
+        read_experiment(), layout.read_backbone(), layout.read_index(), json.loads(layout.VISUALS.read_bytes())
+    )
+    write_bytes(layout.METRICS / "report.html", page.encode())
+    print(f"Open {layout.METRICS / 'report.html'} in a browser.")
+
+
+if __name__ == "__main__":
+    with reporting():
+        main()

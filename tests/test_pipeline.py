@@ -1,0 +1,209 @@
+"""The pipeline's caching, resuming and processes, on a tiny backbone."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+from tests.project import Project
+
+STAGES = [["encode"], ["statistics", "t1", "t0"], ["train", "t1", "t0"], ["infer", "t1"], ["gate"]]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, table, clip_name):
+    project = Project(tmp_path_factory.mktemp("pipeline"))
+    # 37 images in batches of 9 leave a last batch of one, which one of two processes must sit out.
+    options = [
+        "--data",
+        table,
+        "--scenario",
+        "B0-C2",
+        "--backbone",
+        clip_name,
+        "train.batch_size=9",
+        "runtime.device=cpu",
+    ]
+    project.run("ddp", "configure", *options)
+    project.run("dvc", "repro")
+    project.commit()
+    return project
+
+
+@pytest.fixture
+def project(finished):
+    yield finished
+    finished.run("git", "checkout", ".")
+    finished.run("dvc", "checkout", "--force")
+
+
+def stage(project, name, *arguments):
+    project.run(sys.executable, "-m", f"stages.{name}", *arguments)
+
+
+def test_gate_settings_retrain_nothing(project):
+    before = project.json()
+    assert project.stages("exp", "run", "-S", "gate.enabled=false", "-S", "runtime.workers=1") <= {
+        "gate",
+        "package",
+        "evaluate",
+        "visuals",
+        "report",
+    }
+    assert project.json() == {key: value for key, value in before.items() if key != "gated"} != before
+
+
+def test_queued_sweeps_retrain_nothing(project):
+    project.run("dvc", "exp", "run", "--queue", "-S", "pcd.tau_max=2,9")
+    log = project.run("dvc", "exp", "run", "--run-all")
+    assert log.count("Running stage 'evaluate'") == 2
+    assert not any(
+        f"Running stage '{name}" in log for name in ("download", "encode", "statistics", "train", "infer", "gate")
+    )
+
+
+def test_labels_and_images_outside_the_task_cannot_affect_it(project):
+    artifacts = project.root / "artifacts"
+    index, first = project.json("artifacts/data/index.json"), project.json("artifacts/split.json")["tasks"]["t1"]
+    for row, image in enumerate(index["images"]):
+        own = image[2][:2] if row in first["train"] else "11"
+        image[2] = own + image[2][2:].translate(str.maketrans("01", "10"))
+    tokens = np.load(artifacts / "features/tokens.npy")
+    tokens[np.setdiff1d(np.arange(len(tokens)), first["train"])] = np.nan
+    outputs = {
+        path: path.read_bytes()
+        for path in (artifacts / "statistics/t1.safetensors", artifacts / "prompts/t1.safetensors")
+    }
+    for path in (*outputs, artifacts / "data/index.json", artifacts / "features/tokens.npy"):
+        path.unlink()  # they are links into DVC's cache
+    (artifacts / "data/index.json").write_text(json.dumps(index))
+    np.save(artifacts / "features/tokens.npy", tokens)
+    stage(project, "statistics", "t1", "t0")
+    stage(project, "train", "t1", "t0")
+    assert all(path.read_bytes() == content for path, content in outputs.items())
+
+
+def test_a_tasks_gate_uses_statistics_up_to_that_task(project):
+    import torch
+
+    from ddp.base.config import Config
+    from ddp.engine.encoder import Encoder
+    from ddp.gate.scores import Gate
+    from tests import tiny
+
+    config, artifacts = Config.read(project.root / "params.yaml"), project.root / "artifacts"
+    encoder = Encoder(tiny.backbone(config.backbone.name).image, config.prompts, False)
+    tokens = encoder.unprompted(torch.from_numpy(np.load(artifacts / "features/tokens.npy")[37:]))
+    first, second = (np.load(artifacts / f"gate/{task}.npz")["scores"] for task in ("t1", "t2"))
+    np.testing.assert_allclose(
+        first, Gate(load_file(artifacts / "statistics/t1.safetensors"), config.gate)(tokens), atol=1e-4
+    )
+    assert abs(second[:, :2] - first).max() > 0.01
+
+
+def test_a_killed_stage_resumes_to_the_same_prompts(project):
+    project.run("ddp", "configure", "train.epochs=12")
+    command, prompts = (
+        [sys.executable, "-m", "stages.train", "t1", "t0"],
+        project.root / "artifacts/prompts/t1.safetensors",
+    )
+    project.run(*command)
+    whole = prompts.read_bytes()
+    prompts.unlink()
+    child = subprocess.Popen(command, cwd=project.root)
+    while not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
+        time.sleep(0.005)
+    child.kill()
+    assert child.wait() == -signal.SIGKILL
+    assert (
+        "Resuming task 1 after epoch"
+        in subprocess.run(command, cwd=project.root, capture_output=True, text=True).stderr
+    )
+    assert prompts.read_bytes() == whole
+    assert not list(project.root.glob(".resume/*/epoch"))
+
+
+def results(project, remove=False):
+    names = [
+        "features/tokens.npy",
+        "statistics/t1.safetensors",
+        "prompts/t1.safetensors",
+        "similarities/t1.npz",
+        "gate/t1.npz",
+    ]
+    found = {}
+    for path in (project.root / "artifacts" / name for name in names):
+        content = load_file(path) if path.suffix == ".safetensors" else np.load(path)
+        content = {"": content} if path.suffix == ".npy" else content
+        found |= {(path.parent.name, key): content[key] for key in content if content[key].dtype.kind == "f"}
+        if remove:
+            path.unlink()
+    return found
+
+
+def assert_same_to_rounding(found, expected):
+    assert found.keys() == expected.keys()
+    assert found["statistics", "images"] == expected["statistics", "images"]
+    for key, value in expected.items():
+        np.testing.assert_allclose(
+            found[key], value, atol=5e-3 if key[0] in ("features", "similarities") else 5e-4, err_msg=str(key)
+        )
+
+
+def test_two_processes_give_the_same_results(project):
+    expected = results(project, remove=True)
+    project.run("ddp", "configure", "runtime.processes=2")
+    for arguments in STAGES:
+        stage(project, *arguments)
+    assert_same_to_rounding(results(project), expected)
+
+
+def test_two_launchers_give_the_same_results(project, tmp_path):
+    expected = results(project)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    project.run("ddp", "configure", "runtime.nodes=2", f"runtime.address=127.0.0.1:{port}")
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    other = subprocess.Popen(
+        [sys.executable, "-m", "stages.join", "1"], cwd=project.root, env=environment, start_new_session=True
+    )
+    try:
+        for arguments, output in ((STAGES[2], "prompts/t1.safetensors"), (STAGES[3], "similarities/t1.npz")):
+            (project.root / "artifacts" / output).unlink()
+            subprocess.run(
+                [sys.executable, "-m", f"stages.{arguments[0]}", *arguments[1:]],
+                cwd=project.root,
+                env=environment,
+                timeout=180,
+                check=True,
+            )
+    finally:
+        os.killpg(other.pid, signal.SIGTERM)
+        other.wait()
+    assert_same_to_rounding(results(project), expected)
+
+
+def test_real_coco_photographs(real, standin, tmp_path):
+    project = Project(tmp_path)
+    project.run(
+        "ddp",
+        "configure",
+        "--data",
+        real("coco_tiny") / "coco_tiny",
+        "--scenario",
+        "B40-C40",
+        "--backbone",
+        standin,
+        "--recipe",
+        "fast",
+    )
+    project.run("dvc", "repro")
+    assert project.json()["gated"]["last"]["mAP"] > 25  # chance is about 8
+    assert len((tmp_path / "metrics/per_class.csv").read_text().splitlines()) == 1 + 80

@@ -1,0 +1,90 @@
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.tables import TABLES, name_of
+from ddp.base.config import Config
+from ddp.data.dataset import Dataset
+from ddp.data.index import Index
+from ddp.decide.experiment import Experiment, Step
+from ddp.figures.cases import notable
+from ddp.figures.prompts import embedding, similarity_map
+from ddp.figures.report import departures, render
+from ddp.store.bank import Bank
+
+NAMES = ["<script>alert(1)</script>", r"$\broken$", "007", "crème brûlée"]
+VISUALS = {
+    "embedding": None,
+    "similarity": None,
+    "cases": {"Worst misses": [{"class": NAMES[0], "image": '"><b>', "margin": 1, "picture": "data:,"}]},
+}
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.links, self.texts = set(), [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def index(train, held, benchmark="voc"):
+    return Index(Dataset([Path()] * (train + held), NAMES, np.zeros((0, 4)), benchmark), train, "")
+
+
+@pytest.mark.parametrize(("sizes", "gated"), [((5011, 4952), True), ((400, 400), False)])
+def test_the_page(clip_backbone, sizes, gated):
+    labels = np.random.default_rng(0).integers(2, size=(40, 4)) * [1, 1, 1, 0]
+    steps = [Step(NAMES[:n], labels[:, :n], 9.0 * labels[:, :n] - 4, labels[:, :n] if gated else None) for n in (2, 4)]
+    page = Page(
+        render(Experiment(steps, Config().updated({"gate.enabled": gated})), clip_backbone.spec, index(*sizes), VISUALS)
+    )
+    assert set(NAMES) < set(page.texts)
+    assert not page.tags & {"script", "b", "link"}
+    assert len(page.links) == 4
+    assert all(link.startswith("data:") for link in page.links)
+    assert ("Gated" in page.texts) == gated
+    assert ("DDP, published" in page.texts) == ("90.2" in page.texts) == (sizes[0] == 5011)
+
+
+def test_departures_from_the_paper(clip_backbone):
+    papers = clip_backbone.spec.model_copy(update={"name": "clip-b16", "image_size": 224})
+    assert departures(Config().updated({"train.seed": 3}), papers, index(5011, 4952)) == []
+    notes = departures(
+        Config().updated({"train.epochs": 3, "scenario.disjoint": True}), clip_backbone.spec, index(9, 9)
+    )
+    assert [
+        word in note for word, note in zip(["backbone", "train.epochs=3", "disjoint", "images"], notes, strict=True)
+    ] == [True] * 4
+
+
+def test_the_worst_cases():
+    margins, labels = np.array([[5.0, 1], [9, -2], [-7, 3]]), np.array([[1, 0], [0, -1], [1, 0]])
+    assert list(notable(margins, labels)) == [
+        ("Surest hits", 0, 0),
+        ("Worst false positives", 1, 0),
+        ("Worst false positives", 2, 1),
+        ("Worst misses", 2, 0),
+    ]
+
+
+def test_pictures_of_prompts_take_any_name():
+    random = np.random.default_rng(0)
+    bank = Bank([NAMES], {"vectors": random.normal(size=(4, 2, 8)), "visual": random.normal(size=(4, 2, 2, 3, 8))})
+    assert embedding(bank, ["positive", "negative"])[:4] == similarity_map(bank)[:4] == b"\x89PNG"
+    assert embedding(Bank([["one"]], {"vectors": np.ones((1, 1, 8))}), ["positive"]) is None
+
+
+def test_tables_share_equal_rows_and_only_those():
+    rows = [changes for table in TABLES.values() for changes in table.values()]
+    settings = {name_of(Config(), changes): Config().updated(changes).model_dump_json() for changes in rows}
+    assert len(settings) == len({Config().updated(changes).model_dump_json() for changes in rows}) < len(rows)
+    assert name_of(Config(), {}) != name_of(Config().updated({"data.limit": 9}), {})
