@@ -23,7 +23,7 @@ stages:
 
   encode:
     cmd: python -m stages.encode
-    deps: [stages/encode.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
+    deps: [stages/encode.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
            ddp/base, ddp/data, ddp/backbone, ddp/compute/batches.py, ddp/compute/runtime.py,
            ddp/compute/token_cache.py, ddp/engine/encoder.py,
            artifacts/data/index.json, artifacts/backbone.safetensors]
@@ -35,7 +35,7 @@ stages:
     foreach: ${scenario.tasks}
     do:
       cmd: python -m stages.statistics ${key} ${item}
-      deps: [stages/statistics.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
+      deps: [stages/statistics.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine/encoder.py,
              ddp/gate/statistics.py, ddp/gate/detectors.py,
              artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
@@ -47,7 +47,7 @@ stages:
     foreach: ${scenario.tasks}
     do:
       cmd: python -m stages.train ${key} ${item}
-      deps: [stages/train.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
+      deps: [stages/train.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine,
              ddp/gate/statistics.py, ddp/gate/detectors.py,
              artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
@@ -59,7 +59,7 @@ stages:
     foreach: ${scenario.tasks}
     do:
       cmd: python -m stages.infer ${key}
-      deps: [stages/infer.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
+      deps: [stages/infer.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine,
              artifacts/data/index.json, artifacts/backbone.safetensors, artifacts/features,
              "artifacts/prompts/${key}.safetensors"]
@@ -68,7 +68,7 @@ stages:
 
   gate:
     cmd: python -m stages.gate
-    deps: [stages/gate.py, stages/layout.py, stages/session.py, stages/launch.py, stages/worker.py,
+    deps: [stages/gate.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
            ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine/encoder.py, ddp/gate,
            artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
            artifacts/statistics]
@@ -97,7 +97,7 @@ stages:
 
   visuals:
     cmd: python -m stages.visuals
-    deps: [stages/visuals.py, stages/layout.py, stages/session.py,
+    deps: [stages/visuals.py, stages/layout.py, stages/session.py, stages/resume.py,
            ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine, ddp/figures,
            artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
            artifacts/prompts, artifacts/similarities]

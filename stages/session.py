@@ -1,22 +1,17 @@
 """What every stage that runs the encoder starts with."""
 
-import hashlib
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-
-from filelock import FileLock
 
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.towers import Backbone
-from ddp.base.settings import Settings
 from ddp.compute.batches import Pixels, Source, TaskData, Transform
 from ddp.compute.runtime import Runtime
 from ddp.compute.token_cache import TokenCache
 from ddp.data.images import squash
 from ddp.engine.encoder import Encoder
 from stages import layout
+from stages.resume import resumable
 
 
 class Session:
@@ -39,20 +34,7 @@ class Session:
         labels = self.index.images.rows(task.train).columns(task.classes).labels
         return TaskData(task.classes, self.source(augment), task.train, labels)
 
-    @contextmanager
-    def resumable(self, *inputs: str | Path | Settings) -> Iterator[Path]:
-        """A folder that outlives a failure. Only a run with the same data, backbone, code and `inputs` finds it."""
-        code = [
-            file for package in ("backbone", "compute", "engine") for file in sorted(Path("ddp", package).glob("*.py"))
-        ]
-        digest = hashlib.sha256()
-        for item in (layout.INDEX, layout.BACKBONE_SPEC, *code, *inputs):
-            digest.update(item.read_bytes() if isinstance(item, Path) else repr(item).encode())
-        folder = layout.RESUME / digest.hexdigest()[:16]
-        if not self.runtime.leads:
-            yield folder
-            return
-        layout.RESUME.mkdir(exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):  # experiments in parallel may want the same work
-            yield folder
-            shutil.rmtree(folder, ignore_errors=True)
+    def resumable(self, *inputs: object) -> AbstractContextManager[Path]:
+        """A folder for unfinished work with this data, backbone and code, and these `inputs`."""
+        code = [Path("ddp", package) for package in ("data", "backbone", "compute", "engine")]
+        return resumable(layout.INDEX, self.backbone.spec, *code, *inputs, leads=self.runtime.leads)

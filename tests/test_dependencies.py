@@ -66,3 +66,11 @@ def test_cheap_stages_import_no_torch(name):
 def test_the_library_knows_nothing_of_the_pipeline():
     for file in ROOT.glob("ddp/**/*.py"):
         assert not {name.split(".")[0] for name in imports(file)} & {"stages", "dvc", "benchmarks"}
+
+
+def test_ddp_does_not_depend_on_dpc():
+    for module in (
+        "ddp.tagger.tagger",
+        *(stage["cmd"].split()[2] for name, stage in STAGES.items() if "/" not in name),
+    ):
+        assert not [file for file in closure(module)[0] if "dpc" in file.parts]

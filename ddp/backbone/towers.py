@@ -88,14 +88,13 @@ class TextTower(nn.Module):
         x = sentences if context is None else torch.cat([sentences[:, :1], context, sentences[:, 1:]], 1)
         return x + self.positions[: x.shape[1]]
 
-    def project(self, x: Tensor, ends: Tensor) -> Tensor:
-        """The last block's output, read at `ends` → unit vectors [n, E]"""
-        at_end = x.take_along_dim(ends[:, None, None], 1)[:, 0]
-        return F.normalize(self.proj(self.ln_final(at_end)).float(), dim=-1)
+    def read(self, x: Tensor, ends: Tensor) -> Tensor:
+        """The last block's output at `ends`, projected. [n, E]"""
+        return self.proj(self.ln_final(x.take_along_dim(ends[:, None, None], 1)[:, 0])).float()
 
     def forward(self, sentences: Tensor, ends: Tensor, context: Tensor | None = None) -> Tensor:
         x = self.blocks(self.positioned(sentences, context))
-        return self.project(x, ends if context is None else ends + context.shape[1])
+        return F.normalize(self.read(x, ends if context is None else ends + context.shape[1]), dim=-1)
 
 
 class Backbone:
@@ -104,6 +103,7 @@ class Backbone:
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
         self.checkpoint, self.spec, self.device, self.dtype = checkpoint, checkpoint.spec, device, dtype
         self.image = ImageTower(below(checkpoint.weights, "visual."), self.spec, dtype).to(device)
+        self._text: TextTower | None = None
 
     def text_tower(self, needed_by: str) -> TextTower:
         if self.spec.text is None:
@@ -111,4 +111,5 @@ class Backbone:
                 f"{needed_by} needs a text tower, and the backbone {self.spec.name} has none. "
                 "Use clip-b16 or another open_clip checkpoint."
             )
-        return TextTower(self.checkpoint.weights, self.spec.text, self.dtype).to(self.device)
+        self._text = self._text or TextTower(self.checkpoint.weights, self.spec.text, self.dtype).to(self.device)
+        return self._text

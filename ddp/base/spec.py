@@ -17,6 +17,6 @@ class BackboneSpec(BaseModel, frozen=True):
     image_size: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
-    resize: Literal["squash, bilinear"] = "squash, bilinear"
+    resize: Literal["squash, bilinear", "centre crop, bicubic"] = "squash, bilinear"
     image: TowerSpec
     text: TowerSpec | None = None

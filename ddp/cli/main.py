@@ -116,12 +116,16 @@ def predict(
     ] = False,
     screen: Screen = False,
     threshold: Annotated[float | None, typer.Option(metavar="P", help="Present above this score.")] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="base|new", help="For a DPC model: the classes to choose from.")
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
     """Tag images. Any that cannot be read are reported, and make the exit status 1."""
     from tqdm import tqdm
 
     from ddp.cli.output import print_scores, printable
+    from ddp.store.model_file import read_checked
 
     failed = 0
 
@@ -130,7 +134,14 @@ def predict(
         failed += 1
         tqdm.write(f"error: {printable(str(error))}", sys.stderr)
 
-    batches = ddp.load(model, _settings(overrides)).predictor.stream(images, screen, threshold, report)
+    if group is None and read_checked(model)[1]["method"] == "ddp":
+        batches = ddp.load(model, _settings(overrides)).predictor.stream(images, screen, threshold, report)
+    else:
+        from ddp.dpc.classifier import Classifier
+
+        if screen:
+            raise DDPError("--screen is for DDP models, and --group for DPC models.")
+        batches = Classifier(model, group, _settings(overrides)).stream(images, threshold, report)
     progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=sys.stdout.isatty() or None)
     count, empty = print_scores(progress, format, everything)
     typer.echo(f"Images: {count:,} tagged, {empty:,} of them with no class present; {failed:,} unreadable.", err=True)
@@ -178,10 +189,12 @@ def explain(
 def info(model: Model) -> None:
     """Show MODEL's classes, tasks, backbone and settings."""
     from ddp.cli.output import print_info
+    from ddp.dpc.model_file import DpcFile
     from ddp.store.model_file import ModelFile, read_checked
 
     arrays, header = read_checked(model)
-    print_info(ModelFile.of(arrays, header), header["format"])
+    file = (DpcFile if header["method"] == "dpc" else ModelFile).of(arrays, header)
+    print_info(header["format"], file.backbone, file.describe())
 
 
 @app.command()

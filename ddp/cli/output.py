@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ddp.base.files import cell
+from ddp.base.spec import BackboneSpec
 from ddp.decide.metrics import NAMES
 from ddp.decide.scores import COLUMNS, Scores
-from ddp.store.model_file import ModelFile
 
 
 def printable(text: str) -> str:
@@ -65,19 +65,7 @@ def print_evaluation(result: dict[str, Any]) -> None:
         row(name, figures.values())
 
 
-def print_info(model: ModelFile, format: int) -> None:
-    backbone, decision = model.backbone, model.decision
-    rule = "gated score" if decision["rule"] == "gated" else f"PCD score at τ = {decision['tau']:g}"
-    lines = {
-        "format": str(format),
-        "backbone": f"{backbone.name} at {backbone.image_size} pixels, fingerprint {backbone.fingerprint[:12]}",
-        "decision": f"{rule} above {decision['threshold']:g}",
-        "classes": str(len(model.bank.classes)),
-    }
-    lines |= {f"task {number}": ", ".join(task) for number, task in enumerate(model.bank.tasks, 1)}
-    if model.gate:
-        lines["background"] = f"sums over {model.gate['images']:,.0f} images"
-    for section in ("prompts", "train", "pcd", "gate"):
-        lines[section] = " ".join(f"{key}={value}" for key, value in getattr(model.config, section))
-    for name, text in lines.items():
-        print(f"{name:<11}{printable(text)}")
+def print_info(format: int, backbone: BackboneSpec, lines: dict[str, str]) -> None:
+    tower = f"{backbone.name} at {backbone.image_size} pixels, fingerprint {backbone.fingerprint[:12]}"
+    for name, text in ({"format": str(format), "backbone": tower} | lines).items():
+        print(f"{printable(name):<10} {printable(text)}")

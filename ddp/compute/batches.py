@@ -90,6 +90,24 @@ def in_order(rows: Sequence[int], size: int) -> list[Order]:
     return [Order(rows[start : start + size]) for start in range(0, len(rows), size)]
 
 
+def shuffled(
+    rows: Sequence[int],
+    size: int,
+    seed: list[int],
+    epochs: range,
+    augment: bool,
+    runtime: Runtime,
+    whole_only: bool = False,
+) -> Iterator[Order]:
+    """This process's share of each training batch. Order and augmentation follow from `seed` and the epoch alone."""
+    for epoch in epochs:
+        random = np.random.default_rng([*seed, epoch + 1])
+        order, seeds = random.permutation(rows).tolist(), random.integers(2**32, size=len(rows)).tolist()
+        for first in range(0, len(rows) - (size - 1 if whole_only else 0), size):
+            batch = slice(first, first + size)
+            yield Order(runtime.share(order[batch]), runtime.share(seeds[batch]) if augment else None)
+
+
 def sweep(source: Source, rows: Sequence[int], runtime: Runtime, label: str) -> Iterator[tuple[Tensor, Tensor]]:
     """One pass over this process's share of `rows`."""
     orders = runtime.share(in_order(rows, runtime.batch_size))

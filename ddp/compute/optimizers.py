@@ -9,6 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
+from torch.optim.sgd import sgd
 
 Tensors = dict[str, Tensor]
 
@@ -39,3 +40,20 @@ class Adam:
             fused=values[0].is_cuda, foreach=False, amsgrad=False,
             beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-8, maximize=False,
         )  # fmt: skip
+
+
+class Sgd:
+    """With momentum 0.9. `settings` has each tensor's factor on the rate, and its weight decay."""
+
+    def __init__(self, parameters: Tensors, settings: dict[str, tuple[float, float]]) -> None:
+        self.parameters, self.settings = parameters, settings
+        self.state = {f"momentum.{name}": torch.zeros_like(value) for name, value in parameters.items()}
+
+    @torch.no_grad()
+    def step(self, gradients: Tensors, rate: float) -> None:
+        for name, value in self.parameters.items():
+            factor, decay = self.settings[name]
+            sgd(
+                [value], [gradients[name]], [self.state[f"momentum.{name}"]], foreach=False, fused=False,
+                weight_decay=decay, momentum=0.9, lr=factor * rate, dampening=0, nesterov=False, maximize=False,
+            )  # fmt: skip

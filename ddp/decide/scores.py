@@ -5,8 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ddp.base.errors import DDPError
+
 COLUMNS = ("image", "class", "margin", "score", "present")
 Row = tuple[str, str, float | None, float, bool]
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 < threshold < 1:
+        raise DDPError(f"The threshold {threshold} should lie above 0 and below 1.")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Learning one task: its classes' prompts, from its images and its labels alone."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ddp.backbone.towers import Backbone, TextTower
 from ddp.base.config import Config, TrainConfig
-from ddp.compute.batches import Order, TaskData, load
+from ddp.compute.batches import TaskData, load, shuffled
 from ddp.compute.graphs import Graphed
 from ddp.compute.loop import Loop
 from ddp.compute.optimizers import Adam, Tensors
@@ -58,7 +58,18 @@ def learn_task(
             optimizer=Adam(parameters),
             epochs=train.epochs,
             steps=steps,
-            batches=lambda first: load(task.source, shuffled(task.rows, train, number, first, runtime), runtime),
+            batches=lambda first: load(
+                task.source,
+                shuffled(
+                    task.rows,
+                    train.batch_size,
+                    [train.seed, number],
+                    range(first, train.epochs),
+                    train.augment,
+                    runtime,
+                ),
+                runtime,
+            ),
             gradients=lambda batch: objective(batch[1], labels[batch[0]]),
             rate=lambda step: rate(train, number, step / (train.epochs * steps)),
         )
@@ -102,16 +113,6 @@ def starting_point(
             mean = start.mean_patches(encoder, task.source, task.rows, runtime) if from_mean else None
             values["visual"] = start.visual_prompts(encoder, owners, mean, random)
     return {name: value.to(runtime.device, copy=True).contiguous() for name, value in values.items()}
-
-
-def shuffled(rows: Sequence[int], train: TrainConfig, task: int, first_epoch: int, runtime: Runtime) -> Iterator[Order]:
-    """This process's share of each batch. Order and augmentation follow from the seed, the task and the epoch."""
-    for epoch in range(first_epoch, train.epochs):
-        random = np.random.default_rng([train.seed, task, epoch + 1])
-        order, seeds = random.permutation(rows).tolist(), random.integers(2**32, size=len(rows)).tolist()
-        for first in range(0, len(rows), train.batch_size):
-            batch = slice(first, first + train.batch_size)
-            yield Order(runtime.share(order[batch]), runtime.share(seeds[batch]) if train.augment else None)
 
 
 def rate(train: TrainConfig, task: int, progress: float) -> float:

@@ -23,8 +23,16 @@ PUBLISHED: dict[tuple[str, str], dict[str, tuple[float, float, float, float]]] =
     },
     ("coco", "B40-C10"): {"DDP": (81.3, 71.5, 71.6, 84.2), "RebLL": (72.5, 60.7, 64.9, 76.4)},
     ("coco", "B0-C10"): {"DDP": (78.5, 69.0, 70.3, 84.1), "RebLL": (70.4, 60.9, 63.8, 77.2)},
-    ("coco", "B20-C4"): {"DDP": (73.3, 56.9, 57.0, 78.8)},
-    ("coco", "B0-C5"): {"DDP": (73.7, 60.0, 60.7, 80.2)},
+    ("coco", "B20-C4"): {
+        "DDP": (73.3, 56.9, 57.0, 78.8),
+        "MULTI-LANE": (71.0, 50.8, 40.6, 76.3),
+        "RebLL": (60.1, 51.3, 49.2, 69.2),
+    },
+    ("coco", "B0-C5"): {
+        "DDP": (73.7, 60.0, 60.7, 80.2),
+        "MULTI-LANE": (70.5, 52.5, 43.3, 76.3),
+        "RebLL": (63.5, 53.5, 51.9, 71.7),
+    },
 }
 # The sizes of the official training and evaluation splits. COCO's are often given without the unannotated images.
 SIZES = {"voc": [(5011, 4952)], "coco": [(82783, 40504), (82081, 40137), (82081, 40504)]}

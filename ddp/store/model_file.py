@@ -98,6 +98,17 @@ class ModelFile:
         rule, threshold = ("gated", 0.5) if self.config.gate.enabled else ("pcd", self.config.pcd.threshold)
         return {"rule": rule, "tau": tau, "threshold": threshold}
 
+    def describe(self) -> dict[str, str]:
+        decision = self.decision
+        rule = "gated score" if decision["rule"] == "gated" else f"PCD score at τ = {decision['tau']:g}"
+        lines = {"decision": f"{rule} above {decision['threshold']:g}", "classes": str(len(self.bank.classes))}
+        lines |= {f"task {number}": ", ".join(task) for number, task in enumerate(self.bank.tasks, 1)}
+        if self.gate:
+            lines["background"] = f"sums over {self.gate['images']:,.0f} images"
+        for section in ("prompts", "train", "pcd", "gate"):
+            lines[section] = " ".join(f"{key}={value}" for key, value in getattr(self.config, section))
+        return lines
+
     def without(self, classes: Collection[str]) -> Self:
         """The background keeps their images' share: sums cannot be taken apart."""
         kept = np.array([name not in classes for name in self.bank.classes])

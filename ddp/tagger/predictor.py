@@ -12,7 +12,7 @@ from ddp.compute.runtime import Runtime
 from ddp.data.stream import Picture, pixel_batches
 from ddp.decide.gated import gated_logit
 from ddp.decide.pcd import logit
-from ddp.decide.scores import Scores
+from ddp.decide.scores import Scores, check_threshold
 from ddp.engine.encoder import Encoder
 from ddp.engine.inference import BankScorer
 from ddp.engine.scorer import margins
@@ -53,8 +53,7 @@ class Predictor:
         on_error: Callable[[DDPError], None] | None = None,
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises."""
-        if threshold is not None and not 0 < threshold < 1:
-            raise DDPError(f"The threshold {threshold} should lie above 0 and below 1.")
+        check_threshold(threshold)
         cut = logit(threshold or self.model.decision["threshold"])
         for names, pixels in pixel_batches(images, self.encoder.tower.size, self.runtime.batch_size, on_error):
             results = self(torch.from_numpy(pixels).to(self.runtime.device), screen)

@@ -1,0 +1,85 @@
+"""CLIP under deep prompts, which is what all four learners are.
+
+Prompts are `text` and `visual`, [J, n, W], and for PromptKD's student a `projector.*`. Any may be missing.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ddp.backbone.layers import Blocks, below
+from ddp.backbone.towers import Backbone, ImageTower
+from ddp.compute.optimizers import Tensors
+
+TEXT_BATCH = 256
+
+
+def _deep(blocks: Blocks, x: Tensor, prompts: Tensor | None, start: int) -> Tensor:
+    """Blocks 2 to J overwrite the prompt's positions, which begin at `start`."""
+    for index in range(len(blocks)):
+        if prompts is not None and 0 < index < len(prompts):
+            x = torch.cat([x[:, :start], prompts[index].expand(len(x), -1, -1), x[:, start + prompts.shape[1] :]], 1)
+        x = blocks[index](x)
+    return x
+
+
+def image_features(tower: ImageTower, pixels: Tensor, prompts: Tensors, training: bool = False) -> Tensor:
+    """v [B, E]. In `training`, the projector's BatchNorm uses the batch and updates its running statistics."""
+    if pixels.shape[1] != tower.size:  # a teacher and its student see one image at two sizes
+        pixels = F.interpolate(pixels.permute(0, 3, 1, 2).float(), tower.size, mode="bicubic", antialias=True).permute(
+            0, 2, 3, 1
+        )
+    x, visual = tower.positioned(pixels), prompts.get("visual")
+    if visual is not None:
+        x = torch.cat([x, visual[0].expand(len(x), -1, -1)], 1)
+    v = tower.proj(tower.ln_post(_deep(tower.blocks, tower.ln_pre(x), visual, tower.tokens)[:, 0])).float()
+    if p := below(prompts, "projector."):
+        v = F.batch_norm(
+            F.linear(v, p["weight_1"], p["bias_1"]),
+            p["running_mean"],
+            p["running_var"],
+            p["gain"],
+            p["shift"],
+            training,
+        )
+        v = F.linear(v.relu(), p["weight_2"], p["bias_2"])
+    return F.normalize(v, dim=-1)
+
+
+class Classes:
+    """Class names in a template, ready for a text tower."""
+
+    def __init__(self, backbone: Backbone, names: Sequence[str], template: str, context: int = 0) -> None:
+        self.tower = backbone.text_tower("DPC")
+        texts = [template.replace("{}", name.replace("_", " ")) for name in names]
+        self.sentences, self.ends = self.tower.sentences(texts, context)
+
+    def raw(self, prompts: Tensors, chosen: Tensor | None = None) -> Tensor:
+        """Before normalising. Of every class, or of the `chosen` ones."""
+        text, parts = prompts.get("text"), []
+        for rows in (torch.arange(len(self.ends), device=self.ends.device) if chosen is None else chosen).split(
+            TEXT_BATCH
+        ):
+            context = None if text is None else text[0].expand(len(rows), -1, -1)
+            x = _deep(self.tower.blocks, self.tower.positioned(self.sentences[rows], context), text, 1)
+            parts.append(self.tower.read(x, self.ends[rows] + (0 if text is None else text.shape[1])))
+        return torch.cat(parts)
+
+    def features(self, prompts: Tensors, chosen: Tensor | None = None) -> Tensor:
+        """t [classes, E]"""
+        return F.normalize(self.raw(prompts, chosen), dim=-1)
+
+
+def scale(backbone: Backbone) -> float:
+    return float(backbone.checkpoint.weights["logit_scale"].exp())
+
+
+def mixed(tuned: Tensors, parallel: Tensors, weight: float, base: bool) -> Tensors:
+    """P(ω) = P + ω(P′ − P). A projector is never mixed: base classes take the clone, and others the original."""
+    projectors = parallel if base and weight > 0 else tuned
+    return {
+        name: projectors[name] if name.startswith("projector.") else torch.lerp(value, parallel[name], weight)
+        for name, value in tuned.items()
+    }

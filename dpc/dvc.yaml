@@ -1,0 +1,84 @@
+# Stages run in the project's root, so each must name this folder's params.yaml: a bare list would track the root's.
+stages:
+  split:
+    wdir: ..
+    cmd: python -m stages.dpc.split
+    deps: [stages/dpc/split.py, stages/dpc/layout.py, stages/layout.py, ddp/base, ddp/data, ddp/dpc/config.py,
+           ddp/dpc/datasets.py, ddp/dpc/protocol.py, "${data.path}"]
+    params: [{dpc/params.yaml: [data, protocol]}]
+    outs: [artifacts/dpc/data]
+
+  backbones:
+    wdir: ..
+    cmd: python -m stages.dpc.backbones
+    deps: [stages/dpc/backbones.py, stages/dpc/layout.py, ddp/base, ddp/data, ddp/backbone, ddp/dpc/config.py,
+           ddp/dpc/datasets.py, ddp/dpc/protocol.py]
+    params: [{dpc/params.yaml: [backbone, teacher.name, teacher.image_size, learner.name]}]
+    outs:
+      - artifacts/dpc/backbones: {push: false}
+
+  teacher:
+    foreach: ${protocol.seeds}
+    do:
+      wdir: ..
+      cmd: python -m stages.dpc.teacher ${item}
+      deps: [stages/dpc/teacher.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
+             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             artifacts/dpc/data, artifacts/dpc/backbones]
+      params: [{dpc/params.yaml: [protocol.name, teacher, learner.name, learner.schedule, learner.depth]}]
+      outs: ["artifacts/dpc/teacher/${item}"]
+
+  learner:
+    foreach: ${protocol.seeds}
+    do:
+      wdir: ..
+      cmd: python -m stages.dpc.learner ${item}
+      deps: [stages/dpc/learner.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
+             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             artifacts/dpc/data, artifacts/dpc/backbones,
+             "artifacts/dpc/teacher/${item}"]
+      params: [{dpc/params.yaml: [protocol.name, learner]}]
+      outs: ["artifacts/dpc/learner/${item}"]
+
+  parallel:
+    foreach: ${protocol.seeds}
+    do:
+      wdir: ..
+      cmd: python -m stages.dpc.parallel ${item}
+      deps: [stages/dpc/parallel.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
+             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             artifacts/dpc/data, artifacts/dpc/backbones,
+             "artifacts/dpc/teacher/${item}", "artifacts/dpc/learner/${item}"]
+      params: [{dpc/params.yaml: [protocol.name, learner.name, parallel]}]
+      outs: ["artifacts/dpc/parallel/${item}"]
+
+  features:
+    foreach: ${protocol.seeds}
+    do:
+      wdir: ..
+      cmd: python -m stages.dpc.features ${item}
+      deps: [stages/dpc/features.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
+             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             artifacts/dpc/data, artifacts/dpc/backbones,
+             "artifacts/dpc/learner/${item}", "artifacts/dpc/parallel/${item}"]
+      params: [{dpc/params.yaml: [protocol.name, learner.name, collaboration.grid]}]
+      outs: ["artifacts/dpc/features/${item}"]
+
+  evaluate:
+    wdir: ..
+    cmd: python -m stages.dpc.evaluate
+    deps: [stages/dpc/evaluate.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
+           ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc, ddp/decide,
+           artifacts/dpc/data, artifacts/dpc/backbones,
+           artifacts/dpc/learner, artifacts/dpc/parallel, artifacts/dpc/features]
+    params: [{dpc/params.yaml: [data, protocol, backbone, teacher, learner, parallel, collaboration]}]
+    metrics:
+      - metrics/dpc.json: {cache: false}
+    outs:
+      - artifacts/dpc/model.safetensors
+      - metrics/dpc_weights.csv: {cache: false}
+      - metrics/dpc_loss: {cache: false}
+
+plots:
+  - ../metrics/dpc_weights.csv: {x: weight, y: [base, new, h], y_label: accuracy, title: The collaboration weight}
+  - ../metrics/dpc_loss: {x: epoch, y: loss}

@@ -1,0 +1,54 @@
+"""Write the metrics, the curves, and the first seed's model."""
+
+from collections.abc import Callable
+
+from ddp.base.errors import reporting
+from ddp.base.files import write_csv, write_json
+from ddp.decide.experiment import rounded
+from ddp.dpc.model_file import DpcFile
+from ddp.dpc.protocol import summarise
+from ddp.store.tensors import read_arrays
+from stages.dpc import layout
+from stages.dpc.session import Session
+from stages.layout import METRICS
+
+COLUMNS = ("weight", "base", "new", "h")
+
+
+def main() -> None:
+    session = Session()
+    config, first = session.config, session.config.protocol.seeds[0]
+    seeds = [session.judges(seed) for seed in config.protocol.seeds]
+
+    def at(weight: Callable[[str], float | None]) -> dict:
+        return rounded(
+            summarise([{name: judge.accuracy(weight(name)) for name, judge in seed.items()} for seed in seeds])
+        )
+
+    summary = {"zero_shot": at(lambda _: None), "learner": at(lambda _: 0.0), "dpc": at(config.weight)}
+    write_json(METRICS / "dpc.json", summary)
+    curve = [{"weight": weight} | at(lambda _, weight=weight: weight) for weight in sorted(config.collaboration.grid)]  # type: ignore[misc]
+    write_csv(METRICS / "dpc_weights.csv", ({key: row[key] for key in COLUMNS} for row in curve), COLUMNS)
+    histories = {
+        stage: read_arrays(layout.trained(stage, first) / "0.safetensors")[1] for stage in ("learner", "parallel")
+    }
+    for stage, history in histories.items():
+        rows = [{"epoch": epoch, "loss": round(loss, 6)} for epoch, loss in enumerate(history, 1)]
+        write_csv(METRICS / "dpc_loss" / f"{stage}.csv", rows, ["epoch", "loss"])
+
+    base = seeds[0]["base"]
+    tensors = {f"{kind}/{key}": value for kind in ("tuned", "parallel") for key, value in getattr(base, kind).items()}
+    for name, judge in seeds[0].items():
+        constants = judge.prompts(config.weight(name)) | {"classes": judge.texts(config.weight(name))}
+        tensors |= {f"{name}/{key}": value for key, value in constants.items() if key != "text"}
+    groups = {name: group.classes for name, group in session.groups.items()}
+    DpcFile(
+        session.backbone.spec, config, groups, {key: value.numpy(force=True) for key, value in tensors.items()}
+    ).save(layout.MODEL)
+    for name, figures in summary.items():
+        print(f"{name:<10} Base {figures['base']:.1f}, New {figures['new']:.1f}, H {figures['h']:.1f}")
+
+
+if __name__ == "__main__":
+    with reporting():
+        main()

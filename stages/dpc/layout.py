@@ -1,0 +1,39 @@
+"""Where DPC's stages find their settings and each other's outputs."""
+
+import json
+from pathlib import Path
+
+from ddp.dpc.config import DpcConfig
+from ddp.dpc.datasets import Examples
+from ddp.dpc.protocol import FewShotSplit, Pool
+
+ROOT = Path("artifacts", "dpc")
+DATA = ROOT / "data"
+SPLIT, POOLS, SHOTS = DATA / "split.json", DATA / "pools.json", DATA / "shots.json"
+BACKBONES = ROOT / "backbones"
+MODEL = ROOT / "model.safetensors"
+
+
+def trained(stage: str, seed: int) -> Path:
+    """The folder of the teacher's, the learner's or the parallel prompt's parameters."""
+    return ROOT / stage / str(seed)
+
+
+def features(seed: int, group: int) -> Path:
+    return ROOT / "features" / str(seed) / f"{group}.safetensors"
+
+
+def read_config() -> DpcConfig:
+    return DpcConfig.read(Path("dpc", "params.yaml"))
+
+
+def read_split() -> FewShotSplit:
+    return FewShotSplit.model_validate_json(SPLIT.read_bytes())
+
+
+def read_pools() -> dict[str, Pool]:
+    return {name: Pool.model_validate(pool) for name, pool in json.loads(POOLS.read_bytes()).items()}
+
+
+def read_shots(seed: int) -> Examples:
+    return [(path, label) for path, label in json.loads(SHOTS.read_bytes())[str(seed)]]

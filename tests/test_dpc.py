@@ -1,0 +1,236 @@
+"""DPC's invariants, and its learners against open_clip and torch."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import literal
+from ddp.compute import batches
+from ddp.compute.optimizers import Sgd
+from ddp.dpc import parallel as parallel_module
+from ddp.dpc.config import DpcConfig, Schedule
+from ddp.dpc.datasets import read_labelled
+from ddp.dpc.evaluation import Judge
+from ddp.dpc.fitting import Run, fit, gaussian_weights, rate
+from ddp.dpc.images import pixels_of
+from ddp.dpc.learners import cloned, initial, prompted_classes, prompts_of
+from ddp.dpc.losses import consistency, contrastive, divergence
+from ddp.dpc.model import Classes, image_features
+from ddp.dpc.parallel import train_parallel
+from ddp.dpc.protocol import draw_shots, few_shot_split
+from ddp.dpc.sampler import negative_classes
+from ddp.dpc.tuning import Tuned, distil, tune
+from tests import tiny
+
+CPU = torch.device("cpu")
+
+
+def run(epochs=3, batch_size=4, lr=0.002, checkpoint=None):
+    return Run("test", Schedule(lr, epochs, batch_size), 1, tiny.runtime(), checkpoint)
+
+
+def equal(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("single")
+    for split, count in (("train", 5), ("test", 3)):
+        for number, names in enumerate(
+            [["blue"], ["green"], ["red"], ["yellow"], ["blue", "red"], ["green", "yellow"]]
+        ):
+            (folder := root / split / f"{number} {'_'.join(names)}").mkdir(parents=True)
+            for index in range(count):
+                tiny.picture(names, 100 * count + index).save(folder / f"{index}.png")
+    labelled = read_labelled(root)
+    split, pools = few_shot_split(DpcConfig(), labelled, [])
+    return split.groups, pools["base"], draw_shots(labelled.train, 3, 4, seed=1)
+
+
+class Trained:
+    def __init__(self, learner, backbone, teacher_backbone, data):
+        self.groups, pool, self.shots = data
+        self.config, self.names = DpcConfig().updated({"learner.name": learner}), self.groups["base"].classes
+        self.teacher = None
+        if learner == "promptkd":
+            self.teacher = Tuned(
+                teacher_backbone, tune("promptsrc", teacher_backbone, self.names, self.shots, self.config, run())[0]
+            )
+            parameters, self.losses = distil(backbone, self.teacher, pool, self.config, run(6, 10))
+        else:
+            parameters, self.losses = tune(learner, backbone, self.names, self.shots, self.config, run(8, 12))
+        self.tuned = Tuned(backbone, parameters)
+
+    def parallel(self, how=None, **changes):
+        config = self.config.updated(changes)
+        return train_parallel(self.tuned, self.teacher, self.names, self.shots, self.shots, config, how or run(2, 2))[0]
+
+    def judge(self, group, tuned, parallel):
+        backbones = self.tuned.backbone, (self.teacher or self.tuned).backbone
+        return Judge(
+            self.config.learner.name,
+            *backbones,
+            self.groups[group],
+            group == "base",
+            tuned,
+            parallel,
+            tiny.runtime(),
+            {},
+        )
+
+
+@pytest.fixture(scope="module", params=["coop", "maple", "promptsrc", "promptkd"])
+def trained(request, clip_backbone, data, tmp_path_factory):
+    teacher = None
+    if request.param == "promptkd":  # of another width and image size
+        config = tiny.CLIP | {"embed_dim": 40, "vision_cfg": tiny.CLIP["vision_cfg"] | {"image_size": 48}}
+        tiny.write_clip(folder := tmp_path_factory.mktemp("teacher"), 1, config)
+        teacher = tiny.backbone(f"local-dir:{folder}")
+    return Trained(request.param, clip_backbone, teacher, data)
+
+
+def test_each_learners_loss_falls(trained):
+    assert trained.losses[-1] < trained.losses[0]
+
+
+def test_the_weights_ends_are_exact_and_the_originals_untouched(trained):
+    tuned, backbone = trained.tuned.parameters, trained.tuned.backbone
+    before, weights = cloned(tuned, CPU), cloned(backbone.checkpoint.weights, CPU)
+    parallel = trained.parallel()
+    assert equal(tuned, before)
+    assert equal(backbone.checkpoint.weights, weights)
+    assert all(not torch.equal(parallel[name], tuned[name]) for name in tuned)
+    for group in ("base", "new"):
+        learner = trained.judge(group, tuned, tuned).cosines(0.0)
+        assert (trained.judge(group, tuned, parallel).cosines(0.0) == learner).all()
+        assert all((trained.judge(group, tuned, before).cosines(weight) == learner).all() for weight in (0.2, 1.0))
+    at_one = trained.judge("base", tuned, parallel).cosines(1.0)
+    assert (at_one == trained.judge("base", parallel, parallel).cosines(0.0)).all()
+    assert (at_one != trained.judge("base", tuned, tuned).cosines(0.0)).any()
+
+
+def test_it_reads_only_the_shots_and_samples_alike_whatever_the_parallel_prompt(trained, monkeypatch):
+    opened, texts, open_image = [], [], batches.open_image
+    sentences = (tower := (trained.teacher or trained.tuned).backbone.text_tower("test")).sentences
+    monkeypatch.setattr(batches, "open_image", lambda path: opened.append(path) or open_image(path))
+    monkeypatch.setattr(tower, "sentences", lambda given, context: texts.extend(given) or sentences(given, context))
+    slow, first = trained.parallel(run(2, 1, lr=1e-6)), list(opened)
+    opened.clear()
+    assert not equal(slow, trained.parallel(run(2, 1, lr=1e-2)))
+    assert opened == first
+    assert set(opened) <= {Path(path) for path, _ in trained.shots}
+    assert all(any(name in text for name in trained.names) for text in texts)
+
+
+def test_the_released_reading_speeds_only_the_first_text_prompt(clip_backbone, data):
+    trained = Trained("maple", clip_backbone, None, data)
+    start = trained.tuned.parameters
+    paper, released = (trained.parallel(run(1, 12), **{"parallel.reading": name}) for name in ("paper", "released"))
+    moves = [float((result["text_first"] - start["text_first"]).norm()) for result in (released, paper)]
+    assert moves[0] / moves[1] == pytest.approx(25, rel=0.02)
+    assert torch.equal(paper["text_deep"], released["text_deep"])
+
+
+def test_an_interrupted_run_resumes(trained, tmp_path, monkeypatch):
+    def failing(similarities):
+        calls.append(1)
+        if len(calls) == 8:
+            raise KeyboardInterrupt
+        return contrastive(similarities)
+
+    calls, how = [], run(2, 2, checkpoint=tmp_path / "epoch")
+    monkeypatch.setattr(parallel_module, "contrastive", failing)
+    with pytest.raises(KeyboardInterrupt):
+        trained.parallel(how)
+    resumed = trained.parallel(how)
+    assert len(calls) == 8 + 6
+    assert equal(resumed, trained.parallel(replace(how, checkpoint=None)))
+
+
+@given(classes=st.integers(1, 40), anchors=st.integers(1, 6), top=st.integers(1, 9), seed=st.integers(0, 999))
+def test_negatives_are_distinct_and_bounded(classes, anchors, top, seed):
+    random = np.random.default_rng(seed)
+    labels = random.integers(classes, size=anchors).tolist()
+    negatives = negative_classes(random.random((anchors, classes)), labels, top, random)
+    assert len(set(negatives) - set(labels)) == len(negatives)
+    assert min(2 * anchors, classes - len(set(labels))) <= len(negatives) <= anchors * max(top, 3) - anchors
+
+
+def test_a_discarded_negative_is_not_replaced_by_a_lower_rank():
+    logits = -np.array([np.argsort([0, 1, 2, 3, 4, 5, 6, 7]), np.argsort([2, 5, 6, 7, 4, 1, 0, 3])])
+    assert negative_classes(logits, [0, 1], 4, np.random.default_rng(0)) == [2, 3, 5, 6]
+
+
+def test_filtered_text_features(clip_backbone):
+    prompts = prompts_of(initial("maple", clip_backbone, 9, 1))
+    classes, chosen = prompted_classes("maple", clip_backbone, ["cat", "hair drier", "dog"]), torch.tensor([2, 0, 2])
+    torch.testing.assert_close(classes.features(prompts, chosen), classes.features(prompts)[chosen])
+
+
+def test_the_contrastive_loss():
+    s, order = torch.randn(5, 5, generator=torch.Generator().manual_seed(0)), [3, 1, 4, 0, 2]
+    expected = (
+        -sum(
+            math.log(s[i, i].exp() / s[i].exp().sum()) + math.log(s[i, i].exp() / s[:, i].exp().sum()) for i in range(5)
+        )
+        / 10
+    )
+    assert [float(contrastive(x)) for x in (s, s.T, s[order][:, order])] == pytest.approx([expected] * 3)
+    assert float(contrastive(torch.full((5, 5), 3.0))) == pytest.approx(math.log(5))
+
+
+def test_real_words_reproduce_zero_shot_clip(clip, clip_backbone):
+    names, pixels, spec = ["hot_dog", "cat"], tiny.pixels(3), clip_backbone.spec
+    expected = clip.encode_text(open_clip.tokenize(["a photo of a hot dog.", "a photo of a cat."]), normalize=True)
+    torch.testing.assert_close(Classes(clip_backbone, names, "a photo of a {}.").features({}), expected)
+    for learner in ("maple", "promptsrc"):
+        prompts = prompts_of(initial(learner, clip_backbone, 1, 1))
+        torch.testing.assert_close(prompted_classes(learner, clip_backbone, names).features(prompts), expected)
+    v = clip.encode_image(literal.normalised(pixels, spec.mean, spec.std), normalize=True)
+    torch.testing.assert_close(image_features(clip_backbone.image, pixels, {}), v)
+
+
+def test_deep_visual_prompts_against_open_clips_blocks(clip, clip_backbone):
+    vit, pixels, spec = clip.visual, tiny.pixels(2), clip_backbone.spec
+    visual = initial("promptsrc", clip_backbone, 3, 1)["visual"]
+    x = torch.cat(
+        [vit._embeds(literal.normalised(pixels, spec.mean, spec.std)), vit.ln_pre(visual[0]).expand(2, -1, -1)], 1
+    )
+    for index, block in enumerate(vit.transformer.resblocks):
+        if index in (1, 2):
+            x[:, -4:] = visual[index]
+        x = block(x)
+    expected = torch.nn.functional.normalize(vit.ln_post(x[:, 0]) @ vit.proj, dim=-1)
+    torch.testing.assert_close(image_features(clip_backbone.image, pixels, {"visual": visual}), expected)
+
+
+def test_promptsrcs_terms_and_aggregation(data):
+    v, t = torch.randn(2, 3, 8, generator=torch.Generator().manual_seed(0))
+    assert consistency(v, t, v, t, 100) == 0 < consistency(v, t, v, t + 0.1, 100)
+    p, q = v.softmax(1), t.softmax(1)
+    assert float(divergence(v, t)) == pytest.approx(float((p * (p / q).log()).sum() / 24), rel=1e-5)
+    weights = gaussian_weights(20, 15, 1)
+    assert (sum(weights), weights[14] / weights[13]) == pytest.approx((1, math.exp(0.5)))
+    still = fit(
+        {"x": v}, lambda prompts, *_: prompts["x"].sum(), pixels_of(data[2], 8), 12, run(), (15, 1), {"x": (0, 0)}
+    )[0]
+    torch.testing.assert_close(still["x"], v)
+
+
+def test_the_optimiser_and_its_schedule():
+    assert [rate(Schedule(0.002, 20, 32), epoch) for epoch in (1, 2, 12)] == pytest.approx([1e-5, 0.002, 0.001])
+    ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
+    optimizer, reference = Sgd({"x": ours}, {"x": (2, 5e-4)}), torch.optim.SGD([theirs], 0.2, 0.9, weight_decay=5e-4)
+    for gradient in torch.randn(4, 5, generator=torch.Generator().manual_seed(0)):
+        optimizer.step({"x": gradient}, 0.1)
+        theirs.grad = gradient
+        reference.step()
+    torch.testing.assert_close(ours, theirs.detach())

@@ -1,0 +1,125 @@
+"""DPC's data sets, protocols and pipeline."""
+
+import json
+
+import pytest
+
+from ddp.base.errors import DDPError
+from ddp.dpc.config import DpcConfig
+from ddp.dpc.datasets import Labelled, read_labelled
+from ddp.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
+from tests.conftest import ROOT
+from tests.project import Project
+from tests.test_layouts import write
+
+
+def relative(examples, root):
+    return [(path.removeprefix(f"{root}/"), label) for path, label in examples]
+
+
+def test_halves_shots_and_means():
+    examples = [(f"{label}-{index}", label) for label in range(37) for index in range(3 if label == 0 else 20)]
+    groups = few_shot_split(DpcConfig(), Labelled("OxfordPets", list(map(str, range(37))), examples, examples), [])[
+        0
+    ].groups
+    assert [len(group.classes) for group in groups.values()] == [19, 18]
+    assert (groups["new"].test[0], groups["new"].template) == (("19-0", 0), "a photo of a {}, a type of pet.")
+    shots = draw_shots(examples, 19, 16, seed=1)
+    assert len(set(shots)) == len(shots) == 3 + 18 * 16
+    assert shots == draw_shots(examples, 19, 16, seed=1) != draw_shots(examples, 19, 16, seed=2)
+    assert round(harmonic_mean(81.98, 68.84), 2) == 74.84
+    assert summarise([{"base": 100, "new": 20}, {"base": 20, "new": 100}]) == {"base": 60, "new": 60, "h": 60}
+
+
+def test_what_auto_means():
+    config = DpcConfig.read(ROOT / "dpc/params.yaml")
+    assert config == DpcConfig()
+    assert [config.sampler(classes) for classes in (50, 24, 19, 5)] == [(4, 8), (2, 8), (2, 8), (2, 2)]
+    paper = config.updated({"parallel.reading": "paper"})
+    assert [config.weight("base"), paper.weight("base"), paper.weight("new")] == [1, 0.2, 0]
+    assert paper.updated({"learner.name": "maple"}).weight("base") == 1
+    transfer = config.updated({"protocol.name": "transfer", "protocol.targets": ["x"], "learner.name": "maple"})
+    assert (transfer.learner_schedule.epochs, transfer.learner_schedule.lr, transfer.depth) == (5, 0.0035, 3)
+    with pytest.raises(DDPError, match=r"needs protocol\.targets"):
+        config.updated({"protocol.name": "transfer"})
+
+
+def test_a_zhou_split(tmp_path):
+    content = {
+        "train": [["b\\1.jpg", 1, "007"], ["a/2.jpg", 0, "sea_lake"]],
+        "val": [],
+        "test": [["a/3.jpg", 0, "sea_lake"]],
+    }
+    data = read_labelled(
+        write(tmp_path, {"split_zhou_EuroSAT.json": "\ufeff" + json.dumps(content), "2750/a/2.jpg": ""})
+    )
+    assert (data.classes, data.template) == (["sea_lake", "007"], "a centered satellite photo of {}.")
+    assert relative(data.train, tmp_path) == [("2750/b/1.jpg", 1), ("2750/a/2.jpg", 0)]
+    for test, message in (
+        ([["a.jpg", 0]], "at test/0"),
+        ([["a.jpg", 0, "river"]], "both 'sea_lake' and 'river'"),
+        ([], "`test`"),
+    ):
+        with pytest.raises(DDPError, match=message):
+            read_labelled(write(tmp_path, {"split_zhou_EuroSAT.json": json.dumps(content | {"test": test})}))
+
+
+def test_aircraft(tmp_path):
+    files = {
+        "variants.txt": "Cessna 172\r\n707-320\r\n",
+        "images_variant_train.txt": "01 707-320\n",
+        "images_variant_test.txt": "02 Cessna 172\n",
+    }
+    data = read_labelled(write(tmp_path, files))
+    assert relative(data.train + data.test, tmp_path) == [("images/01.jpg", 1), ("images/02.jpg", 0)]
+
+
+@pytest.mark.parametrize(
+    ("images", "classes", "test"),
+    [
+        (["images/train/n2/a.JPEG", "images/train/n1/b.JPEG", "images/val/n2/c.JPEG"], ["tench", "great white"], 1),
+        (["imagenetv2-matched-frequency-format-val/1/c.jpeg"], ["great white"], 0),
+        (["imagenet-r/n3/c.jpg", "imagenet-r/README.txt"], ["hen"], 0),
+    ],
+)
+def test_imagenet_and_its_variants(tmp_path, images, classes, test):
+    data = read_labelled(
+        write(tmp_path, dict.fromkeys(images, "") | {"classnames.txt": "n1 tench\nn2 great white\nn3 hen\n"})
+    )
+    assert (data.classes, [label for _, label in data.test]) == (classes, [test])
+
+
+def test_multi_label_data_is_refused(table):
+    with pytest.raises(DDPError, match="exactly one label"):
+        read_labelled(table)
+
+
+def overrides(**settings):
+    return [
+        part
+        for key, value in settings.items()
+        for part in ("-S", f"dpc/params.yaml:{key.replace('__', '.')}='{value}'")
+    ]
+
+
+def test_the_pipeline_on_eurosat(real, standin, tmp_path):
+    root = real("eurosat") / "eurosat"
+    content = json.loads((root / "split_zhou_EuroSAT.json").read_text())
+    (small := tmp_path / "eurosat").mkdir()
+    (small / "split_zhou_EuroSAT.json").write_text(
+        json.dumps({"train": content["train"], "test": content["test"][::10]}).replace('["', f'["{root}/2750/')
+    )
+    project, command = Project(tmp_path / "project"), ["exp", "run", "dpc/dvc.yaml"]
+    settings = overrides(data__path=small, backbone__name=standin, data__shots=4, learner__epochs=3, parallel__epochs=2)
+    assert all(name.startswith("dpc/") for name in project.stages(*command, *settings))
+    first = project.json("metrics/dpc.json")
+    assert first["zero_shot"]["h"] > 60
+    assert first["dpc"]["new"] == first["learner"]["new"]
+    assert project.stages(*command, *overrides(collaboration__base_weight=0)) == {"dpc/dvc.yaml:evaluate"}
+    assert project.json("metrics/dpc.json")["dpc"] == first["learner"]
+
+    group = project.json("artifacts/dpc/data/split.json")["groups"]["new"]
+    options = ["--group", "new", "--format", "jsonl", *(path for path, _ in group["test"])]
+    rows = map(json.loads, project.run("ddp", "predict", "artifacts/dpc/model.safetensors", *options).splitlines())
+    hits = [row["class"] == group["classes"][label] for row, (_, label) in zip(rows, group["test"], strict=True)]
+    assert 100 * sum(hits) / len(hits) == pytest.approx(first["dpc"]["new"], abs=1e-3)
