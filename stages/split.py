@@ -1,6 +1,6 @@
 """Give each task its classes and images, and write the empty bank and statistics that come before the first."""
 
-from ddp.base.errors import reporting
+from ddp.base.errors import listing, reporting
 from ddp.base.files import write_bytes
 from ddp.data.scenario import split_tasks
 from ddp.store.bank import Bank
@@ -13,7 +13,9 @@ def main() -> None:
     train, held = index.images.rows(range(index.train_count)), index.images.rows(index.eval_rows)
     split = split_tasks(layout.read_config().scenario, train, held)
     for name, task in split.tasks.items():
-        print(f"{name}: {len(task.train):,} training and {len(task.evaluate):,} evaluation images;", *task.classes)
+        print(
+            f"{name}: {len(task.train):,} training and {len(task.evaluate):,} evaluation images;", listing(task.classes)
+        )
     write_bytes(layout.SPLIT, split.model_dump_json().encode())
     Bank().save(layout.prompts("t0"))
     write_arrays(layout.statistics("t0"), {})

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import open_clip
 import pytest
@@ -46,11 +47,22 @@ def test_converted_vit_gives_its_sources_tokens(tmp_path):
 
 
 def test_a_converted_tower_is_open_clips_vision_transformer(dino_backbone):
-    vit = VisionTransformer(32, 8, 64, 6, 2, 4, ls_init_value=1, output_dim=64, no_ln_pre=True).eval()
+    vit = VisionTransformer(
+        32,
+        8,
+        64,
+        6,
+        2,
+        4,
+        ls_init_value=1,
+        output_dim=64,
+        no_ln_pre=True,
+        norm_layer=partial(torch.nn.LayerNorm, eps=1e-6),
+    ).eval()
     vit.load_state_dict(below(dino_backbone.checkpoint.weights, "visual.") | {"proj": torch.eye(64)})
     pixels, spec = tiny.pixels(2), dino_backbone.spec
     expected = F.normalize(vit(literal.normalised(pixels, spec.mean, spec.std)), dim=-1)
-    torch.testing.assert_close(dino_backbone.image(pixels)[:, 0], expected, atol=1e-3, rtol=0)  # its norms' eps differs
+    torch.testing.assert_close(dino_backbone.image(pixels)[:, 0], expected, atol=1e-5, rtol=0)
 
 
 def test_text_prompts_of_real_words_give_open_clips_features(clip, clip_backbone):

@@ -64,7 +64,7 @@ class Trained:
             self.teacher = Tuned(
                 teacher_backbone, tune("promptsrc", teacher_backbone, self.names, self.shots, self.config, run())[0]
             )
-            parameters, self.losses = distil(backbone, self.teacher, pool, self.config, run(6, 10))
+            parameters, self.losses = distil(backbone, self.teacher, pool, self.config, run(6, 10, lr=1e-5))
         else:
             parameters, self.losses = tune(learner, backbone, self.names, self.shots, self.config, run(8, 12))
         self.tuned = Tuned(backbone, parameters)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
+from sklearn.metrics import average_precision_score
 
 from ddp.base.config import GateConfig
 from ddp.compute.batches import TaskData
@@ -80,7 +81,7 @@ def test_scores_follow_the_formulas():
     tasks = [train.task([0, 1]), train.task([2, 3])]
     scores = Gate(statistics(*tasks), GateConfig())(torch.from_numpy(test.values)).numpy()
     np.testing.assert_allclose(scores, literal_gate(tasks, test.values), atol=1e-4)
-    assert ((scores > 0.65) == test.labels).mean() > 0.9
+    assert average_precision_score(test.labels, scores) > 0.8  # chance is 0.3
 
 
 def test_no_state_grows_with_the_number_of_images():

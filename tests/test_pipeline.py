@@ -41,7 +41,7 @@ def finished(tmp_path_factory, table, clip_name):
 def project(finished):
     yield finished
     finished.run("git", "checkout", ".")
-    finished.run("dvc", "checkout", "--force")
+    finished.run("dvc", "checkout", "--force", "dvc.yaml")
 
 
 def stage(project, name, *arguments):

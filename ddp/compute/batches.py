@@ -44,11 +44,11 @@ class Pixels:
         for index, row in enumerate(order.rows):
             image = open_image(self.paths[row])
             if order.seeds is None:
-                batch[index] = self.plain(image, self.size)
+                batch[index] = np.asarray(self.plain(image, self.size))
             else:
                 with torch.random.fork_rng([]):
                     torch.default_generator.manual_seed(order.seeds[index])
-                    batch[index] = self.augment(image, self.size)
+                    batch[index] = np.asarray(self.augment(image, self.size))
         return torch.from_numpy(batch)
 
 

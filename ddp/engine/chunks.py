@@ -12,7 +12,7 @@ from ddp.backbone.towers import TextTower
 from ddp.compute.runtime import Runtime
 from ddp.engine.encoder import Encoder
 
-BYTES_A_VALUE = 4 * 22  # what one block keeps for the backward pass, for each value of its input
+BYTES_A_VALUE = 4 * 28  # what one block keeps for the backward pass, for each value of its input
 CPU_VALUES = 1_600_000  # past this a chunk's MLP outgrows the allocator's 32 MB blocks, and gets slower
 
 

@@ -56,7 +56,7 @@ class Objective:
             qkv = first_qkv(self.encoder, features)
         shared = self.encoder.config.sharing != "class"
         for rows, classes in chunks(
-            self.encoder, *labels.shape, self.runtime, True, self.texts.tower if self.texts else None
+            self.encoder, len(labels), labels.shape[1], self.runtime, True, self.texts.tower if self.texts else None
         ):
             parts = {name: slice(None) if shared and name != "vectors" else classes for name in self.parameters}
             leaves = {name: self.parameters[name][part].detach().requires_grad_() for name, part in parts.items()}

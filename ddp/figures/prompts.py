@@ -40,10 +40,15 @@ def embedding(bank: Bank, polarities: list[str]) -> bytes | None:
         tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, metric="cosine", random_state=0)
         placed, axes = tsne.fit_transform(points).reshape(len(array), -1, 2), figure.add_subplot(rows, 2, place)
         for index, (name, own) in enumerate(zip(names, placed, strict=True)):
-            axes.scatter(*own.T, s=14, color=colormaps["tab20"]((2 * index + index // 10) % 20))
+            axes.scatter(own[:, 0], own[:, 1], s=14, color=colormaps["tab20"]((2 * index + index // 10) % 20))
             if len(names) <= MOST_NAMED:
                 axes.annotate(
-                    shortened(name, 16), np.median(own, 0), (0, 5), textcoords="offset points", fontsize=7, ha="center"
+                    shortened(name, 16),
+                    tuple(np.median(own, 0)),
+                    (0, 5),
+                    textcoords="offset points",
+                    fontsize=7,
+                    ha="center",
                 )
         axes.set(title=title, xticks=[], yticks=[])
         axes.margins(0.1)

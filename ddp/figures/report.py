@@ -48,7 +48,7 @@ def render(experiment: Experiment, backbone: BackboneSpec, index: Index, visuals
     whole = (index.train_count, len(index.eval_rows)) in SIZES.get(benchmark, [])
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
-    return environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8")).render(
+    return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
         title=f"{config.scenario.name} on {Path(config.data.path).name}",
         config=config,
         backbone=backbone,
