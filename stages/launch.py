@@ -1,6 +1,8 @@
 """Running a stage in one process, or under torchrun in as many as `runtime` asks for."""
 
 import os
+import signal
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,22 +17,25 @@ def launch(main: Callable[..., None]) -> None:
         runtime = layout.read_config().runtime
         if runtime.processes * runtime.nodes == 1:
             main(*sys.argv[1:])
-        else:
-            torchrun(runtime, 0, [Path(sys.argv[0]).stem, *sys.argv[1:]])
+        elif not torchrun(runtime, 0, [Path(sys.argv[0]).stem, *sys.argv[1:]]):
+            raise DDPError("A process of this stage failed; its message is above.")
 
 
-def torchrun(runtime: RuntimeConfig, node: int, job: list[str]) -> None:
-    """The first node names the stage and its arguments; the others learn them from it."""
-    from torch.distributed import run
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-
+def torchrun(runtime: RuntimeConfig, node: int, job: list[str]) -> bool:
+    """Whether it succeeded. The first node names the stage and its arguments; the others learn them from it."""
     options = ["--standalone", "--local-addr=127.0.0.1"]
     if runtime.nodes > 1:
         host, _, port = str(runtime.address).rpartition(":")
         options = [f"--nnodes={runtime.nodes}", f"--node-rank={node}", f"--master-addr={host}", f"--master-port={port}"]
-        options.append("--rdzv-conf=timeout=86400")
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // runtime.processes)))
+    options += [f"--nproc-per-node={runtime.processes}", "--module", "stages.worker", *job]
+    threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // runtime.processes))}
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    child = subprocess.Popen([sys.executable, "-m", "torch.distributed.run", *options], env=threads | dict(os.environ))
     try:
-        run.main([*options, f"--nproc-per-node={runtime.processes}", "--module", "stages.worker", *job])
-    except ChildFailedError:
-        raise DDPError("A process of this stage failed; its message is above.") from None
+        return child.wait() == 0
+    finally:
+        child.terminate()
+        try:
+            child.wait(5)
+        except subprocess.TimeoutExpired:  # while it waits for other nodes, torchrun hears no signal
+            child.kill()

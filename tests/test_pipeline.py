@@ -186,7 +186,7 @@ def test_two_launchers_give_the_same_results(project, tmp_path):
             )
     finally:
         os.killpg(other.pid, signal.SIGTERM)
-        other.wait()
+        other.wait(30)
     assert_same_to_rounding(results(project), expected)
 
 

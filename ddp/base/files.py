@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def write_bytes(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists() and os.access(path, os.W_OK):
+        if path.exists() and path.stat().st_mode & stat.S_IWUSR:  # DVC's links are read-only, and a new file is not
             shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
