@@ -5,7 +5,7 @@ stages:
     cmd: python -m stages.dpc.split
     deps: [stages/dpc/split.py, stages/dpc/layout.py, stages/layout.py, ddp/base, ddp/data, ddp/dpc/config.py,
            ddp/dpc/datasets.py, ddp/dpc/protocol.py, "${data.path}"]
-    params: [{dpc/params.yaml: [data, protocol]}]
+    params: [{dpc/params.yaml: [data, protocol, learner.name]}]
     outs: [artifacts/dpc/data]
 
   backbones:
@@ -24,7 +24,7 @@ stages:
       cmd: python -m stages.dpc.teacher ${item}
       deps: [stages/dpc/teacher.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
-             artifacts/dpc/data, artifacts/dpc/backbones]
+             "artifacts/dpc/data/shots/${item}.json", artifacts/dpc/data/pools.json, artifacts/dpc/backbones]
       params: [{dpc/params.yaml: [protocol.name, teacher, learner.name, learner.schedule, learner.depth]}]
       outs: ["artifacts/dpc/teacher/${item}"]
 
@@ -35,7 +35,7 @@ stages:
       cmd: python -m stages.dpc.learner ${item}
       deps: [stages/dpc/learner.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
-             artifacts/dpc/data, artifacts/dpc/backbones,
+             "artifacts/dpc/data/shots/${item}.json", artifacts/dpc/data/pools.json, artifacts/dpc/backbones,
              "artifacts/dpc/teacher/${item}"]
       params: [{dpc/params.yaml: [protocol.name, learner]}]
       outs: ["artifacts/dpc/learner/${item}"]
@@ -47,7 +47,7 @@ stages:
       cmd: python -m stages.dpc.parallel ${item}
       deps: [stages/dpc/parallel.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
-             artifacts/dpc/data, artifacts/dpc/backbones,
+             "artifacts/dpc/data/shots/${item}.json", artifacts/dpc/data/pools.json, artifacts/dpc/backbones,
              "artifacts/dpc/teacher/${item}", "artifacts/dpc/learner/${item}"]
       params: [{dpc/params.yaml: [protocol.name, learner.name, parallel]}]
       outs: ["artifacts/dpc/parallel/${item}"]
@@ -59,7 +59,7 @@ stages:
       cmd: python -m stages.dpc.features ${item}
       deps: [stages/dpc/features.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
              ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
-             artifacts/dpc/data, artifacts/dpc/backbones,
+             artifacts/dpc/data/split.json, artifacts/dpc/backbones,
              "artifacts/dpc/learner/${item}", "artifacts/dpc/parallel/${item}"]
       params: [{dpc/params.yaml: [protocol.name, learner.name, collaboration.grid]}]
       outs: ["artifacts/dpc/features/${item}"]
@@ -69,7 +69,7 @@ stages:
     cmd: python -m stages.dpc.evaluate
     deps: [stages/dpc/evaluate.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
            ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc, ddp/decide,
-           artifacts/dpc/data, artifacts/dpc/backbones,
+           artifacts/dpc/data/split.json, artifacts/dpc/backbones,
            artifacts/dpc/learner, artifacts/dpc/parallel, artifacts/dpc/features]
     params: [{dpc/params.yaml: [data, protocol, backbone, teacher, learner, parallel, collaboration]}]
     metrics:

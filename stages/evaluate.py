@@ -18,6 +18,8 @@ def main() -> None:
         write_csv(layout.METRICS / f"{name}.csv", rows, rows[0])
     for task in layout.read_split().tasks:
         write_bytes(layout.METRICS / "loss" / f"{task}.csv", layout.losses(task).read_bytes())
+    if summary["last"]["OF1"] < experiment.outcomes["plain_"][-1].metrics["OF1"] / 2:
+        print("PCD more than halves OF1: the margins are too small for this pcd.tau_max. See metrics/pcd_sweep.csv.")
     for label, figures in {"With PCD": summary, "Gated": summary.get("gated")}.items():
         if figures:
             print(f"{label}, last:", ", ".join(f"{name} {value:.1f}" for name, value in figures["last"].items()))

@@ -82,12 +82,12 @@ def test_a_graphed_step_follows_its_inputs_and_never_waits(clip_name):
         assert all(error(value, expected[key]) < 1e-3 for key, value in gradients.items())
 
 
-@pytest.mark.parametrize("attach", ["interlayer", "prefix", "input"])
-def test_training_and_scoring(clip_name, table, attach):
+@pytest.mark.parametrize(("attach", "compile"), [("interlayer", True), ("prefix", False), ("input", False)])
+def test_training_and_scoring(clip_name, table, attach, compile):
     config = tiny.settings(train__epochs=2, prompts__attach=attach)
     train, _ = both_sets(table, config.data)
     task = TaskData(train.classes, Pixels(train.paths, tiny.SIZE, augment), range(len(train)), train.labels)
-    cpu, gpu = tiny.runtime(), replace(tiny.runtime(device="cuda"), workers=2)
+    cpu, gpu = tiny.runtime(), replace(tiny.runtime(device="cuda", compile=compile), workers=2)
     backbones = {on: tiny.backbone(clip_name, on) for on in (cpu, gpu)}
     (bank, losses), (_, gpu_losses) = (learn_task(backbones[on], Bank(), task, config, on) for on in (cpu, gpu))
     np.testing.assert_allclose(gpu_losses, losses, rtol=0.05)

@@ -68,6 +68,7 @@ def test_a_column_for_each_class(tmp_path):
         ("image,Cat,cat\na.jpg,1,0\n", "differ only in case"),
         ("image,labels\na.jpg,cat,dog\n", r"line 2: more cells.*\|"),
         ('image,labels\na.jpg,"cat\nb.jpg,dog\n', "line 2: a quotation mark"),
+        ('image,labels\na.jpg,"cat\nb.jpg,dog', "line 2: a quotation mark"),
         ("image,label\na.jpg,cat\n", "line 2: 'cat' in the column 'label'"),
         ("image,labels,split\na.jpg,cat,dev\n", "line 2: the split is 'dev'"),
         ("image,labels,split\na.jpg,cat,train\na.jpg,cat,test\n", "line 3: a.jpg stands on an earlier line"),
@@ -166,3 +167,23 @@ def test_the_index_moves_with_its_base_and_notices_a_changed_image(tmp_path):
     assert moved.images.labels.tolist() == train.labels.tolist() + held.labels.tolist()
     tiny.picture([], 99).save(train.paths[0])
     assert Index.of(train, held).digest != index.digest
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["train/cat/1.jpg", "test/2.jpg"], "test/ is not a train, val or test folder with"),
+        (["train/cat/1.jpg", "eval/cat/2.jpg"], "eval/ is not"),
+        (["train/1.jpg", "valid/2.jpg"], "has splits"),
+        (["labels.csv", "photos/1.jpg"], "holds labels.csv"),
+    ],
+)
+def test_folders_that_are_not_classes(tmp_path, files, message):
+    with pytest.raises(DDPError, match=message):
+        open_splits(write(tmp_path, {name: name for name in files}))
+
+
+def test_voc_in_a_folder_for_each_split(tmp_path):
+    xml = "<annotation><object><name>cat</name></object></annotation>"
+    write(tmp_path, {"train/a.xml": xml, "train/a.jpg": "", "valid/b.xml": xml, "valid/b.jpg": ""})
+    assert labels(tmp_path, "val") == {"valid/b.jpg": ["cat"]}

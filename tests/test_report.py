@@ -37,7 +37,7 @@ class Page(HTMLParser):
 
 
 def index(train, held, benchmark="voc"):
-    return Index(Dataset([Path()] * (train + held), NAMES, np.zeros((0, 4)), benchmark), train, "")
+    return Index(Dataset([Path()] * (train + held), NAMES * 5, np.zeros((0, 4)), benchmark), train, "")
 
 
 @pytest.mark.parametrize(("sizes", "gated"), [((5011, 4952), True), ((400, 400), False)])

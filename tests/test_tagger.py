@@ -95,6 +95,12 @@ def test_bad_lessons_change_nothing(model, table, tmp_path):
     assert model.tasks == [["blue", "green", "red"]]
 
 
+def test_text_prompts_and_class_vectors_do_not_mix(clip_name, table):
+    model = ddp.create(clip_name, settings=CPU).learn(table, ["blue", "red"])
+    with pytest.raises(ddp.DDPError, match=r"Keep its train\.start=prototype"):
+        model.learn(table, settings={"train.start": "random"})
+
+
 def test_paths_and_images_agree(model, table):
     path = table.parent / "000.png"
     assert model.predict(path).equals(model.predict([Image.open(path)]))

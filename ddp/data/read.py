@@ -48,8 +48,8 @@ def training_set(splits: Splits, config: DataConfig) -> Dataset:
     return _read(splits, config, "train_split", preferred)
 
 
-def evaluation_set(splits: Splits, config: DataConfig) -> Dataset:
-    return _read(splits, config, "eval_split", ["test", "val", UNSPLIT])
+def evaluation_set(splits: Splits, config: DataConfig, last_resort: str = UNSPLIT) -> Dataset:
+    return _read(splits, config, "eval_split", ["test", "val", last_resort])
 
 
 def both_sets(path: Path, config: DataConfig) -> tuple[Dataset, Dataset]:

@@ -1,7 +1,7 @@
 """A data set by name: a YAML file that says how to download or generate it."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -16,11 +16,12 @@ class Source(Settings):
     archives: list[Archive] = Field(default_factory=list)
     scenes: Scenes | None = None
 
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if bool(self.archives) == bool(self.scenes):
-            raise ValueError("a data set's YAML file needs either `archives` or `scenes`; for YOLO, name the folder")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _one_origin(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or bool(values.get("archives")) == bool(values.get("scenes")):
+            raise ValueError("A data set's YAML file needs either `archives` or `scenes`. For YOLO, name the folder.")
+        return values
 
 
 def named(name: str) -> Path | None:

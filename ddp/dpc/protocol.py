@@ -24,6 +24,14 @@ class FewShotSplit(BaseModel):
     digest: str = ""  # of the image files
 
 
+class Shots(BaseModel):
+    """All that one seed's few-shot training may see."""
+
+    classes: list[str]
+    train: Examples
+    digest: str  # of the image files
+
+
 class Pool(BaseModel):
     """Every training image of a data set. The base classes come first."""
 

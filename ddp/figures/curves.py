@@ -33,7 +33,8 @@ def over_tasks(experiment: Experiment) -> bytes:
                 label=RULES[prefix],
             )
         axes.set(title=f"{name}, %", xlabel="classes seen", xticks=experiment.seen[:: -(-len(experiment.seen) // 6)])
-    panels[-1].legend(fontsize=8, framealpha=0.7)
+    figure.subplots_adjust(top=0.8)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=4, frameon=False)
     return encoded(figure)
 
 

@@ -40,11 +40,17 @@ def embedding(bank: Bank, polarities: list[str]) -> bytes | None:
         tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, metric="cosine", random_state=0)
         placed, axes = tsne.fit_transform(points).reshape(len(array), -1, 2), figure.add_subplot(rows, 2, place)
         for index, (name, own) in enumerate(zip(names, placed, strict=True)):
-            axes.scatter(own[:, 0], own[:, 1], s=14, color=colormaps["tab20"]((2 * index + index // 10) % 20))
-            if len(names) <= MOST_NAMED:
+            axes.scatter(
+                own[:, 0],
+                own[:, 1],
+                s=14,
+                label=shortened(name, 16),
+                color=colormaps["tab20"]((2 * index + index // 10) % 20),
+            )
+            if len(names) <= MOST_NAMED and len(own) == 1:
                 axes.annotate(
                     shortened(name, 16),
-                    tuple(np.median(own, 0)),
+                    tuple(own[0]),
                     (0, 5),
                     textcoords="offset points",
                     fontsize=7,
@@ -52,6 +58,8 @@ def embedding(bank: Bank, polarities: list[str]) -> bytes | None:
                 )
         axes.set(title=title, xticks=[], yticks=[])
         axes.margins(0.1)
+    if len(names) <= MOST_NAMED and placed.shape[1] > 1:
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=7, fontsize=8, frameon=False)
     return encoded(figure)
 
 

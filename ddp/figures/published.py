@@ -34,5 +34,5 @@ PUBLISHED: dict[tuple[str, str], dict[str, tuple[float, float, float, float]]] =
         "RebLL": (63.5, 53.5, 51.9, 71.7),
     },
 }
-# The sizes of the official training and evaluation splits. COCO's are often given without the unannotated images.
-SIZES = {"voc": [(5011, 4952)], "coco": [(82783, 40504), (82081, 40137), (82081, 40504)]}
+# Classes, training images and evaluation images. COCO's are often given without the unannotated images.
+SIZES = {"voc": [(20, 5011, 4952)], "coco": [(80, 82783, 40504), (80, 82081, 40137), (80, 82081, 40504)]}

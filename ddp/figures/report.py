@@ -17,6 +17,11 @@ from ddp.figures.published import PUBLISHED, SIZES
 PAPERS_BACKBONES = ("clip-b16", "ViT-B-16-quickgelu:openai")
 
 
+def _whole_benchmark(index: Index) -> bool:
+    sizes = len(index.images.classes), index.train_count, len(index.eval_rows)
+    return sizes in SIZES.get(index.images.benchmark or "", [])
+
+
 def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str]:
     """How the experiment differs from the paper's."""
     notes, paper = [], Config()
@@ -38,14 +43,13 @@ def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str
         notes.append(f"The recipe is not the paper's: {recipe}.")
     if protocol := changed("scenario"):
         notes.append(f"The protocol is not the paper's: {protocol}.")
-    if (index.train_count, len(index.eval_rows)) not in SIZES.get(index.images.benchmark or "", []):
-        notes.append("The images are not the whole of VOC 2007 or COCO 2014 as the paper splits them.")
+    if not _whole_benchmark(index):
+        notes.append("The images and classes are not the whole of VOC 2007 or COCO 2014 as the paper splits them.")
     return notes
 
 
 def render(experiment: Experiment, backbone: BackboneSpec, index: Index, visuals: dict[str, Any]) -> str:
     config, outcomes, benchmark = experiment.config, experiment.outcomes, index.images.benchmark or ""
-    whole = (index.train_count, len(index.eval_rows)) in SIZES.get(benchmark, [])
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
     return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
@@ -55,7 +59,7 @@ def render(experiment: Experiment, backbone: BackboneSpec, index: Index, visuals
         index=index,
         notes=departures(config, backbone, index),
         rows={name: summary(outcomes[prefix]) for prefix, name in curves.RULES.items() if prefix in outcomes},
-        published=PUBLISHED.get((benchmark, config.scenario.name), {}) if whole else {},
+        published=PUBLISHED.get((benchmark, config.scenario.name), {}) if _whole_benchmark(index) else {},
         classes=list(map(rounded, experiment.per_class())),
         plots={
             plot.__name__: data_uri(plot(experiment))

@@ -60,7 +60,10 @@ def _labelled_images(
         settings
     )
     path = obtain(path, Path("data", "downloads"), scratch)
-    held = both_sets(path, config.data)[1] if own else evaluation_set(open_splits(path), config.data)
+    if own:
+        held = both_sets(path, config.data)[1]
+    else:
+        held = evaluation_set(splits := open_splits(path), config.data, last_resort=next(iter(splits)))
     if not held.columns(classes).positives.any():
         raise DDPError(
             f"No image shows a class of the model. It has {listing(classes)}; the data has {listing(held.classes)}."

@@ -103,7 +103,12 @@ class Tagger:
         config = config.updated({"backbone.image_size": self.backbone.spec.image_size})
         before = self.file.without(lesson.classes) if self.file else ModelFile(self.backbone.spec, config, Bank())
         encoder, rows = Encoder(self.backbone.image, config.prompts, config.train.augment), range(len(lesson))
-        text_tower(self.backbone, config)  # refuses what the backbone cannot serve, before the slow part
+        prompts_text = bool(text_tower(self.backbone, config) and config.prompts.text)
+        if before.bank.arrays and prompts_text != ("text" in before.bank.arrays):
+            raise DDPError(
+                "One model cannot mix text prompts and class vectors. Keep its "
+                f"train.start={self.config.train.start} and prompts.text_init={self.config.prompts.text_init}."
+            )
 
         with tempfile.TemporaryDirectory(prefix="ddp-") as folder:
             images: Source = Pixels(lesson.paths, encoder.tower.size, augment)

@@ -41,7 +41,7 @@ def main() -> None:
     for name, judge in seeds[0].items():
         constants = judge.prompts(config.weight(name)) | {"classes": judge.texts(config.weight(name))}
         tensors |= {f"{name}/{key}": value for key, value in constants.items() if key != "text"}
-    groups = {name: group.classes for name, group in session.groups.items()}
+    groups = {name: judge.group.classes for name, judge in seeds[0].items()}
     DpcFile(
         session.backbone.spec, config, groups, {key: value.numpy(force=True) for key, value in tensors.items()}
     ).save(layout.MODEL)

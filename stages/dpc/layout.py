@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 
 from ddp.dpc.config import DpcConfig
-from ddp.dpc.datasets import Examples
-from ddp.dpc.protocol import FewShotSplit, Pool
+from ddp.dpc.protocol import FewShotSplit, Pool, Shots
 
 ROOT = Path("artifacts", "dpc")
 DATA = ROOT / "data"
-SPLIT, POOLS, SHOTS = DATA / "split.json", DATA / "pools.json", DATA / "shots.json"
+SPLIT, POOLS = DATA / "split.json", DATA / "pools.json"
 BACKBONES = ROOT / "backbones"
 MODEL = ROOT / "model.safetensors"
 
@@ -31,9 +30,14 @@ def read_split() -> FewShotSplit:
     return FewShotSplit.model_validate_json(SPLIT.read_bytes())
 
 
-def read_pools() -> dict[str, Pool]:
-    return {name: Pool.model_validate(pool) for name, pool in json.loads(POOLS.read_bytes()).items()}
+def shots(seed: int) -> Path:
+    return DATA / "shots" / f"{seed}.json"
 
 
-def read_shots(seed: int) -> Examples:
-    return [(path, label) for path, label in json.loads(SHOTS.read_bytes())[str(seed)]]
+def read_shots(seed: int) -> Shots:
+    return Shots.model_validate_json(shots(seed).read_bytes())
+
+
+def read_pools() -> list[Pool]:
+    """The source's first. The targets' follow under PromptKD only."""
+    return [Pool.model_validate(pool) for pool in json.loads(POOLS.read_bytes())]

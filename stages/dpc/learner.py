@@ -15,14 +15,17 @@ def main(seed: int) -> None:
     session = Session()
     config, schedule = session.config, session.config.learner_schedule
     if not session.distils:
-        names, shots = session.groups["base"].classes, layout.read_shots(seed)
+        shots = layout.read_shots(seed)
         session.train(
-            "learner", seed, schedule, partial(tune, config.learner.name, session.backbone, names, shots, config)
+            "learner",
+            seed,
+            schedule,
+            partial(tune, config.learner.name, session.backbone, shots.classes, shots.train, config),
         )
         return
     if schedule.batch_size < 2:
         raise DDPError("learner.batch_size should be at least 2 for PromptKD, whose projector has a BatchNorm.")
-    pools = layout.read_pools().values()
+    pools = layout.read_pools()
     check_images([Path(path) for pool in pools for path, _ in pool.train])
     for number, pool in enumerate(pools):
         session.train(

@@ -13,18 +13,17 @@ from stages.dpc.session import Session
 
 
 def main(seed: int) -> None:
-    session = Session()
-    config, names = session.config, session.groups["base"].classes
-    shots = negatives = layout.read_shots(seed)
+    session, shots = Session(), layout.read_shots(seed)
+    config, names, negatives = session.config, shots.classes, shots.train
     if config.parallel.negatives == "all":
         print("Negatives come from the whole training split, so this run is no longer few-shot.")
-        negatives = [example for example in layout.read_pools()["base"].train if example[1] < len(names)]
+        negatives = [example for example in layout.read_pools()[0].train if example[1] < len(names)]
         check_images([Path(path) for path, _ in negatives])
     tuned, teacher = (
         Tuned(session.backbone, session.parameters("learner", seed)),
         session.teacher(seed) if session.distils else None,
     )
-    work = partial(train_parallel, tuned, teacher, names, shots, negatives, config)
+    work = partial(train_parallel, tuned, teacher, names, shots.train, negatives, config)
     session.train("parallel", seed, config.parallel_schedule(len(names)), work)
 
 

@@ -21,7 +21,7 @@ from stages.resume import resumable
 
 class Session:
     def __init__(self) -> None:
-        self.config, self.groups = layout.read_config(), layout.read_split().groups
+        self.config = layout.read_config()
         self.runtime, self.distils = Runtime.of(self.config.runtime), self.config.learner.name == "promptkd"
 
     def _backbone(self, role: str) -> Backbone:
@@ -50,7 +50,15 @@ class Session:
         settings = self.config.model_dump_json(exclude={"runtime", "collaboration"})
         code = [Path("ddp", package) for package in ("backbone", "compute", "dpc")]
         with resumable(
-            stage, seed, group, settings, self.backbone.spec, self.text_backbone.spec, layout.SPLIT, *code
+            stage,
+            seed,
+            group,
+            settings,
+            self.backbone.spec,
+            self.text_backbone.spec,
+            layout.shots(seed),
+            layout.POOLS,
+            *code,
         ) as folder:
             parameters, losses = work(
                 Run(f"the {stage} of seed {seed}", schedule, seed, self.runtime, folder / "epoch")
@@ -61,7 +69,7 @@ class Session:
 
     def judges(self, seed: int, cached: bool = True) -> dict[str, Judge]:
         judges = {}
-        for number, (name, group) in enumerate(self.groups.items()):
+        for number, (name, group) in enumerate(layout.read_split().groups.items()):
             tuned, parallel = self.parameters("learner", seed), self.parameters("parallel", seed)
             if number and self.distils and self.config.transfer:  # a target's own student has no parallel image side
                 tuned = self.parameters("learner", seed, number)

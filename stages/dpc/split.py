@@ -8,7 +8,7 @@ from ddp.base.files import write_bytes, write_json
 from ddp.data.images import check_images
 from ddp.data.source import obtain
 from ddp.dpc.datasets import Labelled, read_labelled
-from ddp.dpc.protocol import draw_shots, few_shot_split
+from ddp.dpc.protocol import Shots, draw_shots, few_shot_split
 from stages.dpc import layout
 from stages.layout import DOWNLOADS
 
@@ -28,15 +28,17 @@ def main() -> None:
     config = layout.read_config()
     source, *targets = (read(path, number) for number, path in enumerate([config.data.path, *config.protocol.targets]))
     split, pools = few_shot_split(config, source, targets)
-    base = len(split.groups["base"].classes)
-    shots = {seed: draw_shots(source.train, base, config.data.shots, seed) for seed in config.protocol.seeds}
     for name, group in split.groups.items():
         print(f"{name}: {len(group.classes)} classes, {len(group.test):,} test images, template {group.template!r}")
-    parts = [*shots.values(), *(group.test for group in split.groups.values())]
-    split.digest = check_images([Path(path) for path in sorted({path for part in parts for path, _ in part})])
+    split.digest = check_images([Path(path) for group in split.groups.values() for path, _ in group.test])
     write_bytes(layout.SPLIT, split.model_dump_json().encode())
-    write_json(layout.POOLS, {name: pool.model_dump() for name, pool in pools.items()}, indent=None)
-    write_json(layout.SHOTS, shots, indent=None)
+    used = list(pools.values()) if config.learner.name == "promptkd" else [pools["base"]]
+    write_json(layout.POOLS, [pool.model_dump() for pool in used], indent=None)
+    base = split.groups["base"].classes
+    for seed in config.protocol.seeds:
+        train = draw_shots(source.train, len(base), config.data.shots, seed)
+        shots = Shots(classes=base, train=train, digest=check_images([Path(path) for path, _ in train]))
+        write_bytes(layout.shots(seed), shots.model_dump_json().encode())
 
 
 if __name__ == "__main__":

@@ -14,10 +14,8 @@ def main(seed: int) -> None:
         from ddp.dpc.tuning import tune
         from stages.dpc.session import Session
 
-        session = Session()
-        work = partial(
-            tune, "promptsrc", session.text_backbone, session.groups["base"].classes, layout.read_shots(seed), config
-        )
+        session, shots = Session(), layout.read_shots(seed)
+        work = partial(tune, "promptsrc", session.text_backbone, shots.classes, shots.train, config)
         session.train("teacher", seed, config.teacher_schedule, work)
 
 

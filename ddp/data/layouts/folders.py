@@ -14,11 +14,18 @@ def find(path: Path) -> Splits:
     if next(find_images(path), None) is None:
         return {}
     folders = [entry for entry in entries(path) if entry.is_dir()]
+    if tables := [entry for entry in entries(path) if entry.suffix.lower() in (".csv", ".tsv")]:
+        raise DDPError(f"{path} holds {tables[0].name}. Name that file if it is the label table, or else move it away.")
     splits = {name: folder for folder in folders if (name := split_name(folder.name))}
-    # A folder called `train` that holds only photographs is the vehicle.
-    if folders and len(splits) == len(folders) and all(any(map(Path.is_dir, entries(f))) for f in folders):
-        return {name: partial(_read, folder) for name, folder in splits.items()}
-    return {UNSPLIT: partial(_read, path)}
+    nested = [folder for folder in splits.values() if any(map(Path.is_dir, entries(folder)))]
+    if len(splits) < 2 and not nested:  # a lone folder of photographs called `train` is the vehicle
+        return {UNSPLIT: partial(_read, path)}
+    if odd := [folder for folder in folders if folder not in nested]:
+        raise DDPError(
+            f"{path} has splits, but {odd[0].name}/ is not a train, val or test folder with a folder for each class. "
+            "Move it away, or name one split's folder."
+        )
+    return {name: partial(_read, folder) for name, folder in splits.items()}
 
 
 def _read(root: Path) -> Dataset:

@@ -23,6 +23,8 @@ def find(path: Path) -> Splits:
         return {}
     if path.stat().st_size > MAX_BYTES:
         raise DDPError(f"{path} is past the limit of {MAX_BYTES // 2**20} MiB for a label table.")
+    if path.suffix.lower() in (".yaml", ".yml"):
+        raise DDPError(f"{path} is not a label table. For YOLO data, name the folder that holds it.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DDPError(f"{path} is a workbook. Save the sheet as CSV (UTF-8).")
     text = read_text(path)
@@ -41,6 +43,8 @@ def find(path: Path) -> Splits:
         if any(cells[len(header) :]):
             raise DDPError(f"{where}: more cells than the header has. Join an image's labels with |.")
         row = dict.fromkeys(keys, "") | dict(zip(keys, cells, strict=False))
+        if any("\n" in row.get(key, "") or "\r" in row.get(key, "") for key in ("image", "labels", "split")):
+            raise DDPError(f"{where}: a cell has a line break in it, or a quotation mark is not closed on its line.")
         if not row["image"]:
             raise DDPError(f"{where}: the `image` cell is empty.")
         split = split_name(row["split"]) if "split" in row else UNSPLIT
@@ -67,8 +71,8 @@ def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterato
     line = 1
     try:
         for row in reader:
-            if strict and row and row[-1].endswith(("\n", "\r")) and reader.line_num > line:
-                raise csv.Error("a quotation mark is never closed")
+            if strict and any(delimiter in "".join(cell.splitlines()[1:]) for cell in row):  # it has swallowed rows
+                raise csv.Error("a quotation mark is not closed on its line")
             if any(cells := [cell.strip() for cell in row]):
                 yield line, cells
             line = reader.line_num + 1

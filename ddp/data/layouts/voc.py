@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from ddp.base.errors import DDPError
 from ddp.base.files import read_text
-from ddp.data.dataset import UNSPLIT, Dataset, Record, Splits
+from ddp.data.dataset import UNSPLIT, Dataset, Record, Splits, split_name
 from ddp.data.images import entries, is_image
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,8 @@ def find(path: Path) -> Splits:
                 lists = [root / "ImageSets" / "Main" / f"{name}.txt" for name in ("train", "val", "trainval", "test")]
                 splits = {file.stem: read_text(file).splitlines() for file in lists if file.is_file()}
                 return {name: partial(_read, root, folder, ids) for name, ids in (splits or {UNSPLIT: stems}).items()}
-    return {}
+    own = {name: find(folder) for folder in entries(path) if (name := split_name(folder.name))}  # train/ and so on
+    return {name: found[UNSPLIT] for name, found in own.items() if UNSPLIT in found}
 
 
 def _read(root: Path, annotations: Path, ids: list[str]) -> Dataset:

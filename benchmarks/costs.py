@@ -1,0 +1,35 @@
+"""The operations that each of the paper's scenarios needs, and their time at a given rate.
+
+python -m benchmarks.costs voc|coco FOLDER TFLOPS...
+"""
+
+import sys
+from pathlib import Path
+
+from benchmarks import operations
+from ddp.base.config import Config, ScenarioConfig
+from ddp.data.read import both_sets
+from ddp.data.scenario import parse_scenario, split_tasks, task_map
+from ddp.figures.published import PUBLISHED
+
+
+def main(benchmark: str, folder: str, *rates: str) -> None:
+    paper = Config()
+    train, held = both_sets(Path(folder), paper.data)
+    for name in (name for data, name in PUBLISHED if data == benchmark):
+        base, increment = parse_scenario(name)
+        scenario = ScenarioConfig(base=base, increment=increment)
+        tasks = split_tasks(scenario.updated({"tasks": task_map(scenario, len(train.classes))}), train, held).tasks
+        pairs = total = 0.0
+        for task in tasks.values():
+            images, classes = len(task.train), len(task.classes)
+            pairs += paper.train.epochs * images * classes
+            total += operations.training(paper.train.epochs * images, classes) + operations.scoring(len(held), classes)
+            total += 3 * images * operations.PLAIN  # the gate's statistics
+        hours = [f"{total / (float(rate) * 1e12) / 3600:,.2f}" for rate in rates]
+        cells = [f"{benchmark.upper()} {name}", str(len(tasks)), f"{pairs / 1e6:.1f}", f"{total / 1e15:,.0f}", *hours]
+        print(f"| {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
