@@ -50,7 +50,7 @@ class Benchmark:
         self.profile = profile
         self.config, self.repeats, self.runtime = config, repeats, Runtime.of(config.runtime)
         self.device, self.gpu = self.runtime.device, self.runtime.device.type == "cuda"
-        self.compile = self.runtime.compiles(operations.training(20 * 1000, 4))  # as for a small task of the paper
+        self.compile = self.runtime.compiles(float("inf"))  # as in a long stage
         checkpoint = load_checkpoint(BackboneConfig(name=f"{MODEL}:random"))
         self.backbone = Backbone(checkpoint, self.device, self.runtime.dtype)
         self.encoder = Encoder(self.backbone.image, config.prompts, augment=True)
@@ -79,6 +79,7 @@ class Benchmark:
 
     def report(self, title: str, works: dict[str, tuple[Work, float | None]], warm_up: int = 1) -> None:
         """Each piece of work with its operations. Ratios are to the first."""
+        warm_up = warm_up if self.gpu or self.compile else 0  # the median is guard enough
         timings = in_turns({name: work for name, (work, _) in works.items()}, self.device, self.repeats, warm_up)
         first: Timing = next(iter(timings.values()))
         for name, timing in timings.items():
@@ -135,7 +136,7 @@ class Benchmark:
                 operations.training(8, 4, cached=True),
             ),
         }
-        self.report("A training step, 8 images, 4 classes", works, WARM_UP + 1 if self.gpu else 1)
+        self.report("A training step, 8 images, 4 classes", works, WARM_UP + 1)
 
     @torch.no_grad()
     def fast(self) -> None:
@@ -161,10 +162,10 @@ class Benchmark:
             for path in paths:
                 noise = torch.randint(256, (125, 167, 3), dtype=torch.uint8).numpy()
                 Image.fromarray(noise).resize((500, 375)).save(path, quality=90)
-            source = Pixels(paths * 100, 224, augment)
+            source = Pixels(paths * 320, 224, augment)
             config = self.config.updated({"train.epochs": 1})
             runtime = replace(self.runtime, compile=self.compile)
-            for classes, count in ((4, 6400), (10, 3200)) if self.gpu else ((4, 8),):
+            for classes, count in ((4, 20000), (10, 8000)) if self.gpu else ((4, 8),):
                 labels = np.random.default_rng(0).integers(2, size=(count, classes))
                 task = TaskData(CLASSES[:classes], source, range(count), labels)
 
@@ -172,7 +173,9 @@ class Benchmark:
                     learn_task(self.backbone, Bank(), task, config, runtime)
 
                 title = f"Training on {count:,} files, {classes} classes"
-                self.report(title, {"ddp": (train, operations.training(count, classes))})
+                if self.compile:
+                    train(replace(task, rows=range(64), labels=labels[:64]))
+                self.report(title, {"ddp": (train, operations.training(count, classes))}, warm_up=0)
             count, bank = 4096 if self.gpu else 2, self.bank(20)
             work = (
                 lambda: score_rows(self.encoder, bank, source, range(count), runtime),

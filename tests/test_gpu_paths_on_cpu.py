@@ -42,5 +42,6 @@ def test_a_step_compiles_without_a_break(clip_backbone, monkeypatch):
     monkeypatch.setattr(chunks, "_compiled", partial(torch.compile, backend="aot_eager", fullgraph=True))
     objective = build(clip_backbone)
     expected = objective(tiny.pixels(5), LABELS)[1]
-    objective.features.enabled = objective.similarities.enabled = True
+    for part in (objective.features, objective.tokens, objective.pool, objective.read):
+        part.enabled = True
     assert_gradients_match(objective(tiny.pixels(5), LABELS)[1], expected)

@@ -1,6 +1,7 @@
-"""Replaying a step as one CUDA graph, since a small batch's kernels are shorter than their launches."""
+"""Keeping a GPU busy with a small batch, whose kernels are shorter than their launches: graphs and a second stream."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, TypeVar
 
 import torch
@@ -33,3 +34,20 @@ class Graphed(Generic[Result]):
                 self.result = self.function(*self.inputs)
         self.graph.replay()
         return self.result
+
+
+class Aside:
+    """On a GPU, work under `fork` and its backward pass overlap with what follows, until `join`."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.stream = torch.cuda.Stream(device, priority=-1) if device.type == "cuda" else None
+
+    def fork(self) -> AbstractContextManager:
+        if self.stream is None:
+            return nullcontext()
+        self.stream.wait_stream(torch.cuda.current_stream())
+        return torch.cuda.stream(self.stream)
+
+    def join(self) -> None:
+        if self.stream is not None:
+            torch.cuda.current_stream().wait_stream(self.stream)

@@ -6,12 +6,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ddp.compute.graphs import Aside
 from ddp.compute.optimizers import Tensors
 from ddp.compute.runtime import Runtime
 from ddp.data.dataset import UNKNOWN
 from ddp.engine.chunks import Compiled, chunks
 from ddp.engine.encoder import Encoder
-from ddp.engine.scorer import first_qkv, margins, similarities
+from ddp.engine.scorer import first_qkv, margins, pool, prompted_tokens
 from ddp.engine.text import ClassTexts
 
 LOSS_SCALE = 0.03
@@ -44,7 +45,11 @@ class Objective:
         self.encoder, self.parameters, self.focus, self.runtime = encoder, parameters, focus, runtime
         self.texts = texts if "text" in parameters else None
         self.fixed = texts.constants(None) if texts and not self.texts else None
-        self.features, self.similarities = Compiled(encoder.features, compile), Compiled(similarities, compile)
+        self.features, self.tokens, self.pool = (
+            Compiled(part, compile) for part in (encoder.features, prompted_tokens, pool)
+        )
+        self.aside = Aside(runtime.device)
+        self.read = Compiled(texts.tower.forward, compile) if texts else None
 
     def __call__(self, data: Tensor, labels: Tensor) -> tuple[Tensor, Tensors]:
         total = torch.zeros((), device=self.runtime.device)
@@ -61,11 +66,14 @@ class Objective:
             parts = {name: slice(None) if shared and name != "vectors" else classes for name in self.parameters}
             leaves = {name: self.parameters[name][part].detach().requires_grad_() for name, part in parts.items()}
             if self.texts:
-                vectors = self.texts.vectors(leaves["text"], classes)
+                with self.aside.fork():  # the text tower's kernels are too small to fill a GPU
+                    vectors = self.texts.vectors(leaves["text"], classes, self.read)
             else:
                 vectors = leaves["vectors"] if self.fixed is None else self.fixed[classes]
-            known = None if qkv is None else qkv[rows]
-            s, _ = self.similarities(self.encoder, features[rows], known, leaves.get("visual"), vectors)
+            tokens = self.tokens(self.encoder, features[rows], None if qkv is None else qkv[rows], leaves.get("visual"))
+            if self.texts:
+                self.aside.join()
+            s, _ = self.pool(self.encoder.config, tokens, vectors)
             loss = LOSS_SCALE * pair_losses(margins(s), labels[rows, classes], self.focus).sum()
             for name, gradient in zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True):
                 gradients[name][parts[name]] += gradient

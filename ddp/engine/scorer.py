@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ddp.base.config import PromptsConfig
 from ddp.engine.encoder import Encoder
 
 SHARPNESS = 20
@@ -21,8 +22,10 @@ def first_qkv(encoder: Encoder, features: Tensor) -> Tensor | None:
     return encoder.tower.blocks[encoder.blocks.start].qkv(features)
 
 
-def prompted_tokens(encoder: Encoder, features: Tensor, qkv: Tensor | None, visual: Tensor) -> Tensor:
+def prompted_tokens(encoder: Encoder, features: Tensor, qkv: Tensor | None, visual: Tensor | None) -> Tensor:
     """features [B, N, W], visual [U, S, L, W] or, for `prefix`, [U, S, blocks, L, W] → v [U, S, B, N, E]"""
+    if visual is None:
+        return features  # the final tokens, [B, N, E]
     tower, blocks, attach = encoder.tower, encoder.blocks, encoder.config.attach
     prompts, x = visual.flatten(0, 1), features[None]
     if attach == "input":
@@ -40,12 +43,15 @@ def similarities(
     encoder: Encoder, features: Tensor, qkv: Tensor | None, visual: Tensor | None, vectors: Tensor
 ) -> tuple[Tensor, Tensor]:
     """vectors [C, S, E] → s [B, C, 2], and the activation maps w [B, C, N]"""
-    config, t = encoder.config, F.normalize(vectors, dim=-1)
-    if visual is None:
-        a = (features @ t.flatten(0, 1).T).transpose(1, 2).unflatten(1, t.shape[:2])
+    return pool(encoder.config, prompted_tokens(encoder, features, qkv, visual), vectors)
+
+
+def pool(config: PromptsConfig, v: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    t = F.normalize(vectors, dim=-1)
+    if config.visual:
+        a = torch.einsum("usbne,ukse->buksn", v, t.unflatten(0, (len(v), -1))).flatten(1, 2)
     else:
-        v = prompted_tokens(encoder, features, qkv, visual)
-        a = torch.einsum("usbne,ukse->buksn", v, t.unflatten(0, (len(visual), -1))).flatten(1, 2)
+        a = (v @ t.flatten(0, 1).T).transpose(1, 2).unflatten(1, t.shape[:2])
     w = torch.softmax(SHARPNESS * a[:, :, 0], -1)
     zero_shot = not (config.text or config.visual)  # CLIP itself reads the class token alone
     s = SCALE * (a[..., 0] if zero_shot else (w[:, :, None] * a).sum(-1))

@@ -1,6 +1,6 @@
 """The classes' t± on a backbone with a text tower."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -42,11 +42,11 @@ class ClassTexts:
         self.tower = tower
         self.sentences, self.ends = (part.unflatten(0, (len(classes), -1)) for part in embedded)
 
-    def vectors(self, prompts: Tensor | None, classes: slice) -> Tensor:
-        """prompts [these classes or 1, S, L, W] → t [these classes, S, E]"""
+    def vectors(self, prompts: Tensor | None, classes: slice, forward: Callable[..., Tensor] | None = None) -> Tensor:
+        """prompts [these classes or 1, S, L, W] → t [these classes, S, E]. `forward` is the tower's, compiled."""
         sentences, ends = self.sentences[classes], self.ends[classes]
         context = None if prompts is None else prompts.expand(len(ends), -1, -1, -1).flatten(0, 1)
-        return self.tower(sentences.flatten(0, 1), ends.flatten(), context).unflatten(0, ends.shape)
+        return (forward or self.tower)(sentences.flatten(0, 1), ends.flatten(), context).unflatten(0, ends.shape)
 
     @torch.no_grad()
     def constants(self, prompts: Tensor | None) -> Tensor:
