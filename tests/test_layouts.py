@@ -69,6 +69,7 @@ def test_a_column_for_each_class(tmp_path):
         ("image,labels\na.jpg,cat,dog\n", r"line 2: more cells.*\|"),
         ('image,labels\na.jpg,"cat\nb.jpg,dog\n', "line 2: a quotation mark"),
         ('image,labels\na.jpg,"cat\nb.jpg,dog', "line 2: a quotation mark"),
+        ("image,labels\na.jpg,cat\0\n", "control character"),
         ("image,label\na.jpg,cat\n", "line 2: 'cat' in the column 'label'"),
         ("image,labels,split\na.jpg,cat,dev\n", "line 2: the split is 'dev'"),
         ("image,labels,split\na.jpg,cat,train\na.jpg,cat,test\n", "line 3: a.jpg stands on an earlier line"),
@@ -109,7 +110,7 @@ def test_coco_with_gaps_crowds_and_no_info(tmp_path):
         "annotations": [
             {"id": 1, "image_id": 7, "category_id": 90},
             {"id": 2, "image_id": 7, "category_id": 2, "iscrowd": 1},
-            {"id": 3, "image_id": 3, "category_id": 2, "iscrowd": 0},
+            {"id": 3, "image_id": 3, "category_id": 2, "iscrowd": "0"},
         ],
     }
     write(tmp_path, {"annotations/instances_val2014.json": json.dumps(content), "val2014/a.jpg": ""})

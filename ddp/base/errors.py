@@ -1,5 +1,6 @@
 """The one exception that is meant for users, and how a program reports it."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ def listing(items: Sequence[str], separator: str = ", ", most: int = 20) -> str:
 @contextmanager
 def reporting() -> Iterator[None]:
     """Send the library's notes to standard error, and end with one message instead of a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not fit the terminal's encoding
     log = logging.getLogger("ddp")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)

@@ -33,6 +33,8 @@ def check_names(names: Iterable[str]) -> None:
     for name in names:
         if not 0 < len(name) <= MAX_NAME:
             raise DDPError(f"The class name {name[:MAX_NAME]!r} must have from 1 to {MAX_NAME} characters.")
+        if any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+            raise DDPError(f"The class name {name!r} has a control character, or bytes that are not UTF-8.")
         if seen.setdefault(name.casefold(), name) != name:
             raise DDPError(f"The classes {seen[name.casefold()]!r} and {name!r} differ only in case. Use one spelling.")
     if len(seen) > MAX_CLASSES:

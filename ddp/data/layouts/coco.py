@@ -39,16 +39,18 @@ def _read(file: Path) -> Dataset:
         coco.dataset = json.loads(read_text(file))
         with contextlib.redirect_stdout(io.StringIO()):
             coco.createIndex()
-        names = {key: str(category["name"]) for key, category in coco.cats.items()}
+        names = {key: "" if category["name"] is None else str(category["name"]) for key, category in coco.cats.items()}
         files = {key: image["file_name"].replace("\\", "/") for key, image in coco.imgs.items()}
         present = {
-            key: [names[item["category_id"]] for item in coco.imgToAnns[key] if not item.get("iscrowd")]
+            key: [names[item["category_id"]] for item in coco.imgToAnns[key] if not int(item.get("iscrowd") or 0)]
             for key in files
         }
     except json.JSONDecodeError as error:
         raise DDPError(f"{file} is not valid JSON: {error}.") from None
-    except (KeyError, TypeError, AttributeError) as error:
-        raise DDPError(f"{file} is not a COCO annotation file: a key or an id is missing ({error}).") from None
+    except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
+        raise DDPError(
+            f"{file} is not a COCO annotation file: a key, id or value is missing or wrong ({error})."
+        ) from None
     if not files or not names:
         raise DDPError(f"{file} is not a COCO annotation file: it lists no `images` or no `categories`.")
     if strays := coco.imgToAnns.keys() - files.keys():
