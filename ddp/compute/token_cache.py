@@ -82,7 +82,7 @@ def _prepare(tokens: Path, done: Path, shape: tuple[int, ...], blocks: int) -> N
     marks = done.read_bytes() if done.exists() and tokens.exists() else bytes(blocks)
     size, left = 2 * math.prod(shape), marks.count(0) / blocks
     resumed = f", of which {1 - left:.0%} is already there" if left < 1 else ""
-    log.info("The token cache of %s images takes %.2f GB%s.", f"{shape[0]:,}", size / 1e9, resumed)
+    log.info("The token cache of %s images takes %.3g GB%s.", f"{shape[0]:,}", size / 1e9, resumed)
     if (free := shutil.disk_usage(tokens.parent).free) < size * left:
         raise DDPError(
             f"The token cache needs {size * left / 1e9:.2f} GB more in {tokens.parent}, "

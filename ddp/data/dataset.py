@@ -83,7 +83,7 @@ class Dataset:
 
     def overview(self) -> str:
         width = max(map(len, self.classes), default=0)
-        lines = [f"{len(self):,} images, {len(self.classes)} classes. Positives:"]
+        lines = [f"{len(self):,} images, {len(self.classes)} class{'es' * (len(self.classes) != 1)}. Positives:"]
         for name, count, unknown in zip(self.classes, self.positives, (self.labels == UNKNOWN).sum(0), strict=True):
             lines.append(f"  {name:<{width}} {count:>7,}" + (f"  ({unknown:,} unknown)" if unknown else ""))
         return "\n".join(lines)

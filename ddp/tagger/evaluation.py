@@ -69,6 +69,6 @@ def _labelled_images(
             f"No image shows a class of the model. It has {listing(classes)}; the data has {listing(held.classes)}."
         )
     if unlabelled := [repr(name) for name in classes if name not in held.classes]:
-        log.warning("The data says nothing of %s, which are left out.", listing(unlabelled))
+        log.warning("Left out, since the data never names them: %s.", listing(unlabelled))
     held = held.columns([name for name in classes if name in held.classes])
     return held.rows(evaluation_rows(config.scenario, held, held.classes))
