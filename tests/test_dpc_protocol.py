@@ -8,6 +8,7 @@ from ddp.base.errors import DDPError
 from ddp.dpc.config import DpcConfig
 from ddp.dpc.datasets import Labelled, read_labelled
 from ddp.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
+from tests import tiny
 from tests.conftest import ROOT
 from tests.project import Project
 from tests.test_layouts import write
@@ -123,3 +124,30 @@ def test_the_pipeline_on_eurosat(real, standin, tmp_path):
     rows = map(json.loads, project.run("ddp", "predict", "artifacts/dpc/model.safetensors", *options).splitlines())
     hits = [row["class"] == group["classes"][label] for row, (_, label) in zip(rows, group["test"], strict=True)]
     assert 100 * sum(hits) / len(hits) == pytest.approx(first["dpc"]["new"], abs=1e-3)
+
+
+def test_a_transfer_with_promptkd(clip_name, tmp_path):
+    project = Project(tmp_path / "project")
+    for split in ("train", "test"):
+        for colour in tiny.COLOURS:
+            (folder := tmp_path / "colours" / split / colour).mkdir(parents=True)
+            tiny.picture([colour], len(split)).save(folder / "0.png")
+    settings = overrides(
+        backbone__name=clip_name, teacher__name=clip_name, learner__name="promptkd", protocol__name="transfer"
+    )
+    settings += overrides(
+        data__shots=2, teacher__epochs=2, learner__epochs=1, parallel__epochs=1, parallel__negatives="all"
+    )
+    project.run(
+        "dvc",
+        "exp",
+        "run",
+        "dpc/dvc.yaml",
+        *settings,
+        "-S",
+        f"dpc/params.yaml:protocol.targets=['{tmp_path / 'colours'}']",
+    )
+    summary = project.json("metrics/dpc.json")
+    assert summary["dpc"]["targets"] == summary["learner"]["targets"] == {"1-colours": summary["dpc"]["new"]}
+    assert (project.root / "artifacts/dpc/learner/1/1.safetensors").exists()
+    assert "blue, green, red, yellow" in project.run("ddp", "info", "artifacts/dpc/model.safetensors")

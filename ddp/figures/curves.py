@@ -15,8 +15,8 @@ COLOURS = {"plain_": "#999999", "": "#0072b2", "gate_": "#e69f00", "gated_": "#0
 def _row(count: int) -> tuple[Figure, np.ndarray]:
     """Fixed margins: automatic layout would double the time that a report takes."""
     figure = Figure((10, 2.9))
-    margins = {"left": 0.06, "right": 0.985, "top": 0.89, "bottom": 0.17, "wspace": 0.27}
-    return figure, figure.subplots(1, count, squeeze=False, gridspec_kw=margins)[0]
+    figure.subplots_adjust(left=0.06, right=0.96, top=0.89, bottom=0.17, wspace=0.3)
+    return figure, figure.subplots(1, count, squeeze=False)[0]
 
 
 @plain_text()
@@ -78,7 +78,7 @@ def pcd_sweep(experiment: Experiment) -> bytes:
     for axes, name in zip(grids, ("CF1", "OF1"), strict=True):
         last.plot(taus, [row[f"last_{name}"] for row in rows if row["gamma"] == pcd.gamma], ".-", label=name)
         values = np.reshape([row[f"avg_{name}"] for row in rows], (len(taus), len(gammas))).T
-        figure.colorbar(axes.imshow(values, origin="lower", aspect="auto"), pad=0.02)
+        figure.colorbar(axes.imshow(values, origin="lower", aspect="auto"), pad=0.02, format="%.1f")
         axes.plot(taus.index(pcd.tau_max), gammas.index(pcd.gamma), "o", color="white", markeredgecolor="black")
         axes.set_xticks(range(0, len(taus), 2), [f"{tau:g}" for tau in taus[::2]])
         axes.set_yticks(range(0, len(gammas), 2), [f"{gamma:g}" for gamma in gammas[::2]])
@@ -86,5 +86,4 @@ def pcd_sweep(experiment: Experiment) -> bytes:
     last.axvline(pcd.tau_max, color="black", linewidth=0.8, linestyle="--")
     last.set(title="Last F1, %", xlabel="τ_max")
     last.legend(fontsize=8, frameon=False)
-    figure.subplots_adjust(right=0.96)
     return encoded(figure)

@@ -1,0 +1,46 @@
+"""Peak memory of a MaPLe step and of a DPC step on as many images, with ViT-B/16's random weights on the CPU.
+
+python -m benchmarks.dpc_memory learner|parallel
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.timing import once
+from ddp.backbone.load import load_checkpoint
+from ddp.backbone.towers import Backbone
+from ddp.base.config import BackboneConfig, RuntimeConfig
+from ddp.compute.runtime import Runtime
+from ddp.dpc.config import DpcConfig, Schedule
+from ddp.dpc.fitting import Run
+from ddp.dpc.learners import initial
+from ddp.dpc.parallel import train_parallel
+from ddp.dpc.tuning import Tuned, tune
+
+NAMES = ["forest", "river", "highway", "lake", "pasture", "factory"]
+
+
+def main(stage: str) -> None:
+    runtime, config = Runtime.of(RuntimeConfig(device="cpu")), DpcConfig().updated({"learner.name": "maple"})
+    backbone = Backbone(load_checkpoint(BackboneConfig(name="ViT-B-16-quickgelu:random")), runtime.device)
+    with tempfile.TemporaryDirectory() as folder:
+        Image.effect_noise((224, 224), 50).save(path := Path(folder, "noise.png"))
+        shots = [(str(path), label) for label in range(len(NAMES))]
+
+        def step() -> object:
+            if stage == "learner":
+                return tune("maple", backbone, NAMES, shots, config, Run(stage, Schedule(0.002, 1, 6), 1, runtime))
+            tuned = Tuned(backbone, initial("maple", backbone, config.depth, 1))
+            # Two anchors with two negatives each are six images too.
+            return train_parallel(
+                tuned, None, NAMES, shots[:2], shots, config, Run(stage, Schedule(0.002, 1, 2), 1, runtime)
+            )
+
+        print(f"{stage}: {once(step, runtime.device).peak / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
