@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ddp.base.errors import DDPError
+from ddp.dpc.classifier import Classifier
 from ddp.dpc.config import DpcConfig
 from ddp.dpc.datasets import Labelled, read_labelled
 from ddp.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
@@ -151,3 +152,13 @@ def test_a_transfer_with_promptkd(clip_name, tmp_path):
     assert summary["dpc"]["targets"] == summary["learner"]["targets"] == {"1-colours": summary["dpc"]["new"]}
     assert (project.root / "artifacts/dpc/learner/1/1.safetensors").exists()
     assert "blue, green, red, yellow" in project.run("ddp", "info", "artifacts/dpc/model.safetensors")
+
+
+def test_a_model_file_of_format_1_opens(clip_name):
+    path, settings = ROOT / "tests/formats/v1-dpc.safetensors", {"backbone.name": clip_name, "runtime.device": "cpu"}
+    found = next(Classifier(path, "base", settings).stream([tiny.picture(["red"], 0)]))
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert found.classes == expected["classes"]
+    assert found.margins[0].tolist() == pytest.approx(expected["margins"], abs=0.02)
+    with pytest.raises(DDPError, match="--group base or 1-colours"):
+        Classifier(path, None, settings)
