@@ -3,19 +3,19 @@
 stages:
   download:
     cmd: python -m stages.download
-    deps: [stages/download.py, stages/layout.py, ddp/base, ddp/data, "${data.path}"]
+    deps: [stages/download.py, stages/layout.py, ddp, "${data.path}"]
     params: [data]
     outs: [artifacts/data]
 
   split:
     cmd: python -m stages.split
-    deps: [stages/split.py, stages/layout.py, ddp/base, ddp/data, ddp/store, artifacts/data/index.json]
+    deps: [stages/split.py, stages/layout.py, ddp, artifacts/data/index.json]
     params: [scenario]
     outs: [artifacts/split.json, artifacts/prompts/t0.safetensors, artifacts/statistics/t0.safetensors]
 
   backbone:
     cmd: python -m stages.backbone
-    deps: [stages/backbone.py, stages/layout.py, ddp/base, ddp/data, ddp/backbone]
+    deps: [stages/backbone.py, stages/layout.py, ddp]
     params: [backbone]
     outs:
       - artifacts/backbone.safetensors: {push: false}
@@ -24,8 +24,7 @@ stages:
   encode:
     cmd: python -m stages.encode
     deps: [stages/encode.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-           ddp/base, ddp/data, ddp/backbone, ddp/compute/batches.py, ddp/compute/runtime.py,
-           ddp/compute/token_cache.py, ddp/engine/encoder.py,
+           ddp,
            artifacts/data/index.json, artifacts/backbone.safetensors]
     params: [prompts.visual, prompts.blocks, prompts.attach, train.augment]
     outs:
@@ -36,8 +35,7 @@ stages:
     do:
       cmd: python -m stages.statistics ${key} ${item}
       deps: [stages/statistics.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine/encoder.py,
-             ddp/gate/statistics.py, ddp/gate/detectors.py,
+             ddp,
              artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
              "artifacts/statistics/${item}.safetensors"]
       params: [prompts.visual, prompts.blocks, prompts.attach, train.augment]
@@ -48,8 +46,7 @@ stages:
     do:
       cmd: python -m stages.train ${key} ${item}
       deps: [stages/train.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine,
-             ddp/gate/statistics.py, ddp/gate/detectors.py,
+             ddp,
              artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
              "artifacts/prompts/${item}.safetensors", "artifacts/statistics/${key}.safetensors"]
       params: [prompts, train]
@@ -60,7 +57,7 @@ stages:
     do:
       cmd: python -m stages.infer ${key}
       deps: [stages/infer.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine,
+             ddp,
              artifacts/data/index.json, artifacts/backbone.safetensors, artifacts/features,
              "artifacts/prompts/${key}.safetensors"]
       params: [prompts, train.augment]
@@ -69,7 +66,7 @@ stages:
   gate:
     cmd: python -m stages.gate
     deps: [stages/gate.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-           ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine/encoder.py, ddp/gate,
+           ddp,
            artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
            artifacts/statistics]
     params: [gate.enabled, gate.ridge, gate.blend, prompts.visual, prompts.blocks, prompts.attach, train.augment]
@@ -77,14 +74,14 @@ stages:
 
   package:
     cmd: python -m stages.package
-    deps: [stages/package.py, stages/layout.py, ddp/base, ddp/data, ddp/store,
+    deps: [stages/package.py, stages/layout.py, ddp,
            artifacts/split.json, artifacts/backbone.json, artifacts/prompts, artifacts/statistics]
     params: [data, scenario, backbone, prompts, train, pcd, gate]
     outs: [artifacts/model.safetensors]
 
   evaluate:
     cmd: python -m stages.evaluate
-    deps: [stages/evaluate.py, stages/results.py, stages/layout.py, ddp/base, ddp/data, ddp/store, ddp/decide,
+    deps: [stages/evaluate.py, stages/results.py, stages/layout.py, ddp,
            artifacts/data/index.json, artifacts/split.json, artifacts/similarities, artifacts/gate, artifacts/losses]
     params: [pcd, gate]
     metrics:
@@ -98,7 +95,7 @@ stages:
   visuals:
     cmd: python -m stages.visuals
     deps: [stages/visuals.py, stages/layout.py, stages/session.py, stages/resume.py,
-           ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/engine, ddp/figures,
+           ddp,
            artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
            artifacts/prompts, artifacts/similarities]
     params: [prompts, train.augment]
@@ -106,7 +103,7 @@ stages:
 
   report:
     cmd: python -m stages.report
-    deps: [stages/report.py, stages/results.py, stages/layout.py, ddp/base, ddp/data, ddp/store, ddp/decide, ddp/figures,
+    deps: [stages/report.py, stages/results.py, stages/layout.py, ddp,
            artifacts/data/index.json, artifacts/split.json, artifacts/backbone.json, artifacts/similarities,
            artifacts/gate, artifacts/visuals.json]
     params: [data, scenario, prompts, train, pcd, gate]

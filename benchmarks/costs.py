@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from benchmarks import operations
-from ddp.base.config import Config, ScenarioConfig
-from ddp.data.read import both_sets
-from ddp.data.scenario import parse_scenario, split_tasks, task_map
+from ddp.config import Config
+from ddp.data.scenario import ScenarioConfig, parse_scenario, split_tasks, task_map
 from ddp.figures.published import PUBLISHED
+from ddp.readers.read import both_sets
 
 
 def main(benchmark: str, folder: str, *rates: str) -> None:

@@ -10,15 +10,16 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.timing import once
+from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
-from ddp.base.config import BackboneConfig, RuntimeConfig
+from ddp.compute.config import RuntimeConfig
 from ddp.compute.runtime import Runtime
-from ddp.dpc.config import DpcConfig, Schedule
-from ddp.dpc.fitting import Run
-from ddp.dpc.learners import initial
-from ddp.dpc.parallel import train_parallel
-from ddp.dpc.tuning import Tuned, tune
+from ddp.methods.dpc.config import DpcConfig, Schedule
+from ddp.methods.dpc.fitting import Run
+from ddp.methods.dpc.learners import initial
+from ddp.methods.dpc.parallel import train_parallel
+from ddp.methods.dpc.tuning import Tuned, tune
 
 NAMES = ["forest", "river", "highway", "lake", "pasture", "factory"]
 

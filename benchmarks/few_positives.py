@@ -12,8 +12,8 @@ import numpy as np
 
 from ddp.compute.batches import TaskData, map_rows
 from ddp.decide.metrics import Ranking
-from ddp.store.bank import Bank
-from ddp.store.model_file import ModelFile
+from ddp.methods.prompts.bank import Bank
+from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
 from ddp.tagger.tagger import with_task
 from stages.session import Session

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ddp.data.demo import Scenes, generate
+from ddp.readers.demo import Scenes, generate
 
 
 def measure(*arguments: str | Path) -> tuple[float, float]:

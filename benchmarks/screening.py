@@ -16,9 +16,9 @@ import torch
 import ddp
 from benchmarks import literal
 from benchmarks.timing import hardware, in_turns
-from ddp.base.config import DataConfig
-from ddp.data.read import evaluation_set, open_splits
-from ddp.data.stream import pixel_batches
+from ddp.readers.config import DataConfig
+from ddp.readers.read import evaluation_set, open_splits
+from ddp.readers.stream import pixel_batches
 
 FEW = 2
 

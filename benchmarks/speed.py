@@ -18,27 +18,28 @@ from PIL import Image
 
 from benchmarks import literal, operations
 from benchmarks.timing import Timing, hardware, in_turns, matmul_rate, profile
+from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
-from ddp.base.config import BackboneConfig, Config
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.compute.batches import Pixels, TaskData
 from ddp.compute.graphs import WARM_UP, Graphed
 from ddp.compute.optimizers import Adam
 from ddp.compute.runtime import Runtime
-from ddp.data.layouts.voc import CLASSES
-from ddp.engine.augment import augment
-from ddp.engine.chunks import Compiled
-from ddp.engine.encoder import Encoder
-from ddp.engine.inference import BankScorer, score_rows
-from ddp.engine.objective import Objective
-from ddp.engine.text import ClassTexts
-from ddp.engine.training import learn_task
-from ddp.gate.statistics import add_task
-from ddp.store.bank import Bank
-from ddp.store.model_file import ModelFile
+from ddp.config import Config
+from ddp.features.encoder import Encoder
+from ddp.methods.gate.statistics import add_task
+from ddp.methods.prompts.augment import augment
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.chunks import Compiled
+from ddp.methods.prompts.inference import BankScorer, score_rows
+from ddp.methods.prompts.objective import Objective
+from ddp.methods.prompts.text import ClassTexts
+from ddp.methods.prompts.training import learn_task
+from ddp.readers.voc import CLASSES
 from ddp.tagger import presets
+from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
 
 MODEL = "ViT-B-16-quickgelu"

@@ -12,8 +12,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ddp.base.config import Config
 from ddp.base.errors import reporting
+from ddp.config import Config
 
 Changes = dict[str, Any]
 PROMPT_FREE: Changes = {"prompts.text": False, "prompts.visual": False}

@@ -3,16 +3,16 @@ stages:
   split:
     wdir: ..
     cmd: python -m stages.dpc.split
-    deps: [stages/dpc/split.py, stages/dpc/layout.py, stages/layout.py, ddp/base, ddp/data, ddp/dpc/config.py,
-           ddp/dpc/datasets.py, ddp/dpc/protocol.py, "${data.path}"]
+    deps: [stages/dpc/split.py, stages/dpc/layout.py, stages/layout.py, ddp,
+           "${data.path}"]
     params: [{dpc/params.yaml: [data, protocol, learner.name]}]
     outs: [artifacts/dpc/data]
 
   backbones:
     wdir: ..
     cmd: python -m stages.dpc.backbones
-    deps: [stages/dpc/backbones.py, stages/dpc/layout.py, ddp/base, ddp/data, ddp/backbone, ddp/dpc/config.py,
-           ddp/dpc/datasets.py, ddp/dpc/protocol.py]
+    deps: [stages/dpc/backbones.py, stages/dpc/layout.py, ddp,
+           ddp/dpc/protocol.py]
     params: [{dpc/params.yaml: [backbone, teacher.name, teacher.image_size, learner.name]}]
     outs:
       - artifacts/dpc/backbones: {push: false}
@@ -23,7 +23,7 @@ stages:
       wdir: ..
       cmd: python -m stages.dpc.teacher ${item}
       deps: [stages/dpc/teacher.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
-             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             ddp,
              "artifacts/dpc/data/shots/${item}.json", artifacts/dpc/data/pools.json, artifacts/dpc/backbones]
       params: [{dpc/params.yaml: [protocol.name, teacher, learner.name, learner.schedule, learner.depth]}]
       outs: ["artifacts/dpc/teacher/${item}"]
@@ -34,7 +34,7 @@ stages:
       wdir: ..
       cmd: python -m stages.dpc.learner ${item}
       deps: [stages/dpc/learner.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
-             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             ddp,
              "artifacts/dpc/data/shots/${item}.json", artifacts/dpc/data/pools.json, artifacts/dpc/backbones,
              "artifacts/dpc/teacher/${item}"]
       params: [{dpc/params.yaml: [protocol.name, learner]}]
@@ -46,7 +46,7 @@ stages:
       wdir: ..
       cmd: python -m stages.dpc.parallel ${item}
       deps: [stages/dpc/parallel.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
-             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             ddp,
              "artifacts/dpc/data/shots/${item}.json", artifacts/dpc/data/pools.json, artifacts/dpc/backbones,
              "artifacts/dpc/teacher/${item}", "artifacts/dpc/learner/${item}"]
       params: [{dpc/params.yaml: [protocol.name, learner.name, parallel]}]
@@ -58,7 +58,7 @@ stages:
       wdir: ..
       cmd: python -m stages.dpc.features ${item}
       deps: [stages/dpc/features.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
-             ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc,
+             ddp,
              artifacts/dpc/data/split.json, artifacts/dpc/backbones,
              "artifacts/dpc/learner/${item}", "artifacts/dpc/parallel/${item}"]
       params: [{dpc/params.yaml: [protocol.name, learner.name, collaboration.grid]}]
@@ -68,7 +68,7 @@ stages:
     wdir: ..
     cmd: python -m stages.dpc.evaluate
     deps: [stages/dpc/evaluate.py, stages/dpc/layout.py, stages/dpc/session.py, stages/layout.py, stages/resume.py,
-           ddp/base, ddp/data, ddp/store, ddp/backbone, ddp/compute, ddp/dpc, ddp/decide,
+           ddp,
            artifacts/dpc/data/split.json, artifacts/dpc/backbones,
            artifacts/dpc/learner, artifacts/dpc/parallel, artifacts/dpc/features]
     params: [{dpc/params.yaml: [data, protocol, backbone, teacher, learner, parallel, collaboration]}]

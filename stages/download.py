@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ddp.base.errors import reporting
 from ddp.data.index import Index
-from ddp.data.read import both_sets
-from ddp.data.source import obtain
+from ddp.readers.named import obtain
+from ddp.readers.read import both_sets
 from stages import layout
 
 

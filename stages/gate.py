@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from ddp.base.arrays import read_arrays
 from ddp.compute.batches import map_rows
-from ddp.gate.scores import Gate
-from ddp.store.similarities import write_npz
-from ddp.store.tensors import read_arrays
+from ddp.methods.gate.scores import Gate
+from ddp.methods.prompts.similarities import write_npz
 from stages import layout
 from stages.launch import launch
 from stages.session import Session

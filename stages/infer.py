@@ -1,8 +1,8 @@
 """Cache s± on every evaluation image, for the classes whose prompts a task has changed."""
 
-from ddp.engine.inference import score_rows
-from ddp.store.bank import Bank
-from ddp.store.similarities import save_similarities
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.inference import score_rows
+from ddp.methods.prompts.similarities import save_similarities
 from stages import layout
 from stages.launch import launch
 from stages.session import Session

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ddp.base.config import RuntimeConfig
 from ddp.base.errors import DDPError, reporting
+from ddp.compute.config import RuntimeConfig
 from stages import layout
 
 

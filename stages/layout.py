@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from ddp.base.config import Config
-from ddp.base.spec import BackboneSpec
+from ddp.backbone.spec import BackboneSpec
+from ddp.config import Config
 from ddp.data.index import Index
 from ddp.data.scenario import Split
 

@@ -1,9 +1,9 @@
 """Put the last task's prompts and statistics, and the decision rule into one model file."""
 
+from ddp.base.arrays import read_arrays
 from ddp.base.errors import reporting
-from ddp.store.bank import Bank
-from ddp.store.model_file import ModelFile
-from ddp.store.tensors import read_arrays
+from ddp.methods.prompts.bank import Bank
+from ddp.tagger.model_file import ModelFile
 from stages import layout
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ddp.decide.experiment import Experiment, Step
-from ddp.store.similarities import margins_by_task
+from ddp.methods.prompts.similarities import margins_by_task
 from stages import layout
 
 

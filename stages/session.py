@@ -9,7 +9,7 @@ from ddp.compute.batches import Pixels, Source, TaskData, Transform
 from ddp.compute.runtime import Runtime
 from ddp.compute.token_cache import TokenCache
 from ddp.data.images import squash
-from ddp.engine.encoder import Encoder
+from ddp.features.encoder import Encoder
 from stages import layout
 from stages.resume import resumable
 

@@ -1,10 +1,10 @@
 """Give each task its classes and images, and write the empty bank and statistics that come before the first."""
 
+from ddp.base.arrays import write_arrays
 from ddp.base.errors import listing, reporting
 from ddp.base.files import write_bytes
 from ddp.data.scenario import split_tasks
-from ddp.store.bank import Bank
-from ddp.store.tensors import write_arrays
+from ddp.methods.prompts.bank import Bank
 from stages import layout
 
 

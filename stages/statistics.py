@@ -1,7 +1,7 @@
 """Add one task's images to the background statistics. No `gate` setting affects them."""
 
-from ddp.gate.statistics import add_task
-from ddp.store.tensors import read_arrays, write_arrays
+from ddp.base.arrays import read_arrays, write_arrays
+from ddp.methods.gate.statistics import add_task
 from stages import layout
 from stages.launch import launch
 from stages.session import Session

@@ -1,12 +1,12 @@
 """Add one task's prompts to the previous task's."""
 
+from ddp.base.arrays import read_arrays
 from ddp.base.files import write_csv
-from ddp.engine.augment import augment
-from ddp.engine.training import learn_task
-from ddp.gate.detectors import starting_vectors
-from ddp.gate.statistics import as_sums
-from ddp.store.bank import Bank
-from ddp.store.tensors import read_arrays
+from ddp.methods.gate.detectors import starting_vectors
+from ddp.methods.gate.statistics import as_sums
+from ddp.methods.prompts.augment import augment
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.training import learn_task
 from stages import layout
 from stages.launch import launch
 from stages.session import Session

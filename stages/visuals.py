@@ -6,13 +6,13 @@ from ddp.base.errors import reporting
 from ddp.base.files import write_json
 from ddp.compute.batches import Order
 from ddp.data.images import open_image
-from ddp.engine.inference import BankScorer
-from ddp.engine.text import polarities
 from ddp.figures.canvas import data_uri
 from ddp.figures.cases import notable, tile
 from ddp.figures.prompts import embedding, similarity_map
-from ddp.store.bank import Bank
-from ddp.store.similarities import margins_by_task
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.inference import BankScorer
+from ddp.methods.prompts.similarities import margins_by_task
+from ddp.methods.prompts.text import polarities
 from stages import layout
 from stages.session import Session
 

@@ -10,11 +10,12 @@ from open_clip.transformer import VisionTransformer
 
 from benchmarks import literal
 from ddp.backbone.checkpoint import Checkpoint
+from ddp.backbone.config import BackboneConfig
 from ddp.backbone.layers import below
 from ddp.backbone.load import load_checkpoint
-from ddp.base.config import BackboneConfig, PromptsConfig
 from ddp.base.errors import DDPError
-from ddp.engine.text import ClassTexts
+from ddp.methods.prompts.config import PromptsConfig
+from ddp.methods.prompts.text import ClassTexts
 from tests import tiny
 
 

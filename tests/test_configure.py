@@ -2,9 +2,10 @@ import shutil
 
 import pytest
 
-from ddp.base.config import Config, PromptsConfig, TrainConfig
 from ddp.base.errors import DDPError
 from ddp.cli.configure import configure
+from ddp.config import Config
+from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from tests.conftest import ROOT
 
 

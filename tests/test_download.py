@@ -11,8 +11,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from ddp.base.errors import DDPError
-from ddp.data.download import Archive, download, unpack
-from ddp.data.source import Source
+from ddp.readers.download import Archive, download, unpack
+from ddp.readers.named import NamedData
 from tests.conftest import ROOT
 
 
@@ -71,6 +71,6 @@ def test_a_member_outside_its_folder(tmp_path, name):
 
 @pytest.mark.parametrize(("name", "archives"), [("voc2007", 2), ("coco2014", 3)])
 def test_the_download_lists_have_mirrors(name, archives):
-    source = Source.read(ROOT / "data" / f"{name}.yaml")
+    source = NamedData.read(ROOT / "data" / f"{name}.yaml")
     assert [len(archive.urls) for archive in source.archives] == [2] * archives
     assert all(url.endswith(archive.name) for archive in source.archives for url in archive.urls)

@@ -14,19 +14,19 @@ from hypothesis import strategies as st
 from benchmarks import literal
 from ddp.compute import batches
 from ddp.compute.optimizers import Sgd
-from ddp.dpc import parallel as parallel_module
-from ddp.dpc.config import DpcConfig, Schedule
-from ddp.dpc.datasets import read_labelled
-from ddp.dpc.evaluation import Judge
-from ddp.dpc.fitting import Run, fit, gaussian_weights, rate
-from ddp.dpc.images import pixels_of
-from ddp.dpc.learners import cloned, initial, prompted_classes, prompts_of
-from ddp.dpc.losses import consistency, contrastive, divergence
-from ddp.dpc.model import Classes, image_features
-from ddp.dpc.parallel import train_parallel
-from ddp.dpc.protocol import draw_shots, few_shot_split
-from ddp.dpc.sampler import negative_classes
-from ddp.dpc.tuning import Tuned, distil, tune
+from ddp.methods.dpc import parallel as parallel_module
+from ddp.methods.dpc.config import DpcConfig, Schedule
+from ddp.methods.dpc.evaluation import Judge
+from ddp.methods.dpc.fitting import Run, fit, gaussian_weights, rate
+from ddp.methods.dpc.images import pixels_of
+from ddp.methods.dpc.learners import cloned, initial, prompted_classes, prompts_of
+from ddp.methods.dpc.losses import consistency, contrastive, divergence
+from ddp.methods.dpc.model import Classes, image_features
+from ddp.methods.dpc.parallel import train_parallel
+from ddp.methods.dpc.protocol import draw_shots, few_shot_split
+from ddp.methods.dpc.sampler import negative_classes
+from ddp.methods.dpc.tuning import Tuned, distil, tune
+from ddp.readers.single_label import read_labelled
 from tests import tiny
 
 CPU = torch.device("cpu")

@@ -5,10 +5,11 @@ import json
 import pytest
 
 from ddp.base.errors import DDPError
-from ddp.dpc.classifier import Classifier
-from ddp.dpc.config import DpcConfig
-from ddp.dpc.datasets import Labelled, read_labelled
-from ddp.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
+from ddp.data.single_label import Labelled
+from ddp.methods.dpc.classifier import Classifier
+from ddp.methods.dpc.config import DpcConfig
+from ddp.methods.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
+from ddp.readers.single_label import read_labelled
 from tests import tiny
 from tests.conftest import ROOT
 from tests.project import Project
@@ -55,7 +56,7 @@ def test_a_zhou_split(tmp_path):
     data = read_labelled(
         write(tmp_path, {"split_zhou_EuroSAT.json": "\ufeff" + json.dumps(content), "2750/a/2.jpg": ""})
     )
-    assert (data.classes, data.template) == (["sea_lake", "007"], "a centered satellite photo of {}.")
+    assert (data.classes, data.name) == (["sea_lake", "007"], "EuroSAT")
     assert relative(data.train, tmp_path) == [("2750/b/1.jpg", 1), ("2750/a/2.jpg", 0)]
     for test, message in (
         ([["a.jpg", 0]], "at test/0"),

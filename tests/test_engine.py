@@ -8,13 +8,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import literal
-from ddp.engine.chunks import chunks
-from ddp.engine.encoder import Encoder
-from ddp.engine.inference import BankScorer
-from ddp.engine.objective import Objective, focus_of, pair_losses
-from ddp.engine.scorer import margins
-from ddp.engine.text import ClassTexts
-from ddp.store.bank import Bank
+from ddp.features.encoder import Encoder
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.chunks import chunks
+from ddp.methods.prompts.inference import BankScorer
+from ddp.methods.prompts.objective import Objective, focus_of, pair_losses
+from ddp.methods.prompts.scorer import margins
+from ddp.methods.prompts.text import ClassTexts
 from tests import tiny
 
 NAMES = ["cat", "hot dog", "crème brûlée"]

@@ -6,11 +6,11 @@ import torch
 from scipy.special import softmax
 from sklearn.metrics import average_precision_score
 
-from ddp.base.config import GateConfig
 from ddp.compute.batches import TaskData
-from ddp.gate.detectors import starting_vectors
-from ddp.gate.scores import Gate
-from ddp.gate.statistics import add_task, as_sums
+from ddp.methods.gate.config import GateConfig
+from ddp.methods.gate.detectors import starting_vectors
+from ddp.methods.gate.scores import Gate
+from ddp.methods.gate.statistics import add_task, as_sums
 from tests import tiny
 
 WIDTH = 12

@@ -10,14 +10,14 @@ from ddp.backbone.attention import attend_with_prefix
 from ddp.compute.batches import Pixels, TaskData
 from ddp.compute.graphs import WARM_UP, Graphed
 from ddp.compute.optimizers import Adam
-from ddp.data.read import both_sets
-from ddp.engine.augment import augment
-from ddp.engine.encoder import Encoder
-from ddp.engine.inference import score_rows
-from ddp.engine.objective import Objective
-from ddp.engine.text import ClassTexts
-from ddp.engine.training import learn_task
-from ddp.store.bank import Bank
+from ddp.features.encoder import Encoder
+from ddp.methods.prompts.augment import augment
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.inference import score_rows
+from ddp.methods.prompts.objective import Objective
+from ddp.methods.prompts.text import ClassTexts
+from ddp.methods.prompts.training import learn_task
+from ddp.readers.read import both_sets
 from tests import tiny
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")

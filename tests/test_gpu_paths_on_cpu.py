@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 import torch
 
-from ddp.engine import chunks
+from ddp.methods.prompts import chunks
 from tests import tiny
 from tests.conftest import ROOT
 from tests.test_engine import LABELS, assert_gradients_match, build

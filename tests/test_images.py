@@ -6,7 +6,8 @@ from PIL import Image
 
 from ddp.base.errors import DDPError
 from ddp.data import images
-from ddp.data.images import check_images, find_images, open_image
+from ddp.data.images import check_images, open_image
+from ddp.readers.walk import find_images
 from tests import tiny
 
 CLEAN = tiny.picture(["red", "blue"], 0).resize((32, 24))

@@ -5,11 +5,11 @@ import unicodedata
 
 import pytest
 
-from ddp.base.config import DataConfig
 from ddp.base.errors import DDPError
 from ddp.data.index import Index
-from ddp.data.layouts import table
-from ddp.data.read import both_sets, open_splits
+from ddp.readers import table
+from ddp.readers.config import DataConfig
+from ddp.readers.read import both_sets, open_splits
 from tests import tiny
 
 CLEAN = "image,labels\nimg/a b.jpg,NA|007\nimg/é.jpg,crème brûlée|hot dog|null\nimg/c.jpg,\n"

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, confusion_matrix, f1_score
 
-from ddp.base.config import Config, PcdConfig
+from ddp.config import Config
 from ddp.decide.experiment import Experiment, Step, warn_of_absent_classes
 from ddp.decide.metrics import Outcome, Ranking, forgetting
-from ddp.decide.pcd import temperatures
+from ddp.decide.pcd import PcdConfig, temperatures
 
 
 def reference(scores, present, labels):

@@ -93,9 +93,9 @@ def test_labels_and_images_outside_the_task_cannot_affect_it(project):
 def test_a_tasks_gate_uses_statistics_up_to_that_task(project):
     import torch
 
-    from ddp.base.config import Config
-    from ddp.engine.encoder import Encoder
-    from ddp.gate.scores import Gate
+    from ddp.config import Config
+    from ddp.features.encoder import Encoder
+    from ddp.methods.gate.scores import Gate
     from tests import tiny
 
     config, artifacts = Config.read(project.root / "params.yaml"), project.root / "artifacts"

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from benchmarks.tables import TABLES, name_of
-from ddp.base.config import Config
+from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.index import Index
 from ddp.decide.experiment import Experiment, Step
 from ddp.figures.cases import notable
 from ddp.figures.prompts import embedding, similarity_map
 from ddp.figures.report import departures, render
-from ddp.store.bank import Bank
+from ddp.methods.prompts.bank import Bank
 
 NAMES = ["<script>alert(1)</script>", r"$\broken$", "007", "crème brûlée"]
 VISUALS = {

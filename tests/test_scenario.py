@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ddp.base.config import DataConfig, ScenarioConfig
 from ddp.base.errors import DDPError
 from ddp.data.dataset import Dataset
-from ddp.data.read import both_sets
-from ddp.data.scenario import split_tasks, task_map
+from ddp.data.scenario import ScenarioConfig, split_tasks, task_map
+from ddp.readers.config import DataConfig
+from ddp.readers.read import both_sets
 
 
 def split(train, held=None, **settings):

@@ -10,8 +10,8 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 import ddp
-from ddp.store.model_file import FORMAT
-from ddp.store.tensors import read_arrays, write_arrays
+from ddp.base.arrays import read_arrays, write_arrays
+from ddp.base.checked import FORMAT
 from tests import tiny
 from tests.conftest import ROOT
 

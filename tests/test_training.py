@@ -8,13 +8,13 @@ from ddp.base.errors import DDPError
 from ddp.compute.batches import Order, Pixels, TaskData
 from ddp.compute.optimizers import Adam
 from ddp.compute.token_cache import BLOCK, write_cache
-from ddp.data.read import both_sets
-from ddp.engine.augment import augment
-from ddp.engine.encoder import Encoder
-from ddp.engine.inference import score_rows
-from ddp.engine.text import text_tower
-from ddp.engine.training import learn_task, rate, starting_point
-from ddp.store.bank import Bank
+from ddp.features.encoder import Encoder
+from ddp.methods.prompts.augment import augment
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.inference import score_rows
+from ddp.methods.prompts.text import text_tower
+from ddp.methods.prompts.training import learn_task, rate, starting_point
+from ddp.readers.read import both_sets
 from tests import tiny
 
 

@@ -8,10 +8,11 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
-from ddp.base.config import BackboneConfig, Config
 from ddp.compute.runtime import Runtime
+from ddp.config import Config
 
 SIZE = 32
 CLIP = {

@@ -9,9 +9,9 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from ddp.backbone.spec import BackboneSpec
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
-from ddp.base.spec import BackboneSpec
 
 KINDS = (
     "ddp runs open_clip models with a standard ViT (class token, plain blocks) and CLIP's causal text tower and "

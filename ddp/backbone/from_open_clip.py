@@ -7,8 +7,8 @@ import open_clip
 import torch
 
 from ddp.backbone.checkpoint import Checkpoint, check_size, fingerprint, unreachable, unsupported
+from ddp.backbone.spec import BackboneSpec, TowerSpec
 from ddp.base.errors import DDPError, listing
-from ddp.base.spec import BackboneSpec, TowerSpec
 
 RANDOM = "random"
 # Any other option of a tower changes its computation, and must be at its default.

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from ddp.backbone.checkpoint import Checkpoint, check_size, fingerprint, unreachable, unsupported
-from ddp.base.spec import BackboneSpec, TowerSpec
+from ddp.backbone.spec import BackboneSpec, TowerSpec
 
 # open_clip's name for each part of a block, and the source's.
 PARTS = {

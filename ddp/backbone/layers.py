@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ddp.backbone.attention import attend, attend_with_prefix
-from ddp.base.spec import TowerSpec
+from ddp.backbone.spec import TowerSpec
 
 Weights = dict[str, Tensor]
 ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ddp.backbone import from_transformers
 from ddp.backbone.checkpoint import Checkpoint
-from ddp.base.config import BackboneConfig
+from ddp.backbone.config import BackboneConfig
 
 ALIASES = {"clip-b16": "ViT-B-16-quickgelu:openai", "dinov2-s": "facebook/dinov2-small"}
 

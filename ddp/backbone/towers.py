@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.layers import Blocks, Linear, Norm, Weights, below
+from ddp.backbone.spec import BackboneSpec, TowerSpec
 from ddp.base.errors import DDPError
-from ddp.base.spec import BackboneSpec, TowerSpec
 
 
 class ImageTower(nn.Module):

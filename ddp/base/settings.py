@@ -3,12 +3,14 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ddp.base.errors import DDPError
 from ddp.base.files import read_text
+
+Auto = Literal["auto"]
 
 
 def parse_yaml(text: str, source: object, kind: str = "safe") -> Any:

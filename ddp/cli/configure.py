@@ -7,13 +7,14 @@ from typing import Any
 
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq
 
-from ddp.base.config import Config, DataConfig
 from ddp.base.errors import DDPError
 from ddp.base.files import read_text, write_bytes
 from ddp.base.settings import parse_assignments, parse_yaml
-from ddp.data.read import both_sets
+from ddp.config import Config
 from ddp.data.scenario import parse_scenario, task_map
-from ddp.data.source import Source, is_source, named
+from ddp.readers.config import DataConfig
+from ddp.readers.named import NamedData, is_named, named
+from ddp.readers.read import both_sets
 from ddp.tagger import presets
 
 
@@ -54,8 +55,8 @@ def _data_path(data: str) -> str:
 
 def _describe(data: DataConfig) -> tuple[int, str | None]:
     """The number of classes, and the benchmark."""
-    if is_source(path := Path(data.path)):
-        source = Source.read(path)
+    if is_named(path := Path(data.path)):
+        source = NamedData.read(path)
         return len(set(data.classes)) if data.classes else source.classes, source.benchmark
     train, _ = both_sets(path, data)
     return len(train.classes), train.benchmark

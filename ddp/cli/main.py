@@ -89,7 +89,7 @@ def learn(
     recipe: Recipe = None,
 ) -> None:
     """Create MODEL (by default `fast` on dinov2-s), or add DATA's new classes to it."""
-    from ddp.store.model_file import lock
+    from ddp.base.checked import lock
     from ddp.tagger import presets
 
     values = _settings(settings)
@@ -124,8 +124,8 @@ def predict(
     """Tag images. Any that cannot be read are reported, and make the exit status 1."""
     from tqdm import tqdm
 
+    from ddp.base.checked import read_checked
     from ddp.cli.output import print_scores, printable
-    from ddp.store.model_file import read_checked
 
     failed = 0
 
@@ -137,7 +137,7 @@ def predict(
     if group is None and read_checked(model)[1]["method"] == "ddp":
         batches = ddp.load(model, _settings(overrides)).predictor.stream(images, screen, threshold, report)
     else:
-        from ddp.dpc.classifier import Classifier
+        from ddp.methods.dpc.classifier import Classifier
 
         if screen:
             raise DDPError("--screen is for DDP models, and --group for DPC models.")
@@ -188,9 +188,10 @@ def explain(
 @app.command()
 def info(model: Model) -> None:
     """Show MODEL's classes, tasks, backbone and settings."""
+    from ddp.base.checked import read_checked
     from ddp.cli.output import print_info
-    from ddp.dpc.model_file import DpcFile
-    from ddp.store.model_file import ModelFile, read_checked
+    from ddp.methods.dpc.model_file import DpcFile
+    from ddp.tagger.model_file import ModelFile
 
     arrays, header = read_checked(model)
     file = (DpcFile if header["method"] == "dpc" else ModelFile).of(arrays, header)

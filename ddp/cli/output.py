@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from ddp.backbone.spec import BackboneSpec
 from ddp.base.files import cell
-from ddp.base.spec import BackboneSpec
 from ddp.decide.metrics import NAMES
 from ddp.decide.scores import COLUMNS, Scores
 

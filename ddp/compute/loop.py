@@ -9,10 +9,10 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
+from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
 from ddp.compute.optimizers import Optimizer, Tensors
 from ddp.compute.runtime import Runtime
-from ddp.store.tensors import read_arrays, write_arrays
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ import torch.distributed as dist
 from torch import Tensor
 from tqdm import tqdm
 
-from ddp.base.config import RuntimeConfig
 from ddp.base.errors import DDPError
+from ddp.compute.config import RuntimeConfig
 
 T = TypeVar("T")
 CPU_BUDGET = 2 * 2**30

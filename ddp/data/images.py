@@ -3,7 +3,7 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -16,26 +16,8 @@ from ddp.base.errors import DDPError, listing
 
 MAX_PIXELS = 120_000_000
 HEIC = {".heic", ".heif"}
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", *HEIC}
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
-
-
-def entries(folder: Path) -> list[Path]:
-    """A folder's content in order, without what operating systems leave there. Empty if it is no folder."""
-    found = folder.iterdir() if folder.is_dir() else ()
-    return sorted(path for path in found if not path.name.startswith(".") and path.name not in ("__MACOSX", "@eaDir"))
-
-
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.is_dir()
-
-
-def find_images(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every image at any depth. Links are followed, except back into a folder above."""
-    if (real := folder.resolve()) not in _above:
-        for path in entries(folder):
-            yield from [path] if is_image(path) else find_images(path, (*_above, real))
 
 
 def as_seen(image: Image.Image) -> Image.Image:

@@ -2,13 +2,28 @@
 
 import re
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
-from ddp.base.config import ScenarioConfig
 from ddp.base.errors import DDPError, listing
+from ddp.base.settings import Settings
 from ddp.data.dataset import Dataset, choose_classes
+
+
+class ScenarioConfig(Settings):
+    base: NonNegativeInt = 0
+    increment: PositiveInt = 4
+    order: Literal["sorted", "shuffle"] | list[str] = "sorted"
+    disjoint: bool = False
+    unlabelled: Literal["auto", "keep", "drop"] = "auto"
+    seed: NonNegativeInt = 0
+    tasks: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"B{self.base}-C{self.increment}"
 
 
 class Task(BaseModel):

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ddp.base.config import Config, PcdConfig
 from ddp.base.errors import listing
+from ddp.config import Config
 from ddp.decide.gated import ALONE, gated_logit
 from ddp.decide.metrics import Outcome, Ranking, summary
-from ddp.decide.pcd import logit, temperatures
+from ddp.decide.pcd import PcdConfig, logit, temperatures
 
 log = logging.getLogger(__name__)
 

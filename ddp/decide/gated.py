@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ddp.base.config import GateConfig
+from ddp.methods.gate.config import GateConfig
 
 SLOPE = 12.0  # only spreads the scores over (0, 1): it changes no decision and no ranking
 MARGIN_SCALE = 5.0

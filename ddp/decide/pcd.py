@@ -2,8 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import Annotated
 
-from ddp.base.config import PcdConfig
+from pydantic import Field
+
+from ddp.base.settings import Settings
+
+
+class PcdConfig(Settings):
+    tau_max: Annotated[float, Field(ge=1)] = 5.0
+    gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.8
 
 
 def temperatures(seen: Sequence[int], config: PcdConfig) -> list[float]:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from ddp.figures.canvas import encoded, plain_text, shortened
-from ddp.store.bank import Bank
+from ddp.methods.prompts.bank import Bank
 
 MOST_POINTS = 1280
 MOST_NAMED = 24

@@ -5,8 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from ddp.base.config import Config
-from ddp.base.spec import BackboneSpec
+from ddp.backbone.spec import BackboneSpec
+from ddp.config import Config
 from ddp.data.index import Index
 from ddp.decide.experiment import Experiment, rounded
 from ddp.decide.metrics import summary

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ddp.base.config import Config, DataConfig
 from ddp.base.errors import DDPError, listing
+from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.images import check_images
-from ddp.data.read import both_sets, evaluation_set, open_splits
 from ddp.data.scenario import evaluation_rows
-from ddp.data.source import named, obtain
 from ddp.decide.experiment import rounded, warn_of_absent_classes
 from ddp.decide.metrics import Ranking
 from ddp.decide.pcd import logit
+from ddp.readers.config import DataConfig
+from ddp.readers.named import named, obtain
+from ddp.readers.read import both_sets, evaluation_set, open_splits
 from ddp.tagger.tagger import Tagger
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
-from ddp.engine.scorer import first_qkv, margins, similarities
+from ddp.methods.prompts.scorer import first_qkv, margins, similarities
 from ddp.tagger.predictor import Predictor
 
 MAX_BYTES = 2**31  # ONNX's own limit for one file

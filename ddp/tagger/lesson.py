@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from ddp.base.config import Config
 from ddp.base.errors import DDPError, listing
+from ddp.config import Config
 from ddp.data.dataset import Dataset, check_names, choose_classes
 from ddp.data.images import check_images
-from ddp.data.layouts.folders import NEGATIVES
-from ddp.data.read import open_splits, training_set
+from ddp.readers.folders import NEGATIVES
+from ddp.readers.read import open_splits, training_set
 
 log = logging.getLogger(__name__)
 

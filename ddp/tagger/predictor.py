@@ -9,15 +9,15 @@ from torch import Tensor
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
-from ddp.data.stream import Picture, pixel_batches
 from ddp.decide.gated import gated_logit
 from ddp.decide.pcd import logit
 from ddp.decide.scores import Scores, check_threshold
-from ddp.engine.encoder import Encoder
-from ddp.engine.inference import BankScorer
-from ddp.engine.scorer import margins
-from ddp.gate.scores import Gate
-from ddp.store.model_file import ModelFile
+from ddp.features.encoder import Encoder
+from ddp.methods.gate.scores import Gate
+from ddp.methods.prompts.inference import BankScorer
+from ddp.methods.prompts.scorer import margins
+from ddp.readers.stream import Picture, pixel_batches
+from ddp.tagger.model_file import ModelFile
 
 
 class Predictor:

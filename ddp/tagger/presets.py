@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ddp.base.config import BackboneConfig, PcdConfig, PromptsConfig, TrainConfig
+from ddp.backbone.config import BackboneConfig
 from ddp.base.errors import DDPError
+from ddp.decide.pcd import PcdConfig
+from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 
 RECIPES: dict[str, Mapping[str, Any]] = {
     "paper": {"prompts": PromptsConfig(), "train": TrainConfig()},

@@ -11,24 +11,28 @@ from typing import TYPE_CHECKING, Any, Self
 from PIL import Image
 
 from ddp.backbone.load import load_checkpoint
+from ddp.backbone.spec import check_backbone
 from ddp.backbone.towers import Backbone
-from ddp.base.config import Config, DataConfig, ScenarioConfig
+from ddp.base.checked import lock, read_checked
 from ddp.base.errors import DDPError
 from ddp.compute.batches import Pixels, Source, TaskData
 from ddp.compute.runtime import Runtime
 from ddp.compute.token_cache import write_cache
-from ddp.data.stream import Picture
+from ddp.config import Config
+from ddp.data.scenario import ScenarioConfig
 from ddp.decide.scores import COLUMNS
-from ddp.engine.augment import augment
-from ddp.engine.encoder import Encoder
-from ddp.engine.text import text_tower
-from ddp.engine.training import learn_task
-from ddp.gate.detectors import starting_vectors
-from ddp.gate.statistics import add_task, as_sums
-from ddp.store.bank import Bank
-from ddp.store.model_file import ModelFile, check_backbone, lock, read_checked
+from ddp.features.encoder import Encoder
+from ddp.methods.gate.detectors import starting_vectors
+from ddp.methods.gate.statistics import add_task, as_sums
+from ddp.methods.prompts.augment import augment
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.text import text_tower
+from ddp.methods.prompts.training import learn_task
+from ddp.readers.config import DataConfig
+from ddp.readers.stream import Picture
 from ddp.tagger import presets
 from ddp.tagger.lesson import read_lesson
+from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
 
 if TYPE_CHECKING:

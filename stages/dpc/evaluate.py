@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from ddp.base.arrays import read_arrays
 from ddp.base.errors import reporting
 from ddp.base.files import write_csv, write_json
 from ddp.decide.experiment import rounded
-from ddp.dpc.model_file import DpcFile
-from ddp.dpc.protocol import summarise
-from ddp.store.tensors import read_arrays
+from ddp.methods.dpc.model_file import DpcFile
+from ddp.methods.dpc.protocol import summarise
 from stages.dpc import layout
 from stages.dpc.session import Session
 from stages.layout import METRICS

@@ -2,8 +2,8 @@
 
 import sys
 
+from ddp.base.arrays import write_arrays
 from ddp.base.errors import reporting
-from ddp.store.tensors import write_arrays
 from stages.dpc import layout
 from stages.dpc.session import Session
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from ddp.dpc.config import DpcConfig
-from ddp.dpc.protocol import FewShotSplit, Pool, Shots
+from ddp.methods.dpc.config import DpcConfig
+from ddp.methods.dpc.protocol import FewShotSplit, Pool, Shots
 
 ROOT = Path("artifacts", "dpc")
 DATA = ROOT / "data"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ddp.base.errors import DDPError, reporting
 from ddp.data.images import check_images
-from ddp.dpc.tuning import distil, tune
+from ddp.methods.dpc.tuning import distil, tune
 from stages.dpc import layout
 from stages.dpc.session import Session
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ddp.base.errors import reporting
 from ddp.data.images import check_images
-from ddp.dpc.parallel import train_parallel
-from ddp.dpc.tuning import Tuned
+from ddp.methods.dpc.parallel import train_parallel
+from ddp.methods.dpc.tuning import Tuned
 from stages.dpc import layout
 from stages.dpc.session import Session
 

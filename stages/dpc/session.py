@@ -8,13 +8,13 @@ import torch
 
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.towers import Backbone
+from ddp.base.arrays import read_arrays, write_arrays
 from ddp.compute.optimizers import Tensors
 from ddp.compute.runtime import Runtime
-from ddp.dpc.config import Schedule
-from ddp.dpc.evaluation import Judge
-from ddp.dpc.fitting import Run, Trained
-from ddp.dpc.tuning import Tuned
-from ddp.store.tensors import read_arrays, write_arrays
+from ddp.methods.dpc.config import Schedule
+from ddp.methods.dpc.evaluation import Judge
+from ddp.methods.dpc.fitting import Run, Trained
+from ddp.methods.dpc.tuning import Tuned
 from stages.dpc import layout
 from stages.resume import resumable
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from ddp.base.errors import reporting
 from ddp.base.files import write_bytes, write_json
 from ddp.data.images import check_images
-from ddp.data.source import obtain
-from ddp.dpc.datasets import Labelled, read_labelled
-from ddp.dpc.protocol import Shots, draw_shots, few_shot_split
+from ddp.data.single_label import Labelled
+from ddp.methods.dpc.protocol import Shots, draw_shots, few_shot_split
+from ddp.readers.named import obtain
+from ddp.readers.single_label import read_labelled
 from stages.dpc import layout
 from stages.layout import DOWNLOADS
 

@@ -11,7 +11,7 @@ def main(seed: int) -> None:
     config = layout.read_config()
     layout.trained("teacher", seed).mkdir(parents=True, exist_ok=True)
     if config.learner.name == "promptkd":
-        from ddp.dpc.tuning import tune
+        from ddp.methods.dpc.tuning import tune
         from stages.dpc.session import Session
 
         session, shots = Session(), layout.read_shots(seed)

@@ -1,0 +1,71 @@
+"""The container of every model file: arrays and a header, with a format number and a checksum."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+
+from ddp.base.arrays import Arrays, read_arrays, write_arrays
+from ddp.base.errors import DDPError
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+
+
+def _checksum(arrays: Arrays, header: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(f"{name}{arrays[name].shape}".encode())
+        digest.update(np.ascontiguousarray(arrays[name]).data)
+    return digest.hexdigest()
+
+
+def read_checked(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    """The arrays and the header of a model file of any method, once it is known to be whole."""
+    if not path.is_file():
+        raise DDPError(f"There is no model file {path}.")
+    try:
+        arrays, header = read_arrays(path)
+    except (SafetensorError, ValueError, TypeError) as error:
+        raise DDPError(f"{path} is damaged, or is not a model file: {error}") from None
+    if not isinstance(header, dict) or not isinstance(header.get("format"), int):
+        raise DDPError(f"{path} is not a model file of ddp, or its header is damaged.")
+    if header["format"] > FORMAT:
+        raise DDPError(
+            f"{path} has the newer format {header['format']}, and this ddp reads up to {FORMAT}. Upgrade ddp."
+        )
+    if header.get("checksum") != _checksum(arrays, {key: header[key] for key in header.keys() - {"checksum"}}):
+        raise DDPError(f"{path} is damaged: its content does not match its checksum.")
+    return arrays, header
+
+
+def write_checked(path: Path, arrays: Arrays, header: dict[str, Any]) -> str:
+    """Returns the checksum."""
+    header = {"format": FORMAT} | header
+    checksum = _checksum(arrays, header)
+    write_arrays(path, arrays, header | {"checksum": checksum})
+    return checksum
+
+
+@contextmanager
+def lock(path: Path) -> Iterator[None]:
+    """Keep other processes from writing this model file. A holder may take the lock again."""
+    from filelock import FileLock, Timeout
+
+    held = FileLock(path.parent.resolve() / f".{path.name}.lock", is_singleton=True)
+    try:
+        held.acquire(blocking=False)
+    except Timeout:
+        log.info("Waiting for another run on %s to finish.", path)
+        held.acquire()
+    try:
+        yield
+    finally:
+        held.release()

@@ -1,0 +1,1 @@
+"""What the frozen encoder makes of an image, and the store that keeps it."""

@@ -1,0 +1,55 @@
+"""Classifying images with a DPC model file."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ddp.backbone.layers import below
+from ddp.backbone.load import load_checkpoint
+from ddp.backbone.spec import check_backbone
+from ddp.backbone.towers import Backbone
+from ddp.base.errors import DDPError
+from ddp.compute.runtime import Runtime
+from ddp.decide.scores import Scores, check_threshold
+from ddp.methods.dpc.images import centre_crop
+from ddp.methods.dpc.model import image_features, scale
+from ddp.methods.dpc.model_file import DpcFile
+from ddp.readers.stream import Picture, pixel_batches
+
+
+class Classifier:
+    """One group's classes. DPC defines nothing for base and new classes together."""
+
+    def __init__(self, path: str | Path, group: str | None, settings: Mapping[str, Any] | None = None) -> None:
+        file = DpcFile.load(Path(path))
+        if group not in file.groups:
+            raise DDPError(f"A DPC model chooses within one group of classes. Give --group {' or '.join(file.groups)}.")
+        if fixed := [key for key in settings or {} if not key.startswith("runtime.") and key != "backbone.name"]:
+            raise DDPError(f"{fixed[0]} is fixed in a DPC model file. Change it in dpc/params.yaml.")
+        config = file.config.updated(settings or {})
+        self.runtime, checkpoint = Runtime.of(config.runtime), load_checkpoint(config.backbone)
+        check_backbone(file.backbone, checkpoint.spec)
+        self.backbone, self.classes = Backbone(checkpoint, self.runtime.device, self.runtime.dtype), file.groups[group]
+        tensors = {name: torch.tensor(array, device=self.runtime.device) for name, array in file.arrays.items()}
+        self.prompts = below(tensors, f"{group}/")
+
+    @torch.no_grad()
+    def stream(
+        self,
+        images: Iterable[Picture],
+        threshold: float | None = None,
+        on_error: Callable[[DDPError], None] | None = None,
+    ) -> Iterator[Scores]:
+        """The score is the softmax over the group, and the margin a class's lead over its best rival."""
+        check_threshold(threshold)
+        tower = self.backbone.image
+        for names, pixels in pixel_batches(images, tower.size, self.runtime.batch_size, on_error, centre_crop):
+            v = image_features(tower, torch.from_numpy(pixels).to(self.runtime.device), self.prompts)
+            logits = scale(self.backbone) * v @ self.prompts["classes"].T
+            best = torch.arange(len(self.classes), device=v.device) == logits.argmax(1, keepdim=True)
+            ranked, scores = logits.sort(1, descending=True).values, logits.softmax(1)
+            margins = logits - torch.where(best, ranked[:, 1:2] if len(self.classes) > 1 else ranked, ranked[:, :1])
+            parts = (margins, logits, scores, best & (scores > (threshold or 0)))
+            yield Scores(names, self.classes, *(part.numpy(force=True) for part in parts))

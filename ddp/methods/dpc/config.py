@@ -1,0 +1,137 @@
+"""The sections of dpc/params.yaml, and what `auto` means in them. docs/dpc.md explains each key."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from ddp.backbone.config import BackboneConfig
+from ddp.base.settings import Auto, Settings
+from ddp.compute.config import RuntimeConfig
+
+T = TypeVar("T")
+Weight = Annotated[float, Field(ge=0, le=1)]
+LearnerName = Literal["coop", "maple", "promptsrc", "promptkd"]
+
+# Rate, epochs and batch size.
+COMPARISON = (0.002, 20, 32)
+NATIVE = {"coop": (0.002, 200, 32), "maple": (0.0035, 5, 4), "promptsrc": (0.0025, 20, 4), "promptkd": (0.005, 20, 8)}
+TRANSFER = (0.0035, 5)
+
+
+class FewShotData(Settings):
+    path: str = "data/demo_single.yaml"
+    shots: PositiveInt = 16
+    template: Auto | Annotated[str, Field(pattern=r"\{\}")] = "auto"
+
+
+class ProtocolConfig(Settings):
+    name: Literal["base_to_new", "transfer"] = "base_to_new"
+    seeds: Annotated[list[NonNegativeInt], Field(min_length=1)] = Field(default_factory=lambda: [1])
+    targets: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _targets_fit(self) -> Self:
+        if bool(self.targets) != (self.name == "transfer"):
+            raise ValueError("protocol.name=transfer needs protocol.targets, and base_to_new takes none")
+        return self
+
+
+class TeacherConfig(BackboneConfig):
+    name: str = "ViT-L-14-quickgelu:openai"
+    epochs: Auto | PositiveInt = "auto"
+
+
+class LearnerConfig(Settings):
+    name: LearnerName = "coop"
+    schedule: Literal["comparison", "native"] = "comparison"
+    epochs: Auto | PositiveInt = "auto"
+    lr: Auto | PositiveFloat = "auto"
+    batch_size: Auto | PositiveInt = "auto"
+    depth: Auto | PositiveInt = "auto"
+
+
+class ParallelConfig(Settings):
+    reading: Literal["released", "paper"] = "released"
+    epochs: Auto | PositiveInt = "auto"
+    lr: Auto | PositiveFloat = "auto"
+    anchors: Auto | PositiveInt = "auto"
+    top: Auto | PositiveInt = "auto"
+    negatives: Literal["shots", "all"] = "shots"
+
+
+class CollaborationConfig(Settings):
+    base_weight: Auto | Weight = "auto"
+    new_weight: Weight = 0.0
+    grid: list[Weight] = Field(default_factory=lambda: [0.0, 0.2, 0.5, 1.0])
+
+
+@dataclass(frozen=True)
+class Schedule:
+    lr: float
+    epochs: int
+    batch_size: int
+
+
+def _chosen(value: T | Auto, default: T) -> T:
+    return default if isinstance(value, str) else value
+
+
+class DpcConfig(Settings):
+    data: FewShotData = FewShotData()
+    protocol: ProtocolConfig = ProtocolConfig()
+    backbone: BackboneConfig = BackboneConfig()
+    teacher: TeacherConfig = TeacherConfig()
+    learner: LearnerConfig = LearnerConfig()
+    parallel: ParallelConfig = ParallelConfig()
+    collaboration: CollaborationConfig = CollaborationConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+
+    @model_validator(mode="after")
+    def _one_process(self) -> Self:
+        if self.runtime.processes * self.runtime.nodes > 1:
+            raise ValueError("DPC runs in one process, since its losses span the batch: set runtime.processes=1")
+        return self
+
+    @property
+    def transfer(self) -> bool:
+        return self.protocol.name == "transfer"
+
+    def _defaults(self, learner: str) -> tuple[float, int, int]:
+        lr, epochs, batch_size = NATIVE[learner] if self.learner.schedule == "native" else COMPARISON
+        return (*TRANSFER, batch_size) if self.transfer else (lr, epochs, batch_size)
+
+    @property
+    def learner_schedule(self) -> Schedule:
+        (lr, epochs, batch_size), own = self._defaults(self.learner.name), self.learner
+        return Schedule(_chosen(own.lr, lr), _chosen(own.epochs, epochs), _chosen(own.batch_size, batch_size))
+
+    @property
+    def teacher_schedule(self) -> Schedule:
+        lr, epochs, batch_size = self._defaults("promptsrc")
+        return Schedule(lr, _chosen(self.teacher.epochs, epochs), batch_size)
+
+    def parallel_schedule(self, classes: int) -> Schedule:
+        lr, epochs = TRANSFER if self.transfer else COMPARISON[:2]
+        return Schedule(_chosen(self.parallel.lr, lr), _chosen(self.parallel.epochs, epochs), self.sampler(classes)[0])
+
+    def sampler(self, classes: int) -> tuple[int, int]:
+        """b and K: the largest of the paper's pairs whose product is below the number of base classes."""
+        anchors, top = next((pair for pair in ((4, 8), (2, 8), (2, 2)) if pair[0] * pair[1] < classes), (1, 2))
+        return _chosen(self.parallel.anchors, anchors), _chosen(self.parallel.top, top)
+
+    @property
+    def depth(self) -> int:
+        return 1 if self.learner.name == "coop" else _chosen(self.learner.depth, 3 if self.transfer else 9)
+
+    @property
+    def aggregation(self) -> tuple[float, float]:
+        """μ and σ of PromptSRC's Gaussian over the epochs."""
+        return (6, 10) if self.transfer else (15, 1)
+
+    def weight(self, group: str) -> float:
+        """ω for the base classes, or for any other group."""
+        if group != "base":
+            return self.collaboration.new_weight
+        mixed = self.parallel.reading == "paper" and self.learner.name != "maple"
+        return _chosen(self.collaboration.base_weight, 0.2 if mixed else 1.0)

@@ -1,0 +1,62 @@
+"""A group's accuracy, zero-shot and at any collaboration weight."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ddp.backbone.towers import Backbone
+from ddp.base.arrays import Arrays
+from ddp.compute.batches import map_rows
+from ddp.compute.optimizers import Tensors
+from ddp.compute.runtime import Runtime
+from ddp.methods.dpc.images import pixels_of
+from ddp.methods.dpc.learners import prompted_classes, prompts_of
+from ddp.methods.dpc.model import Classes, image_features, mixed
+from ddp.methods.dpc.protocol import Group
+
+
+@dataclass
+class Judge:
+    """A weight of None means zero-shot, and 0 the learner by itself."""
+
+    learner: str
+    backbone: Backbone
+    text_backbone: Backbone  # PromptKD's teacher, or else the same
+    group: Group
+    base: bool
+    tuned: Tensors
+    parallel: Tensors
+    runtime: Runtime
+    cache: Arrays  # of image features; it is filled as they are needed
+
+    def prompts(self, weight: float | None) -> Tensors:
+        return {} if weight is None else mixed(prompts_of(self.tuned), prompts_of(self.parallel), weight, self.base)
+
+    def images(self, weight: float | None) -> np.ndarray:
+        prompts, tower, test = self.prompts(weight), self.backbone.image, self.group.test
+        key = repr(weight) if "visual" in prompts else "plain"
+        if key not in self.cache:
+            width = len(prompts["projector.bias_2"]) if "projector.bias_2" in prompts else tower.output_width
+            source, rows = pixels_of(test, tower.size), range(len(test))
+            self.cache[key] = map_rows(
+                lambda data: image_features(tower, data, prompts), source, rows, [width], self.runtime, "encoding"
+            )
+        return self.cache[key]
+
+    @cached_property
+    def _classes(self) -> Classes:
+        return prompted_classes(self.learner, self.text_backbone, self.group.classes)
+
+    @torch.no_grad()
+    def texts(self, weight: float | None) -> Tensor:
+        classes = Classes(self.backbone, self.group.classes, self.group.template) if weight is None else self._classes
+        return classes.features(self.prompts(weight))
+
+    def cosines(self, weight: float | None) -> np.ndarray:
+        return self.images(weight) @ self.texts(weight).numpy(force=True).T
+
+    def accuracy(self, weight: float | None) -> float:
+        return 100 * float(np.mean(self.cosines(weight).argmax(1) == [label for _, label in self.group.test]))

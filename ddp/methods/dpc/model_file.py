@@ -1,0 +1,50 @@
+"""A DPC model file. Each group's prompts are mixed and its class features computed beforehand, so DPC costs nothing
+at prediction. P and P′ are kept beside them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from ddp.backbone.spec import BackboneSpec
+from ddp.base.arrays import Arrays
+from ddp.base.checked import read_checked, write_checked
+from ddp.base.errors import DDPError
+from ddp.methods.dpc.config import DpcConfig
+
+
+@dataclass(frozen=True)
+class DpcFile:
+    backbone: BackboneSpec
+    config: DpcConfig
+    groups: dict[str, list[str]]
+    arrays: Arrays  # GROUP/classes, GROUP/visual, GROUP/projector.*, tuned/* and parallel/*
+
+    def save(self, path: Path) -> None:
+        header = {
+            "method": "dpc",
+            "groups": list(self.groups.items()),
+            "backbone": self.backbone.model_dump(mode="json") | {"resize": "centre crop, bicubic"},
+            "settings": self.config.model_dump(mode="json", exclude={"runtime"}),
+        }
+        write_checked(path, self.arrays, header)
+
+    @classmethod
+    def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
+        if header["method"] != "dpc":
+            raise DDPError("Only a DPC model has groups, and this is a DDP model.")
+        return cls(
+            BackboneSpec.model_validate(header["backbone"]),
+            DpcConfig.parse(header["settings"]),
+            dict(header["groups"]),
+            arrays,
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.of(*read_checked(path))
+
+    def describe(self) -> dict[str, str]:
+        lines = {"method": f"DPC on {self.config.learner.name}, {self.config.parallel.reading} reading"}
+        return lines | {
+            name: f"ω = {self.config.weight(name):g}: {', '.join(classes)}" for name, classes in self.groups.items()
+        }

@@ -1,0 +1,58 @@
+"""The second stage: training the parallel prompt P′ on hard negatives. It is given the base classes alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ddp.compute.batches import Order
+from ddp.compute.optimizers import Tensors
+from ddp.data.single_label import Examples
+from ddp.methods.dpc.config import DpcConfig
+from ddp.methods.dpc.fitting import Run, Trained, fit
+from ddp.methods.dpc.images import pixels_of
+from ddp.methods.dpc.learners import prompted_classes
+from ddp.methods.dpc.losses import consistency, contrastive, ensemble_features
+from ddp.methods.dpc.model import image_features, scale
+from ddp.methods.dpc.sampler import negative_classes
+from ddp.methods.dpc.tuning import Tuned
+
+RELEASED = {"text_first": (25.0, 1e-4)}  # a factor on the rate, and the weight decay
+
+
+def train_parallel(
+    tuned: Tuned,
+    teacher: Tuned | None,
+    names: Sequence[str],
+    shots: Examples,
+    negatives: Examples,
+    config: DpcConfig,
+    run: Run,
+) -> Trained:
+    """`negatives` are the images that a negative class is drawn from. PromptKD's `teacher` ranks and reads the text."""
+    learner, backbone, judge = config.learner.name, tuned.backbone, teacher or tuned
+    classes, rank = prompted_classes(learner, judge.backbone, names), judge.classifier(learner, names)
+    size, s, top = max(backbone.image.size, judge.backbone.image.size), scale(backbone), config.sampler(len(names))[1]
+    plain_t = ensemble_features(backbone, names) if learner == "promptsrc" else None
+    pool, pool_labels = pixels_of(negatives, size), np.array([label for _, label in negatives])
+
+    def loss(prompts: Tensors, rows: Tensor, anchors: Tensor, step: int) -> Tensor:
+        random, labels = np.random.default_rng([run.seed, 0, step]), [shots[row][1] for row in rows.tolist()]
+        anchor_features, logits = rank(anchors)
+        wrong = negative_classes(logits.numpy(force=True), labels, top, random)
+        drawn = [int(random.choice(np.flatnonzero(pool_labels == label))) for label in wrong]
+        others = pool.read(Order(drawn, random.integers(2**32, size=len(drawn)).tolist())).to(anchors.device)
+        pixels, y = torch.cat([anchors, others]), torch.tensor(labels + wrong, device=anchors.device)
+        if "visual" in prompts or not wrong:
+            v = image_features(backbone.image, pixels, prompts, training=True)
+        else:  # P′ does not reach the images, so the ranking has already encoded the anchors
+            v = torch.cat([anchor_features, image_features(backbone.image, others, prompts)])
+        if plain_t is None:
+            return contrastive(s * v @ classes.features(prompts, y).T)
+        t = classes.features(prompts)
+        return contrastive(s * v @ t[y].T) + consistency(v, t, image_features(backbone.image, pixels, {}), plain_t, s)
+
+    aggregation = config.aggregation if learner == "promptsrc" else None
+    boosts = RELEASED if config.parallel.reading == "released" else None
+    return fit(tuned.parameters, loss, pixels_of(shots, size), len(shots), run, aggregation, boosts)

@@ -1,0 +1,78 @@
+"""The first stage: training a learner's own prompts P."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ddp.backbone.towers import Backbone
+from ddp.compute.optimizers import Tensors
+from ddp.data.single_label import Examples
+from ddp.methods.dpc.config import DpcConfig
+from ddp.methods.dpc.fitting import Run, Trained, fit
+from ddp.methods.dpc.images import pixels_of
+from ddp.methods.dpc.learners import initial, initial_student, prompted_classes, prompts_of
+from ddp.methods.dpc.losses import consistency, distillation_weight, divergence, ensemble_features
+from ddp.methods.dpc.model import image_features, scale
+from ddp.methods.dpc.protocol import Pool
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A frozen learner."""
+
+    backbone: Backbone
+    parameters: Tensors
+
+    def classifier(self, learner: str, names: Sequence[str]) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+        """From pixels to their features and logits."""
+        prompts = prompts_of(self.parameters)
+        t = scale(self.backbone) * prompted_classes(learner, self.backbone, names).features(prompts)
+
+        @torch.no_grad()
+        def classify(pixels: Tensor) -> tuple[Tensor, Tensor]:
+            v = image_features(self.backbone.image, pixels, prompts)
+            return v, v @ t.T
+
+        return classify
+
+
+def tune(
+    learner: str, backbone: Backbone, names: Sequence[str], shots: Examples, config: DpcConfig, run: Run
+) -> Trained:
+    """CoOp, MaPLe or PromptSRC."""
+    classes, s = prompted_classes(learner, backbone, names), scale(backbone)
+    labels = torch.tensor([label for _, label in shots], device=backbone.device)
+    plain_t = ensemble_features(backbone, names) if learner == "promptsrc" else None
+
+    def loss(prompts: Tensors, rows: Tensor, pixels: Tensor, _: int) -> Tensor:
+        v, t = image_features(backbone.image, pixels, prompts), classes.features(prompts)
+        value = F.cross_entropy(s * v @ t.T, labels[rows])
+        return (
+            value
+            if plain_t is None
+            else value + consistency(v, t, image_features(backbone.image, pixels, {}), plain_t, s)
+        )
+
+    start, source = initial(learner, backbone, config.depth, run.seed), pixels_of(shots, backbone.image.size)
+    return fit(start, loss, source, len(shots), run, config.aggregation if learner == "promptsrc" else None)
+
+
+def distil(student: Backbone, teacher: Tuned, pool: Pool, config: DpcConfig, run: Run) -> Trained:
+    """PromptKD's student, on the pool's images without their labels. It keeps the teacher's text prompts."""
+    text = {name: value for name, value in teacher.parameters.items() if name.startswith("text_")}
+    t = prompted_classes("promptkd", teacher.backbone, pool.classes).features(prompts_of(text))
+    teach, weight, s = teacher.classifier("promptsrc", pool.classes), distillation_weight(pool.name), scale(student)
+
+    def loss(prompts: Tensors, _: Tensor, pixels: Tensor, __: int) -> Tensor:
+        return weight * divergence(
+            teach(pixels)[1], s * image_features(student.image, pixels, prompts, training=True) @ t.T
+        )
+
+    source = pixels_of(pool.train, max(student.image.size, teacher.backbone.image.size))
+    parameters, losses = fit(
+        initial_student(student, t.shape[1], config.depth, run.seed), loss, source, len(pool.train), run
+    )
+    return parameters | text, losses

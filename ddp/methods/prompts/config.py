@@ -1,0 +1,42 @@
+"""The `prompts` and `train` sections of the settings. The defaults are the paper's."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from ddp.base.settings import Settings
+
+
+class PromptsConfig(Settings):
+    text: bool = True
+    visual: bool = True
+    length: Annotated[int, Field(gt=0, le=1024)] = 16
+    blocks: str = "auto"
+    attach: Literal["interlayer", "prefix", "input"] = "interlayer"
+    sharing: Literal["class", "task", "global"] = "class"
+    polarity: Literal["both", "positive", "negative"] = "both"
+    text_init: Literal["random", "phrase"] = "random"
+    visual_init: Literal["auto", "random", "mean"] = "auto"
+
+    @field_validator("blocks", mode="before")
+    @classmethod
+    def _range(cls, value: Any) -> str:
+        text = "-".join(map(str, value)) if isinstance(value, list) else str(value)
+        match = re.fullmatch(r"(\d+)(?:-(\d+))?", text)
+        if text != "auto" and not (match and 1 <= int(match[1]) <= int(match[2] or match[1])):
+            raise ValueError("should be auto, or FIRST-LAST counted from 1, such as 8-12")
+        return text
+
+
+class TrainConfig(Settings):
+    epochs: PositiveInt = 20
+    min_steps: NonNegativeInt = 0
+    batch_size: PositiveInt = 8
+    lr: PositiveFloat = 5.9e-4
+    later_lr: PositiveFloat = 5.9e-5
+    schedule: Literal["constant", "cosine"] = "constant"
+    augment: bool = True
+    start: Literal["random", "prototype"] = "random"
+    loss: Literal["bce", "asymmetric"] = "bce"
+    seed: NonNegativeInt = 0

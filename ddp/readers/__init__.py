@@ -1,0 +1,1 @@
+"""From the files that users bring to a data set. No torch."""

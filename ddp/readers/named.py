@@ -1,0 +1,45 @@
+"""A data set by name: a YAML file that says how to download or generate it."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PositiveInt, model_validator
+
+from ddp.base.settings import Settings
+from ddp.readers.demo import Scenes, generate
+from ddp.readers.download import Archive, download
+
+
+class NamedData(Settings):
+    classes: PositiveInt
+    benchmark: str | None = None
+    archives: list[Archive] = Field(default_factory=list)
+    scenes: Scenes | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_origin(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or bool(values.get("archives")) == bool(values.get("scenes")):
+            raise ValueError("A data set's YAML file needs either `archives` or `scenes`. For YOLO, name the folder.")
+        return values
+
+
+def named(name: str) -> Path | None:
+    """The file of a data set such as `voc2007`, in a checkout of the project."""
+    path = Path("data", f"{name}.yaml")
+    return path if name.isidentifier() and path.is_file() else None
+
+
+def is_named(path: Path) -> bool:
+    return path.suffix in (".yaml", ".yml")
+
+
+def obtain(path: Path, downloads: Path, generated: Path) -> Path:
+    """Where the data lies, once it has been downloaded or generated if `path` asks for that."""
+    if not is_named(path):
+        return path
+    source = NamedData.read(path)
+    if source.scenes:
+        return generate(source.scenes, generated)
+    download(source.archives, downloads / path.stem)
+    return downloads / path.stem

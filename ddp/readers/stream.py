@@ -1,0 +1,58 @@
+"""Any number of files, folders and PIL images, a batch at a time."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ddp.base.errors import DDPError
+from ddp.data.images import as_seen, open_image, squash
+from ddp.readers.walk import find_images
+
+Picture = str | os.PathLike[str] | Image.Image
+
+
+def _each(pictures: Iterable[Picture]) -> Iterator[tuple[str, Path | Image.Image]]:
+    for index, picture in enumerate(pictures):
+        if isinstance(picture, Image.Image):
+            yield getattr(picture, "filename", "") or f"<image {index}>", as_seen(picture)
+        else:
+            found = find_images(path := Path(picture))  # a file or an empty folder stands for itself
+            yield from ((str(file), file) for file in chain([next(found, path)], found))
+
+
+def pixel_batches(
+    pictures: Iterable[Picture],
+    size: int,
+    batch_size: int,
+    on_error: Callable[[DDPError], None] | None = None,
+    resize: Callable[[Image.Image, int], Image.Image] = squash,
+) -> Iterator[tuple[list[str], np.ndarray]]:
+    """Names, and uint8 [B, size, size, 3]. An image that cannot be read goes to `on_error`, or else raises."""
+
+    def read(picture: Path | Image.Image) -> np.ndarray | DDPError:
+        if isinstance(picture, Path) and picture.is_dir():
+            return DDPError(f"{picture}: the folder holds no images")
+        try:
+            return np.asarray(resize(open_image(picture) if isinstance(picture, Path) else picture, size))
+        except DDPError as error:
+            return error
+
+    waiting = _each(pictures)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        while batch := list(islice(waiting, batch_size)):
+            names, arrays = [], []
+            for (name, _), result in zip(batch, pool.map(read, [picture for _, picture in batch]), strict=True):
+                if not isinstance(result, DDPError):
+                    names.append(name)
+                    arrays.append(result)
+                elif on_error:
+                    on_error(result)
+                else:
+                    raise result
+            if names:
+                yield names, np.stack(arrays)

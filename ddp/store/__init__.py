@@ -1,1 +1,0 @@
-"""File formats: prompt banks and model files. No torch."""

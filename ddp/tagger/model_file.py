@@ -1,0 +1,74 @@
+"""The model file: all that prediction needs but the backbone's weights. docs/formats.md describes it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ddp.backbone.spec import BackboneSpec
+from ddp.base.arrays import Arrays
+from ddp.base.checked import read_checked, write_checked
+from ddp.base.errors import DDPError
+from ddp.config import Config
+from ddp.methods.prompts.bank import Bank
+
+GATE = "gate."
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    backbone: BackboneSpec
+    config: Config
+    bank: Bank
+    gate: Arrays = field(default_factory=dict)
+
+    @property
+    def decision(self) -> dict[str, Any]:
+        """After the last task, τ is at its ceiling."""
+        tau = self.config.pcd.tau_max if len(self.bank.tasks) > 1 else 1.0
+        rule, threshold = ("gated", 0.5) if self.config.gate.enabled else ("pcd", self.config.pcd.threshold)
+        return {"rule": rule, "tau": tau, "threshold": threshold}
+
+    def describe(self) -> dict[str, str]:
+        decision = self.decision
+        rule = "gated score" if decision["rule"] == "gated" else f"PCD score at τ = {decision['tau']:g}"
+        lines = {"decision": f"{rule} above {decision['threshold']:g}", "classes": str(len(self.bank.classes))}
+        lines |= {f"task {number}": ", ".join(task) for number, task in enumerate(self.bank.tasks, 1)}
+        if self.gate:
+            lines["background"] = f"sums over {self.gate['images']:,.0f} images"
+        for section in ("prompts", "train", "pcd", "gate"):
+            lines[section] = " ".join(f"{key}={value}" for key, value in getattr(self.config, section))
+        return lines
+
+    def without(self, classes: Collection[str]) -> Self:
+        """The background keeps their images' share: sums cannot be taken apart."""
+        kept = np.array([name not in classes for name in self.bank.classes])
+        gate = {name: array[kept] if name.startswith("class.") else array for name, array in self.gate.items()}
+        return replace(self, bank=self.bank.select(set(self.bank.classes) - set(classes)), gate=gate)
+
+    def save(self, path: Path) -> str:
+        header = {
+            "method": "ddp",
+            "classes": self.bank.classes,
+            "tasks": self.bank.tasks,
+            "backbone": self.backbone.model_dump(mode="json"),
+            "settings": self.config.model_dump(mode="json", exclude={"runtime"}),
+            "decision": self.decision,
+        }
+        return write_checked(path, self.bank.arrays | {GATE + name: array for name, array in self.gate.items()}, header)
+
+    @classmethod
+    def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
+        if header["method"] != "ddp":
+            raise DDPError(f"This needs a DDP model, and the file holds a {header['method'].upper()} model.")
+        config = Config.parse(header["settings"])
+        prompts = {name: array for name, array in arrays.items() if not name.startswith(GATE)}
+        gate = {name.removeprefix(GATE): array for name, array in arrays.items() if name.startswith(GATE)}
+        bank = Bank(header["tasks"], prompts, config.prompts.sharing)
+        return cls(BackboneSpec.model_validate(header["backbone"]), config, bank, gate)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.of(*read_checked(path))
