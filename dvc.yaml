@@ -1,88 +1,143 @@
-# Each stage lists the code that it imports; tests/test_dependencies.py holds the lists to that.
-# No stage lists `runtime`, which changes no result.
+# No stage lists code. `plan` writes a digest of the code that each later stage can reach, and they depend on those.
+# Only `plan` lists `runtime`, which changes no result beyond rounding.
+vars: [ddp/extensions.yaml]
+
 stages:
+  plan:
+    cmd: python -m stages.plan
+    deps: [ddp, stages]
+    params:
+      - params.yaml: []  # every key
+    outs:
+      # `persist` keeps DVC from restoring this stage without running it: it also removes other scenarios' files.
+      - artifacts/plan: {persist: true}
+      - artifacts/methods/not-run
+
   download:
     cmd: python -m stages.download
-    deps: [stages/download.py, stages/layout.py, ddp, "${data.path}"]
+    deps:  # `ddp configure` adds the places of images that lie behind a table or a link
+      - artifacts/plan/download.json
+      - ${data.path}
     params: [data]
     outs: [artifacts/data]
 
   split:
     cmd: python -m stages.split
-    deps: [stages/split.py, stages/layout.py, ddp, artifacts/data/index.json]
+    deps: [artifacts/plan/split.json, artifacts/data/index.json]
     params: [scenario]
     outs: [artifacts/split.json, artifacts/prompts/t0.safetensors, artifacts/statistics/t0.safetensors]
 
   backbone:
     cmd: python -m stages.backbone
-    deps: [stages/backbone.py, stages/layout.py, ddp]
+    deps: [artifacts/plan/backbone.json]
     params: [backbone]
-    outs:
-      - artifacts/backbone.safetensors: {push: false}
-      - artifacts/backbone.json
+    outs: [artifacts/backbone.safetensors, artifacts/backbone.json]
 
   encode:
     cmd: python -m stages.encode
-    deps: [stages/encode.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-           ddp,
-           artifacts/data/index.json, artifacts/backbone.safetensors]
+    deps: [artifacts/plan/encode.json, artifacts/data/index.json, artifacts/backbone.safetensors]
     params: [prompts.visual, prompts.blocks, prompts.attach, train.augment]
-    outs:
-      - artifacts/features: {push: false}
+    outs: [artifacts/features]
 
   statistics:
     foreach: ${scenario.tasks}
     do:
       cmd: python -m stages.statistics ${key} ${item}
-      deps: [stages/statistics.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-             ddp,
-             artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
-             "artifacts/statistics/${item}.safetensors"]
-      params: [prompts.visual, prompts.blocks, prompts.attach, train.augment]
-      outs: ["artifacts/statistics/${key}.safetensors"]
+      deps:
+        - artifacts/plan/statistics.json
+        - artifacts/data/index.json
+        - artifacts/split.json
+        - artifacts/backbone.safetensors
+        - artifacts/features
+        - artifacts/statistics/${item}.safetensors
+      params: [train.start]
+      outs:
+        - artifacts/statistics/${key}.safetensors
+        - artifacts/starts/${key}.safetensors
+        - artifacts/environment/statistics@${key}.json
 
   train:
     foreach: ${scenario.tasks}
     do:
       cmd: python -m stages.train ${key} ${item}
-      deps: [stages/train.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-             ddp,
-             artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
-             "artifacts/prompts/${item}.safetensors", "artifacts/statistics/${key}.safetensors"]
+      deps:
+        - artifacts/plan/train.json
+        - artifacts/data/index.json
+        - artifacts/split.json
+        - artifacts/backbone.safetensors
+        - artifacts/features
+        - artifacts/prompts/${item}.safetensors
+        - artifacts/starts/${key}.safetensors
       params: [prompts, train]
-      outs: ["artifacts/prompts/${key}.safetensors", "artifacts/losses/${key}.csv"]
+      outs:
+        - artifacts/prompts/${key}.safetensors
+        - artifacts/losses/${key}.csv
+        - artifacts/environment/train@${key}.json
 
   infer:
     foreach: ${scenario.tasks}
     do:
       cmd: python -m stages.infer ${key}
-      deps: [stages/infer.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-             ddp,
-             artifacts/data/index.json, artifacts/backbone.safetensors, artifacts/features,
-             "artifacts/prompts/${key}.safetensors"]
-      params: [prompts, train.augment]
-      outs: ["artifacts/similarities/${key}.npz"]
+      deps:
+        - artifacts/plan/infer.json
+        - artifacts/data/index.json
+        - artifacts/backbone.safetensors
+        - artifacts/features
+        - artifacts/prompts/${key}.safetensors
+      params: [prompts]
+      outs:
+        - artifacts/similarities/${key}.npz
+        - artifacts/environment/infer@${key}.json
 
   gate:
     cmd: python -m stages.gate
-    deps: [stages/gate.py, stages/layout.py, stages/session.py, stages/resume.py, stages/launch.py, stages/worker.py,
-           ddp,
-           artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
-           artifacts/statistics]
-    params: [gate.enabled, gate.ridge, gate.blend, prompts.visual, prompts.blocks, prompts.attach, train.augment]
-    outs: [artifacts/gate]
+    deps:
+      - artifacts/plan/gate.json
+      - artifacts/data/index.json
+      - artifacts/split.json
+      - artifacts/backbone.safetensors
+      - artifacts/features
+      - artifacts/statistics
+    params: [gate.enabled, gate.ridge, gate.blend]
+    outs: [artifacts/gate, artifacts/environment/gate.json]
+
+  method:
+    foreach: ${methods}
+    do:
+      cmd: python -m stages.method ${key}
+      deps:
+        - artifacts/plan/method-${key}.json
+        - artifacts/data/index.json
+        - artifacts/split.json
+        - artifacts/backbone.safetensors
+        - artifacts/features
+      outs:
+        - artifacts/methods/${key}
+        - artifacts/environment/method@${key}.json
 
   package:
     cmd: python -m stages.package
-    deps: [stages/package.py, stages/layout.py, ddp,
-           artifacts/split.json, artifacts/backbone.json, artifacts/prompts, artifacts/statistics]
+    deps:
+      - artifacts/plan/package.json
+      - artifacts/split.json
+      - artifacts/backbone.json
+      - artifacts/prompts
+      - artifacts/statistics
+      - artifacts/environment
     params: [data, scenario, backbone, prompts, train, pcd, gate]
     outs: [artifacts/model.safetensors]
 
   evaluate:
     cmd: python -m stages.evaluate
-    deps: [stages/evaluate.py, stages/results.py, stages/layout.py, ddp,
-           artifacts/data/index.json, artifacts/split.json, artifacts/similarities, artifacts/gate, artifacts/losses]
+    deps:
+      - artifacts/plan/evaluate.json
+      - artifacts/data/index.json
+      - artifacts/split.json
+      - artifacts/similarities
+      - artifacts/gate
+      - artifacts/methods
+      - artifacts/losses
+      - artifacts/environment
     params: [pcd, gate]
     metrics:
       - metrics/summary.json: {cache: false}
@@ -90,22 +145,35 @@ stages:
       - metrics/per_task.csv: {cache: false}
       - metrics/per_class.csv: {cache: false}
       - metrics/pcd_sweep.csv: {cache: false}
+      - metrics/environment.json: {cache: false}
       - metrics/loss: {cache: false}
 
   visuals:
     cmd: python -m stages.visuals
-    deps: [stages/visuals.py, stages/layout.py, stages/session.py, stages/resume.py,
-           ddp,
-           artifacts/data/index.json, artifacts/split.json, artifacts/backbone.safetensors, artifacts/features,
-           artifacts/prompts, artifacts/similarities]
-    params: [prompts, train.augment]
+    deps:
+      - artifacts/plan/visuals.json
+      - artifacts/data/index.json
+      - artifacts/split.json
+      - artifacts/backbone.safetensors
+      - artifacts/features
+      - artifacts/prompts
+      - artifacts/similarities
+    params: [prompts]
     outs: [artifacts/visuals.json]
 
   report:
     cmd: python -m stages.report
-    deps: [stages/report.py, stages/results.py, stages/layout.py, ddp,
-           artifacts/data/index.json, artifacts/split.json, artifacts/backbone.json, artifacts/similarities,
-           artifacts/gate, artifacts/visuals.json]
+    deps:
+      - artifacts/plan/report.json
+      - artifacts/data/index.json
+      - artifacts/split.json
+      - artifacts/backbone.json
+      - artifacts/similarities
+      - artifacts/gate
+      - artifacts/methods
+      - artifacts/environment
+      - artifacts/visuals.json
+      - metrics/pcd_sweep.csv
     params: [data, scenario, prompts, train, pcd, gate]
     outs: [metrics/report.html]
 
@@ -119,5 +187,5 @@ plots:
       y: {metrics/per_task.csv: [CF1, OF1]}
       y_label: F1
   - metrics/per_class.csv: {template: bar_horizontal, x: AP, y: class, title: AP after the last task}
-  - metrics/pcd_sweep.csv: {template: scatter, x: tau_max, y: avg_OF1, title: "PCD sweep, a point for each gamma"}
+  - metrics/pcd_sweep.csv: {template: scatter, x: tau_max, y: avg_OF1, title: 'PCD sweep, a point for each gamma'}
   - metrics/loss: {x: epoch, y: loss}

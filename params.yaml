@@ -40,7 +40,7 @@ train:
   schedule: cosine  # constant or cosine
   augment: false
   start: random  # random, or prototype: from the background statistics
-  loss: bce  # bce or asymmetric
+  loss: bce  # bce, asymmetric, or another of ddp/extensions.yaml
   seed: 0
 
 pcd:
@@ -56,12 +56,13 @@ gate:
   vote: 0.1  # the most that the prompts add or take away
   screen: 0.5  # `--screen` skips the prompts at or below this
 
-runtime:  # reruns no stage
+runtime:  # reruns nothing costly
   device: auto  # cpu, cuda, cuda:N or mps
   precision: auto  # fp32 or bf16
   compile: auto
   workers: auto  # processes that load images
   memory_gb: auto  # for the activations of one chunk of classes
+  cache_gb: 2.0  # the most that `ddp learn` and `ddp predict` keep in the feature store
   processes: 1  # on each node
   nodes: 1
   address: null  # HOST:PORT of the first node

@@ -2,7 +2,7 @@
 
 python -m benchmarks.few_positives CLASS...
 
-It takes the steps of `ddp learn` on the token cache of a finished `fast` pipeline, so nothing is encoded again.
+It takes the steps of `ddp learn` on the stored features of a finished `fast` pipeline, so nothing is encoded again.
 """
 
 import sys
@@ -10,12 +10,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ddp.compute.batches import TaskData, map_rows
+from ddp.compute.batches import map_rows
+from ddp.config import Config
 from ddp.decide.metrics import Ranking
 from ddp.methods.prompts.bank import Bank
+from ddp.methods.task import Task
+from ddp.tagger.learning import methods_for, with_task
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
-from ddp.tagger.tagger import with_task
+from stages import layout
 from stages.session import Session
 
 POSITIVES, DRAWS = 20, 3
@@ -26,19 +29,20 @@ def main(*names: str) -> None:
     images, everything, held = session.index.images, range(session.index.train_count), session.index.eval_rows.tolist()
 
     def learn(model: ModelFile, classes: list[str], rows: Sequence[int]) -> ModelFile:
-        task = TaskData(classes, session.source(), rows, images.rows(rows).columns(classes).labels)
-        return with_task(model, task, session.backbone, session.runtime)
+        labels = images.rows(rows).columns(classes).labels
+        task = Task(classes, session.images, rows, labels, session.runtime, model.bank.tasks)
+        return with_task(model, task, methods_for(model, session.backbone))
 
     def figures(model: ModelFile, name: str) -> tuple[float, float]:
         predictor = Predictor(model.without(set(images.classes) - {name}), session.backbone, session.runtime)
-        logits = map_rows(lambda data: predictor(data)[1], session.source(), held, [1], session.runtime, name)
+        logits = map_rows(lambda features: predictor(features).logits, session.images, held, [1], session.runtime, name)
         outcome = Ranking(logits, images.rows(held).columns([name]).labels).above(0)
         return outcome.ap[0], outcome.f1[0]
 
     print("| Class | AP, few | AP, all | F1, few | F1, all |\n|---|--:|--:|--:|--:|")
     for name in names:
         others = [other for other in images.classes if other != name]
-        base = learn(ModelFile(session.backbone.spec, session.config, Bank()), others, everything)
+        base = learn(ModelFile(session.backbone.spec, Config.read(layout.PARAMS), Bank()), others, everything)
         positives = np.flatnonzero(images.rows(everything).columns([name]).labels == 1)
         draws = [
             np.random.default_rng(seed).choice(positives, POSITIVES, replace=False).tolist() for seed in range(DRAWS)

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from ddp.readers.demo import Scenes, generate
 
+COLD = "runtime.cache_gb=0"  # so that `predict` finds nothing in the store
+
 
 def measure(*arguments: str | Path) -> tuple[float, float]:
     """Seconds, and gigabytes resident."""
@@ -28,7 +30,8 @@ def main(count: str = "200", *settings: str) -> None:
     for images in (int(count), 10 * int(count)):
         with tempfile.TemporaryDirectory() as folder:
             table, model = generate(Scenes(train=images, test=1), Path(folder)), Path(folder, "model")
-            for command in (["learn", model, table, *settings], ["predict", model, folder]):
+            os.environ["DDP_CACHE"] = str(Path(folder, ".cache"))
+            for command in (["learn", model, table, COLD, *settings], ["predict", model, folder, "-S", COLD]):
                 seconds, memory = measure(*command)  # type: ignore[arg-type]
                 print(f"| `{command[0]}` | {images:,} | {seconds:.1f} | {memory:.2f} |", flush=True)
 

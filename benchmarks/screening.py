@@ -6,7 +6,9 @@ MODEL has visual prompts on an open_clip checkpoint given as hf-hub:… or local
 does not depend on the photograph, so they are timed on a few. `ddp evaluate --screen` gives the accuracy.
 """
 
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,25 +18,28 @@ import torch
 import ddp
 from benchmarks import literal
 from benchmarks.timing import hardware, in_turns
+from ddp.compute.batches import Batch
+from ddp.features.pixels import Pixels
 from ddp.readers.config import DataConfig
 from ddp.readers.read import evaluation_set, open_splits
-from ddp.readers.stream import pixel_batches
 
 FEW = 2
 
 
 @torch.no_grad()
 def main(model: str, data: str, count: str = "200") -> None:
-    tagger = ddp.load(model)
+    folder = tempfile.TemporaryDirectory()
+    os.environ["DDP_CACHE"] = folder.name  # an empty store that stays empty, so that every pass encodes
+    tagger = ddp.load(model, {"runtime.cache_gb": 0})
     predictor, spec, device = tagger.predictor, tagger.backbone.spec, tagger.runtime.device
     paths = evaluation_set(open_splits(Path(data)), DataConfig(limit=int(count))).paths
     vit = open_clip.create_model(spec.name, force_image_size=spec.image_size, device=device).eval().visual
-    few = torch.from_numpy(next(pixel_batches(paths, spec.image_size, FEW))[1]).to(device)
+    few = Pixels(paths, spec.image_size).read(Batch(range(FEW))).to(device)
     scorer, images = predictor.scorer, literal.normalised(few, spec.mean, spec.std)
     margins: list[np.ndarray] = []
     works = {
         "literal": lambda: literal.similarities(
-            vit, images, scorer.visual, scorer.vectors, predictor.encoder.blocks, passes=32
+            vit, images, scorer.visual, scorer.vectors, scorer.placement.blocks, passes=32
         ),
         "exact": lambda: list(predictor.stream(paths[:FEW])),
         "screened": lambda: margins.extend(batch.margins for batch in predictor.stream(paths, screen=True)),

@@ -8,8 +8,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import open_clip
@@ -23,20 +25,23 @@ from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
-from ddp.compute.batches import Pixels, TaskData
+from ddp.compute.compiled import Compiled
 from ddp.compute.graphs import WARM_UP, Graphed
 from ddp.compute.optimizers import Adam
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
-from ddp.features.encoder import Encoder
-from ddp.methods.gate.statistics import add_task
-from ddp.methods.prompts.augment import augment
+from ddp.features.encoder import Features
+from ddp.features.extractor import Extractor
+from ddp.features.images import Images
+from ddp.methods.gate.statistics import Statistics
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.chunks import Compiled
 from ddp.methods.prompts.inference import BankScorer, score_rows
+from ddp.methods.prompts.losses import bce
 from ddp.methods.prompts.objective import Objective
+from ddp.methods.prompts.placement import Placement, encoder_for
 from ddp.methods.prompts.text import ClassTexts
-from ddp.methods.prompts.training import learn_task
+from ddp.methods.prompts.training import Prompts
+from ddp.methods.task import Task
 from ddp.readers.voc import CLASSES
 from ddp.tagger import presets
 from ddp.tagger.model_file import ModelFile
@@ -54,7 +59,8 @@ class Benchmark:
         self.compile = self.runtime.compiles(float("inf"))  # as in a long stage
         checkpoint = load_checkpoint(BackboneConfig(name=f"{MODEL}:random"))
         self.backbone = Backbone(checkpoint, self.device, self.runtime.dtype)
-        self.encoder = Encoder(self.backbone.image, config.prompts, augment=True)
+        self.placement = Placement(self.backbone.image, config.prompts)
+        self.encoder = encoder_for(self.backbone.image, config.prompts, augmented=True)
         self.clip = open_clip.CLIP(**open_clip.get_model_config(MODEL)).eval().requires_grad_(False).to(self.device)
         self.clip.load_state_dict(checkpoint.weights)
         self.rate = matmul_rate(self.runtime)
@@ -72,7 +78,7 @@ class Benchmark:
     def literal(self, pixels: torch.Tensor, visual: torch.Tensor, t: torch.Tensor) -> torch.Tensor:
         images = literal.normalised(pixels, self.backbone.spec.mean, self.backbone.spec.std)
         return literal.similarities(
-            self.clip.visual, images, visual, t, self.encoder.blocks, passes=512 if self.gpu else 8
+            self.clip.visual, images, visual, t, self.placement.blocks, passes=512 if self.gpu else 8
         )
 
     def autocast(self) -> torch.autocast:
@@ -95,15 +101,15 @@ class Benchmark:
     @torch.no_grad()
     def scoring(self) -> None:
         count = self.runtime.batch_size if self.gpu else 2
-        pixels, scorer = self.pixels(count), BankScorer(self.encoder, self.bank(20), self.runtime, self.compile)
-        features, plain = (
-            Compiled(self.encoder.features, self.compile),
+        pixels, scorer = self.pixels(count), BankScorer(self.placement, self.bank(20), self.runtime, self.compile)
+        encode, plain = (
+            Compiled(self.encoder.encode, self.compile),
             Compiled(self.backbone.image.forward, self.compile),
         )
         visual = self.prompts(20, 768)
         works: dict[str, tuple[Work, float | None]] = {
             "literal": (self.autocast()(lambda: self.literal(pixels, visual, scorer.vectors)), None),
-            "ddp": (lambda: scorer(features(pixels)), operations.scoring(count, 20)),
+            "ddp": (lambda: scorer(Features(self.encoder, encode(pixels))), operations.scoring(count, 20)),
             "plain encoder pass": (lambda: plain(pixels), count * operations.PLAIN),
         }
         self.report(f"Scoring {count} images, 20 classes", works)
@@ -121,19 +127,22 @@ class Benchmark:
             literal.loss(s, labels).backward()
             their_optimizer.step()
 
-        def our_step(data: torch.Tensor) -> Work:
+        def our_step(values: Callable[[], torch.Tensor]) -> Work:
             optimizer = Adam({"text": self.prompts(4, 512), "visual": self.prompts(4, 768)})
             texts = ClassTexts(tower, names, self.config.prompts)
-            objective = Objective(self.encoder, texts, optimizer.parameters, 0, self.runtime, self.compile)
+            loss = partial(bce.loss, classes_seen=4, config=None)
+            objective = Objective(self.placement, texts, optimizer.parameters, loss, self.runtime, self.compile)
             gradients = Graphed(objective) if self.gpu else objective
-            return lambda: optimizer.step(gradients(data, labels)[1], 5.9e-4)
+            return lambda: optimizer.step(gradients(values(), labels)[1], 5.9e-4)
 
-        tower = self.backbone.text_tower("The benchmark")
+        compiled = Compiled(self.encoder.encode, self.compile)
+        encode = Graphed(compiled) if self.gpu else compiled
+        tower = self.backbone.text
         works: dict[str, tuple[Work, float | None]] = {
             "literal": (literal_step, None),
-            "ddp": (our_step(pixels), operations.training(8, 4)),
+            "ddp": (our_step(lambda: encode(pixels)), operations.training(8, 4)),
             "ddp, blocks 1–7 cached": (
-                our_step(self.encoder.features(pixels).half()),
+                our_step(self.encoder.encode(pixels).half().float),
                 operations.training(8, 4, cached=True),
             ),
         }
@@ -142,17 +151,17 @@ class Benchmark:
     @torch.no_grad()
     def fast(self) -> None:
         config, count = self.config.updated(presets.recipe("fast")), self.runtime.batch_size
-        tokens = torch.nn.functional.normalize(torch.randn(80, 197, 512), dim=-1)
+        encoder = encoder_for(self.backbone.image, config.prompts, augmented=False)
+        tokens = torch.nn.functional.normalize(torch.randn(80, 197, 512, device=self.device), dim=-1)
+        batch = torch.arange(80, device=self.device), Features(encoder, tokens)
+        images: Any = SimpleNamespace(encoder=encoder, load=lambda batches, runtime: [batch])
         bank = self.bank(80)
-        task = TaskData(
-            bank.classes, SimpleNamespace(read=lambda order: tokens[list(order.rows)]), range(80), np.eye(80)
-        )
-        sums = add_task({}, task, lambda data: data, 512, replace(self.runtime, workers=0))
+        sums = Statistics().learn({}, Task(bank.classes, images, range(80), np.eye(80), self.runtime)).state
         predictor = Predictor(ModelFile(self.backbone.spec, config, bank, sums), self.backbone, self.runtime)
         pixels = self.pixels(count)
         works: dict[str, tuple[Work, float | None]] = {
             "plain encoder pass": (lambda: self.backbone.image(pixels), count * operations.PLAIN),
-            "ddp": (lambda: predictor(pixels), count * operations.PLAIN),
+            "ddp": (lambda: predictor(encoder.features(pixels)), count * operations.PLAIN),
         }
         self.report(f"`fast` prediction, {count} images, 80 classes", works)
 
@@ -163,15 +172,15 @@ class Benchmark:
             for path in paths:
                 noise = torch.randint(256, (125, 167, 3), dtype=torch.uint8).numpy()
                 Image.fromarray(noise).resize((500, 375)).save(path, quality=90)
-            source = Pixels(paths * 320, 224, augment)
             config = self.config.updated({"train.epochs": 1})
             runtime = replace(self.runtime, compile=self.compile)
+            images = Images(Extractor(self.encoder, runtime), paths * 320)
             for classes, count in ((4, 20000), (10, 8000)) if self.gpu else ((4, 8),):
                 labels = np.random.default_rng(0).integers(2, size=(count, classes))
-                task = TaskData(CLASSES[:classes], source, range(count), labels)
+                task = Task(CLASSES[:classes], images, range(count), labels, runtime)
 
-                def train(task: TaskData = task) -> None:
-                    learn_task(self.backbone, Bank(), task, config, runtime)
+                def train(task: Task = task) -> None:
+                    Prompts(self.backbone, config.prompts, config.train).learn({}, task)
 
                 title = f"Training on {count:,} files, {classes} classes"
                 if self.compile:
@@ -179,7 +188,7 @@ class Benchmark:
                 self.report(title, {"ddp": (train, operations.training(count, classes))}, warm_up=0)
             count, bank = 4096 if self.gpu else 2, self.bank(20)
             work = (
-                lambda: score_rows(self.encoder, bank, source, range(count), runtime),
+                lambda: score_rows(config.prompts, bank, images, range(count), runtime),
                 operations.scoring(count, 20),
             )
             self.report(f"Scoring {count:,} files, 20 classes", {"ddp": work})

@@ -11,8 +11,8 @@ import time
 PROGRAMS = {
     "torch": "import torch",
     "torch, open_clip and an optimiser": "import torch, open_clip; torch.optim.Adam([torch.zeros(1)])",
-    "`train`, ready to work": "import stages.train as stage; stage.Session()",
-    "`infer`, ready to work": "import stages.infer as stage; stage.Session()",
+    "`train`, ready to work": "import stages.train as stage; stage.Session().images",
+    "`infer`, ready to work": "import stages.infer as stage; stage.Session().images",
     "`evaluate`, imported": "import stages.evaluate",
 }
 

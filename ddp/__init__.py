@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ddp.tagger.tagger import Tagger
 
 __all__ = ["DDPError", "create", "load"]
+__version__ = "0.2.0"
 
 
 def create(backbone: str = "dinov2-s", recipe: str = "fast", settings: Mapping[str, Any] | None = None) -> "Tagger":

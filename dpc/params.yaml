@@ -40,7 +40,7 @@ collaboration:
   new_weight: 0.0
   grid: [0.0, 0.2, 0.5, 1.0]  # the weights of the plot
 
-runtime:  # reruns no stage
+runtime:  # reruns nothing costly
   device: auto
   precision: auto
   workers: auto

@@ -1,5 +1,6 @@
 """Fetch and convert the backbone once, so that later stages need neither the network nor open_clip's loader."""
 
+from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
 from ddp.base.errors import reporting
 from ddp.base.files import write_json
@@ -7,7 +8,7 @@ from stages import layout
 
 
 def main() -> None:
-    checkpoint = load_checkpoint(layout.read_config().backbone)
+    checkpoint = load_checkpoint(layout.read_section("backbone", BackboneConfig))
     checkpoint.save(layout.BACKBONE)
     write_json(layout.BACKBONE_SPEC, checkpoint.spec.model_dump())
 

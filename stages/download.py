@@ -2,17 +2,25 @@
 
 from pathlib import Path
 
-from ddp.base.errors import reporting
+from ddp.base.errors import listing, reporting
+from ddp.cli.watching import further_places, watched_places
 from ddp.data.index import Index
+from ddp.readers.config import DataConfig
 from ddp.readers.named import obtain
 from ddp.readers.read import both_sets
 from stages import layout
 
 
+def warn_of_unwatched(data: Path, images: list[Path]) -> None:
+    if missing := sorted(set(further_places(data, images)) - set(watched_places(Path("dvc.yaml")))):
+        print(f"DVC does not watch {listing(missing, most=3)}. To have it notice changes there, run: ddp configure")
+
+
 def main() -> None:
-    config = layout.read_config().data
+    config = layout.read_section("data", DataConfig)
     train, held = both_sets(obtain(Path(config.path), layout.DOWNLOADS, layout.DATA), config)
     print(f"Training: {train.overview()}\nEvaluation: {len(held):,} images.")
+    warn_of_unwatched(Path(config.path), train.paths + held.paths)
     Index.of(train, held).save(layout.INDEX, layout.bases())
 
 

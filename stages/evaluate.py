@@ -2,9 +2,9 @@
 
 from ddp.base.errors import reporting
 from ddp.base.files import write_bytes, write_csv, write_json
-from ddp.decide.experiment import rounded, warn_of_absent_classes
+from ddp.decide.metrics import rounded, warn_of_absent_classes
 from stages import layout
-from stages.results import read_experiment
+from stages.results import read_environments, read_experiment
 
 
 def main() -> None:
@@ -18,11 +18,14 @@ def main() -> None:
         write_csv(layout.METRICS / f"{name}.csv", rows, rows[0])
     for task in layout.read_split().tasks:
         write_bytes(layout.METRICS / "loss" / f"{task}.csv", layout.losses(task).read_bytes())
-    if summary["last"]["OF1"] < experiment.outcomes["plain_"][-1].metrics["OF1"] / 2:
+    write_json(layout.METRICS / "environment.json", read_environments())
+    if summary["last"]["OF1"] < summary["plain"]["last"]["OF1"] / 2:
         print("PCD more than halves OF1: the margins are too small for this pcd.tau_max. See metrics/pcd_sweep.csv.")
-    for label, figures in {"With PCD": summary, "Gated": summary.get("gated")}.items():
-        if figures:
-            print(f"{label}, last:", ", ".join(f"{name} {value:.1f}" for name, value in figures["last"].items()))
+    for result in experiment.results.values():
+        print(
+            f"{result.title}, last:",
+            ", ".join(f"{name} {value:.1f}" for name, value in result.outcomes[-1].metrics.items()),
+        )
 
 
 if __name__ == "__main__":

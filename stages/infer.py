@@ -9,11 +9,13 @@ from stages.session import Session
 
 
 def main(name: str) -> None:
-    session, bank = Session(), Bank.load(layout.prompts(name))
+    session = Session()
+    bank = Bank.load(layout.prompts(name))
     rows = session.index.eval_rows.tolist()
-    s = score_rows(session.encoder, bank.select(bank.changed), session.source(), rows, session.runtime)
+    s = score_rows(session.prompts, bank.select(bank.changed), session.images, rows, session.runtime)
     if session.runtime.leads:
         save_similarities(layout.similarities(name), session.index.images.rows(rows).paths, bank.changed, s)
+        session.record("infer", name)
 
 
 if __name__ == "__main__":

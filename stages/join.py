@@ -3,12 +3,13 @@
 import argparse
 
 from ddp.base.errors import DDPError, reporting
+from ddp.compute.config import RuntimeConfig
 from stages import layout
 from stages.launch import torchrun
 
 
 def main(node: int) -> None:
-    runtime = layout.read_config().runtime
+    runtime = layout.read_section("runtime", RuntimeConfig)
     if not 0 < node < runtime.nodes:
         raise DDPError(f"NODE should be above 0 and below runtime.nodes={runtime.nodes}. Node 0 runs dvc.")
     while True:

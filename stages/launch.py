@@ -14,7 +14,7 @@ from stages import layout
 
 def launch(main: Callable[..., None]) -> None:
     with reporting():
-        runtime = layout.read_config().runtime
+        runtime = layout.read_section("runtime", RuntimeConfig)
         if runtime.processes * runtime.nodes == 1:
             main(*sys.argv[1:])
         elif not torchrun(runtime, 0, [Path(sys.argv[0]).stem, *sys.argv[1:]]):

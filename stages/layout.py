@@ -2,9 +2,12 @@
 
 import os
 from pathlib import Path
+from typing import TypeVar
 
+from ddp import extensions
 from ddp.backbone.spec import BackboneSpec
-from ddp.config import Config
+from ddp.base.files import read_text
+from ddp.base.settings import Settings, parse_yaml
 from ddp.data.index import Index
 from ddp.data.scenario import Split
 
@@ -13,6 +16,7 @@ ROOT = Path(os.environ.get("DVC_ROOT", ".")).absolute()
 DOWNLOADS = ROOT / "data" / "downloads"
 RESUME = ROOT / ".resume"
 
+PARAMS = Path("params.yaml")
 ARTIFACTS = Path("artifacts")
 METRICS = Path("metrics")
 DATA = ARTIFACTS / "data"
@@ -20,10 +24,31 @@ INDEX = DATA / "index.json"
 SPLIT = ARTIFACTS / "split.json"
 BACKBONE = ARTIFACTS / "backbone.safetensors"
 BACKBONE_SPEC = ARTIFACTS / "backbone.json"
-FEATURES = ARTIFACTS / "features" / "tokens.npy"
+ENCODING = ARTIFACTS / "features" / "encoding.json"
 GATE = ARTIFACTS / "gate"
 VISUALS = ARTIFACTS / "visuals.json"
 MODEL = ARTIFACTS / "model.safetensors"
+ENVIRONMENTS = ARTIFACTS / "environment"
+PLACEHOLDER = ARTIFACTS / "methods" / "not-run"
+
+Section = TypeVar("Section", bound=Settings)
+
+
+def plan(stage: str) -> Path:
+    return ARTIFACTS / "plan" / f"{stage}.json"
+
+
+def environment(*stage: str) -> Path:
+    """Of a stage, given as its name and any key."""
+    return ENVIRONMENTS / f"{'@'.join(stage)}.json"
+
+
+def method(name: str) -> Path:
+    return ARTIFACTS / "methods" / name
+
+
+def start(task: str) -> Path:
+    return ARTIFACTS / "starts" / f"{task}.safetensors"
 
 
 def prompts(task: str) -> Path:
@@ -32,10 +57,6 @@ def prompts(task: str) -> Path:
 
 def statistics(task: str) -> Path:
     return ARTIFACTS / "statistics" / f"{task}.safetensors"
-
-
-def gate(task: str) -> Path:
-    return GATE / f"{task}.npz"
 
 
 def losses(task: str) -> Path:
@@ -47,11 +68,17 @@ def similarities(task: str) -> Path:
 
 
 def bases() -> dict[str, Path]:
-    return {"generated": DATA.absolute(), "downloads": DOWNLOADS}
+    return {"generated": DATA.absolute(), "downloads": DOWNLOADS, "project": Path.cwd()}
 
 
-def read_config() -> Config:
-    return Config.read(Path("params.yaml"))
+def read_section(name: str, kind: type[Section]) -> Section:
+    """A costly stage reads only its own sections, so that the code of the others is no concern of it."""
+    return kind.parse(parse_yaml(read_text(PARAMS), PARAMS).get(name) or {}, name)
+
+
+def read_extension(kind: extensions.Kind, name: str) -> Settings | None:
+    section, settings = extensions.section_of(kind, name)
+    return read_section(section, settings) if settings else None
 
 
 def read_backbone() -> BackboneSpec:

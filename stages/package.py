@@ -1,17 +1,23 @@
 """Put the last task's prompts and statistics, and the decision rule into one model file."""
 
+import json
+
 from ddp.base.arrays import read_arrays
 from ddp.base.errors import reporting
+from ddp.config import Config
 from ddp.methods.prompts.bank import Bank
-from ddp.tagger.model_file import ModelFile
+from ddp.tagger.model_file import ModelFile, needs_statistics
 from stages import layout
 
 
 def main() -> None:
     *_, last = layout.read_split().tasks
-    config = layout.read_config()
-    statistics = read_arrays(layout.statistics(last))[0] if config.gate.enabled else {}
-    ModelFile(layout.read_backbone(), config, Bank.load(layout.prompts(last)), statistics).save(layout.MODEL)
+    config = Config.read(layout.PARAMS)
+    statistics = read_arrays(layout.statistics(last))[0] if needs_statistics(config) else {}
+    environment = json.loads(layout.environment("train", last).read_bytes())
+    ModelFile(layout.read_backbone(), config, Bank.load(layout.prompts(last)), statistics, environment).save(
+        layout.MODEL
+    )
 
 
 if __name__ == "__main__":

@@ -8,21 +8,27 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ddp.compute.runtime import Runtime
+from ddp.data.images import file_digest
 from stages import layout
 
 
-@contextmanager
-def resumable(*inputs: object, leads: bool = True) -> Iterator[Path]:
-    """A folder that only a run with the same `inputs` finds. Files count by content, and folders by their code."""
-    digest = hashlib.sha256()
+def _key(inputs: tuple[object, ...]) -> str:
+    """Files and folders count by their content."""
+    parts = []
     for item in inputs:
         if isinstance(item, Path):
-            for file in sorted(item.glob("*.py")) if item.is_dir() else [item]:
-                digest.update(file.read_bytes())
+            parts += [file_digest(file) for file in sorted([item, *item.rglob("*")]) if file.is_file()]
         else:
-            digest.update(repr(item).encode())
-    folder = layout.RESUME / digest.hexdigest()[:16]
-    if not leads:
+            parts.append(repr(item))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def resumable(runtime: Runtime, *inputs: object) -> Iterator[Path]:
+    """A folder that only a run with the same `inputs` and precision finds."""
+    folder = layout.RESUME / _key((runtime.precision, *inputs))
+    if not runtime.leads:
         yield folder
         return
     layout.RESUME.mkdir(exist_ok=True)

@@ -1,40 +1,49 @@
 """What every stage that runs the encoder starts with."""
 
-from contextlib import AbstractContextManager
-from pathlib import Path
+from functools import cached_property
 
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.towers import Backbone
-from ddp.compute.batches import Pixels, Source, TaskData, Transform
+from ddp.base.files import write_json
+from ddp.compute.config import RuntimeConfig
 from ddp.compute.runtime import Runtime
-from ddp.compute.token_cache import TokenCache
-from ddp.data.images import squash
-from ddp.features.encoder import Encoder
+from ddp.features.extractor import Extractor
+from ddp.features.images import Images
+from ddp.features.probe import shelf_folder
+from ddp.features.store import Shelf
+from ddp.methods.prompts.config import PromptsConfig, TrainConfig
+from ddp.methods.prompts.placement import encoder_for
+from ddp.methods.task import Task
 from stages import layout
-from stages.resume import resumable
+
+RESERVE = 1e8  # bytes that the store leaves free for the stages' outputs
 
 
 class Session:
     def __init__(self) -> None:
-        self.config, self.index = layout.read_config(), layout.read_index()
-        self.runtime = Runtime.of(self.config.runtime)
+        self.prompts = layout.read_section("prompts", PromptsConfig)
+        self.train = layout.read_section("train", TrainConfig)
+        self.runtime = Runtime.of(layout.read_section("runtime", RuntimeConfig))
+        self.index = layout.read_index()
         self.backbone = Backbone(Checkpoint.load(layout.BACKBONE), self.runtime.device, self.runtime.dtype)
-        self.encoder = Encoder(self.backbone.image, self.config.prompts, self.config.train.augment)
+        self.encoder = encoder_for(self.backbone.image, self.prompts, self.train.augment)
 
-    def pixels(self, augment: Transform = squash) -> Pixels:
-        return Pixels(self.index.images.paths, self.backbone.spec.image_size, augment)
+    @cached_property
+    def images(self) -> Images:
+        """All of the index. What the store lacks, on this machine or since a pruning, is encoded when it is read."""
+        shelves = []
+        if self.encoder.storable:
+            folder = shelf_folder(self.encoder, self.backbone.spec, self.runtime)
+            shelves.append(Shelf(folder, self.encoder.shape, reserve=RESERVE))
+        return Images(Extractor(self.encoder, self.runtime, shelves), self.index.images.paths, self.index.digests)
 
-    def source(self, augment: Transform = squash) -> Source:
-        """The token cache where the settings allow one, and otherwise the images."""
-        return TokenCache(layout.FEATURES) if self.encoder.cached else self.pixels(augment)
-
-    def task(self, name: str, augment: Transform = squash) -> TaskData:
-        """Its own images and its own classes' labels: nothing else reaches training."""
-        task = layout.read_split().tasks[name]
+    def task(self, name: str) -> Task:
+        """Its own images and its own classes' labels: nothing else reaches a method."""
+        tasks = layout.read_split().tasks
+        task = tasks[name]
+        earlier = [other.classes for other in tasks.values()][: list(tasks).index(name)]
         labels = self.index.images.rows(task.train).columns(task.classes).labels
-        return TaskData(task.classes, self.source(augment), task.train, labels)
+        return Task(task.classes, self.images, task.train, labels, self.runtime, earlier)
 
-    def resumable(self, *inputs: object) -> AbstractContextManager[Path]:
-        """A folder for unfinished work with this data, backbone and code, and these `inputs`."""
-        code = [Path("ddp", package) for package in ("data", "backbone", "compute", "engine")]
-        return resumable(layout.INDEX, self.backbone.spec, *code, *inputs, leads=self.runtime.leads)
+    def record(self, *stage: str) -> None:
+        write_json(layout.environment(*stage), self.runtime.environment())

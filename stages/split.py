@@ -3,7 +3,7 @@
 from ddp.base.arrays import write_arrays
 from ddp.base.errors import listing, reporting
 from ddp.base.files import write_bytes
-from ddp.data.scenario import split_tasks
+from ddp.data.scenario import ScenarioConfig, split_tasks
 from ddp.methods.prompts.bank import Bank
 from stages import layout
 
@@ -11,7 +11,7 @@ from stages import layout
 def main() -> None:
     index = layout.read_index()
     train, held = index.images.rows(range(index.train_count)), index.images.rows(index.eval_rows)
-    split = split_tasks(layout.read_config().scenario, train, held)
+    split = split_tasks(layout.read_section("scenario", ScenarioConfig), train, held)
     for name, task in split.tasks.items():
         print(
             f"{name}: {len(task.train):,} training and {len(task.evaluate):,} evaluation images;", listing(task.classes)

@@ -17,6 +17,23 @@ settings.load_profile("seeded")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "shared" in item.fixturenames:
+            item.add_marker("long")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_feature_store(tmp_path_factory):
+    os.environ["DDP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def empty_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("DDP_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "features"
+
+
 @pytest.fixture(scope="session")
 def clip_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("clip")

@@ -1,13 +1,30 @@
 """A copy of the project in which to run its commands."""
 
+import copy
 import json
 import re
 import shutil
 import subprocess
+import sys
 
 from tests.conftest import ROOT
 
-PARTS = ["ddp", "stages", "data", "dpc", "metrics", "dvc.yaml", "dvc.lock", "params.yaml", ".gitignore", ".dvcignore"]
+PARTS = [
+    "ddp",
+    "stages",
+    "data",
+    "dpc",
+    "metrics",
+    "dvc.yaml",
+    "dvc.lock",
+    "params.yaml",
+    ".gitignore",
+    ".dvcignore",
+    ".gitattributes",
+]
+
+
+CHEAP = {"plan", "evaluate", "package", "report"}
 
 
 class Project:
@@ -23,11 +40,27 @@ class Project:
         self.run("git", "init")
         self.commit()
 
+    def clone(self, root, *options):
+        self.run("git", "clone", *options, self.root, root)
+        clone = copy.copy(self)
+        clone.root = root
+        return clone
+
+    def edit(self, file, old, new):
+        text = (self.root / file).read_text()
+        assert old in text
+        (self.root / file).unlink()  # it may be a link into DVC's cache
+        (self.root / file).write_text(text.replace(old, new))
+
     def commit(self):
         self.run("git", "add", "--all")
-        self.run("git", "-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "-m", "Test")
+        self.run(
+            "git", "-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "--allow-empty", "-m", "Test"
+        )
 
     def run(self, *command):
+        if command[0] == "ddp":  # this copy's, as under an editable install
+            command = (sys.executable, "-m", *command)
         result = subprocess.run(list(map(str, command)), cwd=self.root, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
         return result.stdout

@@ -1,17 +1,16 @@
 import json
 import shutil
-from functools import partial
 
 import open_clip
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
-from open_clip.transformer import VisionTransformer
 
+import ddp
 from benchmarks import literal
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
-from ddp.backbone.layers import below
 from ddp.backbone.load import load_checkpoint
 from ddp.base.errors import DDPError
 from ddp.methods.prompts.config import PromptsConfig
@@ -27,7 +26,7 @@ def assert_same_tokens(name, source, size):
     backbone, pixels = tiny.Backbone(load(name, size), torch.device("cpu")), tiny.pixels(2, size=size)
     with torch.no_grad():
         expected = source.eval()(literal.normalised(pixels, backbone.spec.mean, backbone.spec.std)).last_hidden_state
-    torch.testing.assert_close(backbone.image(pixels), F.normalize(expected, dim=-1), atol=2e-5, rtol=0)
+    torch.testing.assert_close(backbone.image(pixels).every, F.normalize(expected, dim=-1), atol=2e-5, rtol=0)
 
 
 def test_converted_dinov2_gives_its_sources_tokens():
@@ -48,27 +47,15 @@ def test_converted_vit_gives_its_sources_tokens(tmp_path):
 
 
 def test_a_converted_tower_is_open_clips_vision_transformer(dino_backbone):
-    vit = VisionTransformer(
-        32,
-        8,
-        64,
-        6,
-        2,
-        4,
-        ls_init_value=1,
-        output_dim=64,
-        no_ln_pre=True,
-        norm_layer=partial(torch.nn.LayerNorm, eps=1e-6),
-    ).eval()
-    vit.load_state_dict(below(dino_backbone.checkpoint.weights, "visual.") | {"proj": torch.eye(64)})
+    vit = tiny.as_open_clip(dino_backbone)
     pixels, spec = tiny.pixels(2), dino_backbone.spec
     expected = F.normalize(vit(literal.normalised(pixels, spec.mean, spec.std)), dim=-1)
-    torch.testing.assert_close(dino_backbone.image(pixels)[:, 0], expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(dino_backbone.image(pixels).summary, expected, atol=1e-5, rtol=0)
 
 
 def test_text_prompts_of_real_words_give_open_clips_features(clip, clip_backbone):
     names, phrases = ["cat", "hair drier", "007"], ["a photo of a", "there is no such"]
-    tower = clip_backbone.text_tower("test")
+    tower = clip_backbone.text
     prompts = torch.stack([tower.words(phrase) for phrase in phrases])[None]
     found = ClassTexts(tower, names, PromptsConfig(length=4)).vectors(prompts, slice(None))
     ids = open_clip.tokenize([f"{phrase} {name}." for name in names for phrase in phrases])
@@ -77,7 +64,7 @@ def test_text_prompts_of_real_words_give_open_clips_features(clip, clip_backbone
 
 def test_a_prompt_past_the_text_towers_limit(clip_backbone):
     with pytest.raises(DDPError, match="limit of 77"):
-        ClassTexts(clip_backbone.text_tower("test"), ["cat"], PromptsConfig(length=74))
+        ClassTexts(clip_backbone.text, ["cat"], PromptsConfig(length=74))
 
 
 def test_a_saved_checkpoint_is_the_same(clip_backbone, tmp_path):
@@ -129,3 +116,49 @@ def test_other_kinds_and_sizes(dino_name, tmp_path):
         load(tmp_path)
     with pytest.raises(DDPError, match="multiple of 8"):
         load(dino_name, 30)
+
+
+def moved_weights(clip, folder, monkeypatch):
+    """The tiny checkpoint as a bare file, and its architecture under the names `Tiny` and `Tiny-quickgelu`."""
+    for name, quick in (("Tiny", False), ("Tiny-quickgelu", True)):
+        monkeypatch.setitem(open_clip.factory._MODEL_CONFIGS, name, tiny.CLIP | {"quick_gelu": quick})
+    safetensors.torch.save_file(clip.state_dict(), folder / "moved.safetensors")
+    return folder / "moved.safetensors"
+
+
+def test_moved_weights_must_run_as_they_did(clip, clip_name, table, tmp_path, monkeypatch):
+    file = moved_weights(clip, tmp_path, monkeypatch)
+    model = ddp.create(clip_name).learn(table)
+    model.save(tmp_path / "model")
+    picture = tiny.picture(["red"], 0)
+    right = ddp.load(tmp_path / "model", {"backbone.name": f"Tiny-quickgelu:{file}"})
+    assert right.predict(picture).equals(model.predict(picture))
+    with pytest.raises(DDPError, match=r"image\.activation is gelu, and was quick_gelu.*-quickgelu:FILE"):
+        ddp.load(tmp_path / "model", {"backbone.name": f"Tiny:{file}"}).predict(picture)
+
+
+def test_other_preprocessing_is_another_backbone(dino_name, dino_backbone, tmp_path):
+    folder = shutil.copytree(dino_name, tmp_path / "moved")
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.4] * 3, "image_std": [0.25] * 3}))
+    with pytest.raises(DDPError, match=r"mean is \(0.4, 0.4, 0.4\), and was \(0.5"):
+        load_checkpoint(BackboneConfig(name=str(folder)), made_with=dino_backbone.spec)
+
+
+class QuickGELU(torch.nn.Module):
+    def forward(self, x):
+        return x * torch.sigmoid(1.702 * x)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_quick_gelu_is_checked_for_files(clip, clip_folder, tmp_path, monkeypatch, caplog):
+    file = moved_weights(clip, tmp_path, monkeypatch)
+    unsure = load(f"Tiny:{file}")
+    assert "with plain GELU" in caplog.text
+    torch.jit.script(QuickGELU()).save(str(tmp_path / "openai.pt"))
+    with pytest.raises(DDPError, match="QuickGELU mismatch"):
+        load(f"Tiny:{tmp_path / 'openai.pt'}")
+    shutil.copy(clip_folder / "open_clip_config.json", tmp_path)
+    with pytest.raises(DDPError, match=r"QuickGELU mismatch.*Use Tiny-quickgelu:"):
+        load(f"Tiny:{file}")
+    # A model that was trained with the mismatch still opens.
+    assert load_checkpoint(BackboneConfig(name=f"Tiny:{file}"), made_with=unsure.spec).spec == unsure.spec

@@ -4,6 +4,7 @@ import pytest
 
 from ddp.base.errors import DDPError
 from ddp.cli.configure import configure
+from ddp.cli.watching import watched_places
 from ddp.config import Config
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from tests.conftest import ROOT
@@ -68,6 +69,7 @@ def test_local_data_and_names_that_look_like_numbers(params, table):
         ("prompts.blocks=12-8", "FIRST-LAST"),
         ("runtime.workers=many", "'auto', or .*integer"),
         ("runtime.nodes=2", "runtime.address"),
+        ("train.loss=hinge", "train.loss=hinge.*'bce' or 'asymmetric'"),
         ("epochs", "KEY=VALUE"),
         ("data.path=nowhere", "no file or folder"),
     ],
@@ -85,3 +87,16 @@ def test_hand_edits(params):
     params.write_text("train:\n  epoch: 3\n")
     with pytest.raises(DDPError, match=r"train\.epoch\. The nearest valid key is train\.epochs"):
         Config.read(params)
+
+
+def test_data_inside_the_project_stays_relative_and_its_images_are_watched(params, table):
+    root = params.parent
+    original = shutil.copy(ROOT / "dvc.yaml", root / "dvc.yaml").read_text()
+    shutil.copytree(table.parent, root / "photos" / "2024")
+    shutil.copy(table.parent / "000.png", root / "loose.png")
+    rows = ["photos/2024/001.png,a,train", "loose.png,b,train", f"{table.parent / '002.png'},a,test"]
+    (root / "labels.csv").write_text("\n".join(["image,labels,split", *rows]))
+    assert run(params, data=str(root / "labels.csv")).data.path == "labels.csv"
+    assert watched_places(root / "dvc.yaml") == [str(table.parent), "loose.png", "photos"]
+    run(params, data="demo")
+    assert (root / "dvc.yaml").read_text() == original

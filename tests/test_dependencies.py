@@ -1,76 +1,151 @@
-"""A stage whose `deps` miss code that it imports would serve stale results."""
+"""Which stages a change of code reaches, and which way imports run."""
 
 import ast
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
 
+from ddp.config import Config
+from stages import digest
+from stages.plan import plans
 from tests.conftest import ROOT
 
-STAGES = {
-    f"{file.parent.name}/{name}" if file.parent != ROOT else name: stage.get("do", stage)
-    for file in (ROOT / "dvc.yaml", *ROOT.glob("dpc/dvc.yaml"))
-    for name, stage in YAML(typ="safe").load(file)["stages"].items()
-}
+ENCODING = {"encode", "statistics", "train", "infer", "gate", "visuals"}
+LAYERS = ["base", "extensions", "data", "readers", "backbone", "compute", "features", "methods", "decide", "config"]
+LAYERS += ["figures", "engine", "tagger", "cli"]
+
+
+def stages_of(file):
+    return {name: stage.get("do", stage) for name, stage in YAML(typ="safe").load(ROOT / file)["stages"].items()}
+
+
+def forget():
+    digest._module.cache_clear()
+    digest._file_of.cache_clear()
+
+
+@pytest.fixture
+def reached_by(tmp_path, monkeypatch):
+    """The stages whose plan changes when `old` becomes `new` in a copy of a file."""
+    for folder in ("ddp", "stages"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.chdir(tmp_path)
+    forget()
+
+    def reached(file, old, new):
+        before, text = plans(Config()), Path(file).read_text()
+        forget()
+        assert old in text
+        Path(file).write_text(text.replace(old, new), newline="")
+        return {stage for stage, plan in plans(Config()).items() if plan != before[stage]}
+
+    yield reached
+    forget()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        ("ddp/readers/yolo.py", "\ndef find(", "\n# A comment.\ndef find("),
+        ("ddp/methods/prompts/scorer.py", "DDP's similarities", "Another docstring"),
+        ("ddp/methods/prompts/scorer.py", "are the same for every prompt", "have another docstring"),
+        ("ddp/base/errors.py", "\n", "\r\n"),
+        ("ddp/figures/page.html", "\n", "\r\n"),
+        ("ddp/methods/prompts/scorer.py", "s[..., 0] - s[..., 1]", "(\n s[...,0]\n -s[...,1])"),
+        ("ddp/methods/prompts/scorer.py", "def margins(s: Tensor)", "def margins(s: 'torch.Tensor')"),
+        ("ddp/base/files.py", "\ndef read_text", "\ndef unused():\n    return 1\ndef read_text"),
+        ("ddp/methods/prompts/losses/asymmetric.py", "math.log", "math.sqrt"),
+        ("ddp/methods/dpc/losses.py", "25 *", "26 *"),
+        ("ddp/tagger/tagger.py", "FIXED", "FROZEN"),
+        ("ddp/__init__.py", '__version__ = "', '__version__ = "9'),
+    ],
+)
+def test_changes_that_reach_no_stage(reached_by, file, old, new):
+    assert reached_by(file, old, new) == set()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "stages"),
+    [
+        ("ddp/readers/yolo.py", '"classes.txt"', '"names.txt"', {"download"}),
+        ("ddp/readers/walk.py", '".jfif"', '".jpe"', {"download"}),
+        ("ddp/methods/gate/detectors.py", "3e-4", "4e-4", {"statistics", "gate"}),
+        ("ddp/methods/gate/scores.py", "FEW = 8", "FEW = 9", {"gate"}),
+        ("ddp/methods/prompts/losses/bce.py", "-F.logsigmoid", "-2 * F.logsigmoid", {"train", "package"}),
+        ("ddp/methods/prompts/scorer.py", "SHARPNESS = 20", "SHARPNESS = 21", {"train", "infer", "visuals"}),
+        ("ddp/methods/prompts/start.py", "spread=0.05", "spread=0.06", {"train"}),
+        ("ddp/methods/prompts/objective.py", "import torch\n", "import numpy as torch\n", {"train"}),
+        ("ddp/decide/rules/gate.py", "0.65", "0.6", {"evaluate", "report"}),
+        ("ddp/figures/page.html", "<h1>", "<h2>", {"report"}),
+        ("ddp/backbone/layers.py", "1.702", "1.7", ENCODING),
+        ("ddp/backbone/prefix_kernel.py", "tl.exp2", "tl.exp", ENCODING),
+        ("ddp/backbone/layers.py", "\nclass Linear", "\ntorch.manual_seed(1)\nclass Linear", ENCODING),
+        ("ddp/backbone/from_open_clip.py", "manual_seed(0)", "manual_seed(1)", {"backbone"}),
+        ("stages/worker.py", "hours=6", "hours=7", ENCODING - {"visuals"}),
+    ],
+)
+def test_changes_that_reach_some(reached_by, file, old, new, stages):
+    assert reached_by(file, old, new) == stages
+
+
+@pytest.mark.parametrize(
+    ("imports", "use"),
+    [
+        ("from ddp.base.extra import helper", "helper()"),
+        ("from ddp.base.extra import helper as other", "other()"),
+        ("from ddp.base import extra", "extra.helper()"),
+        ("from ddp.base import extra", "getattr(extra, 'helper')()"),
+        ("import ddp.base.extra", "ddp.base.extra.helper()"),
+        ("import ddp.base.extra as more", "more.helper()"),
+        ("from .passing import helper", "helper()"),
+        ("from . import passing", "vars(passing)['helper']()"),
+        ("", "from ddp.base.extra import helper; helper()"),
+    ],
+)
+def test_every_form_of_import_is_followed(reached_by, imports, use):
+    Path("ddp/base/extra.py").write_text("VALUE = 1\ndef helper():\n    return VALUE\n")
+    Path("stages/passing.py").write_text("from ddp.base.extra import helper\n")
+    Path("stages/trial.py").write_text(f"{imports}\ndef main():\n    {use}")
+    before = digest.digests(["stages.trial"])
+    Path("ddp/base/extra.py").write_text("VALUE = 2\ndef helper():\n    return VALUE\n")
+    forget()
+    assert digest.digests(["stages.trial"]) != before
+
+
+@pytest.mark.parametrize(("file", "folder"), [("dvc.yaml", "artifacts/plan"), ("dpc/dvc.yaml", "artifacts/dpc/plan")])
+def test_every_stage_depends_on_its_plan_and_is_pushed(file, folder):
+    for name, stage in stages_of(file).items():
+        own = "method-${key}" if name == "method" else name
+        assert stage["cmd"].split()[2].endswith(f".{name}")
+        assert name == "plan" or f"{folder}/{own}.json" in stage["deps"]
+        assert "'push'" not in repr(stage["outs"])
+
+
+def test_cheap_stages_import_no_torch():
+    modules = ", ".join(f"stages.{name}" for name in ("plan", "download", "split", "package", "evaluate", "report"))
+    program = f"import sys, {modules}; stages.plan.plans(stages.plan.Config()); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0
 
 
 def imports(file):
-    """Every module that a file may import, inside functions too."""
-    for node in ast.walk(ast.parse((ROOT / file).read_text())):
+    for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{file} has a relative import"
-            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def closure(module):
-    """The project's files, and the other packages, that a module reaches."""
-    files, packages, waiting = set(), set(), [module]
-    while waiting:
-        parts = waiting.pop().split(".")
-        packages.add(parts[0])
-        if (ROOT / (file := Path(*parts).with_suffix(".py"))).is_file() and file not in files:
-            files.add(file)
-            waiting += imports(file)
-    return files, packages
-
-
-def uncovered(stage):
-    files, _ = closure(stage["cmd"].split()[2])
-    return sorted(str(file) for file in files if not any(file.is_relative_to(dep) for dep in stage["deps"]))
-
-
-@pytest.mark.parametrize("name", STAGES)
-def test_deps_cover_the_imports(name):
-    assert uncovered(STAGES[name]) == []
-
-
-def test_a_missing_dep_is_noticed():
-    stage = STAGES["train"] | {"deps": [dep for dep in STAGES["train"]["deps"] if dep != "ddp/backbone"]}
-    assert "ddp/backbone/prefix_kernel.py" in uncovered(stage)
-
-
-def test_packages_run_no_code_of_their_own():
-    """So no stage needs to list an __init__.py. The top one only defines names, whose imports wait until used."""
-    for file in [*ROOT.glob("ddp/*/**/__init__.py"), *ROOT.glob("stages/**/__init__.py")]:
-        assert [type(node) for node in ast.parse(file.read_text()).body] == [ast.Expr]
-
-
-@pytest.mark.parametrize("name", ["download", "split", "package", "evaluate", "report"])
-def test_cheap_stages_import_no_torch(name):
-    assert not closure(f"stages.{name}")[1] & {"torch", "torchvision", "open_clip"}
-
-
-def test_the_library_knows_nothing_of_the_pipeline():
-    for file in ROOT.glob("ddp/**/*.py"):
-        assert not {name.split(".")[0] for name in imports(file)} & {"stages", "dvc", "benchmarks"}
-
-
-def test_ddp_does_not_depend_on_dpc():
-    for module in (
-        "ddp.tagger.tagger",
-        *(stage["cmd"].split()[2] for name, stage in STAGES.items() if "/" not in name),
-    ):
-        assert not [file for file in closure(module)[0] if "dpc" in file.parts]
+def test_imports_run_one_way():
+    for file in ROOT.glob("ddp/*/**/*.py"):
+        own = file.relative_to(ROOT).parts
+        for package, *parts in (name.split(".") for name in imports(file)):
+            assert package not in ("stages", "dvc", "benchmarks"), file
+            if package == "ddp" and parts:
+                whole_settings = (file.name, parts[0]) == ("experiment.py", "config")  # for the rules' sections
+                assert whole_settings or LAYERS.index(parts[0]) <= LAYERS.index(own[1]), (file, parts)
+                if parts[0] == own[1] == "methods" and len(own) > 3:
+                    assert parts[1] in (own[2], "task"), f"{file} sees another method's insides"

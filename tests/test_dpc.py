@@ -10,17 +10,19 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 from benchmarks import literal
-from ddp.compute import batches
 from ddp.compute.optimizers import Sgd
+from ddp.features import pixels as pixels_module
 from ddp.methods.dpc import parallel as parallel_module
-from ddp.methods.dpc.config import DpcConfig, Schedule
-from ddp.methods.dpc.evaluation import Judge
+from ddp.methods.dpc.config import DpcConfig
+from ddp.methods.dpc.evaluation import GroupScorer
 from ddp.methods.dpc.fitting import Run, fit, gaussian_weights, rate
 from ddp.methods.dpc.images import pixels_of
+from ddp.methods.dpc.kinds import KINDS, Schedule
 from ddp.methods.dpc.learners import cloned, initial, prompted_classes, prompts_of
-from ddp.methods.dpc.losses import consistency, contrastive, divergence
+from ddp.methods.dpc.losses import consistency, contrastive
 from ddp.methods.dpc.model import Classes, image_features
 from ddp.methods.dpc.parallel import train_parallel
 from ddp.methods.dpc.protocol import draw_shots, few_shot_split
@@ -62,21 +64,22 @@ class Trained:
         self.teacher = None
         if learner == "promptkd":
             self.teacher = Tuned(
-                teacher_backbone, tune("promptsrc", teacher_backbone, self.names, self.shots, self.config, run())[0]
+                teacher_backbone,
+                tune(KINDS["promptsrc"], teacher_backbone, self.names, self.shots, self.config, run())[0],
             )
             parameters, self.losses = distil(backbone, self.teacher, pool, self.config, run(6, 10, lr=1e-5))
         else:
-            parameters, self.losses = tune(learner, backbone, self.names, self.shots, self.config, run(8, 12))
+            parameters, self.losses = tune(KINDS[learner], backbone, self.names, self.shots, self.config, run(8, 12))
         self.tuned = Tuned(backbone, parameters)
 
     def parallel(self, how=None, **changes):
         config = self.config.updated(changes)
         return train_parallel(self.tuned, self.teacher, self.names, self.shots, self.shots, config, how or run(2, 2))[0]
 
-    def judge(self, group, tuned, parallel):
+    def scorer(self, group, tuned, parallel):
         backbones = self.tuned.backbone, (self.teacher or self.tuned).backbone
-        return Judge(
-            self.config.learner.name,
+        return GroupScorer(
+            self.config.kind,
             *backbones,
             self.groups[group],
             group == "base",
@@ -109,18 +112,18 @@ def test_the_weights_ends_are_exact_and_the_originals_untouched(trained):
     assert equal(backbone.checkpoint.weights, weights)
     assert all(not torch.equal(parallel[name], tuned[name]) for name in tuned)
     for group in ("base", "new"):
-        learner = trained.judge(group, tuned, tuned).cosines(0.0)
-        assert (trained.judge(group, tuned, parallel).cosines(0.0) == learner).all()
-        assert all((trained.judge(group, tuned, before).cosines(weight) == learner).all() for weight in (0.2, 1.0))
-    at_one = trained.judge("base", tuned, parallel).cosines(1.0)
-    assert (at_one == trained.judge("base", parallel, parallel).cosines(0.0)).all()
-    assert (at_one != trained.judge("base", tuned, tuned).cosines(0.0)).any()
+        learner = trained.scorer(group, tuned, tuned).cosines(0.0)
+        assert (trained.scorer(group, tuned, parallel).cosines(0.0) == learner).all()
+        assert all((trained.scorer(group, tuned, before).cosines(weight) == learner).all() for weight in (0.2, 1.0))
+    at_one = trained.scorer("base", tuned, parallel).cosines(1.0)
+    assert (at_one == trained.scorer("base", parallel, parallel).cosines(0.0)).all()
+    assert (at_one != trained.scorer("base", tuned, tuned).cosines(0.0)).any()
 
 
 def test_it_reads_only_the_shots_and_samples_alike_whatever_the_parallel_prompt(trained, monkeypatch):
-    opened, texts, open_image = [], [], batches.open_image
-    sentences = (tower := (trained.teacher or trained.tuned).backbone.text_tower("test")).sentences
-    monkeypatch.setattr(batches, "open_image", lambda path: opened.append(path) or open_image(path))
+    opened, texts, open_image = [], [], pixels_module.open_image
+    sentences = (tower := (trained.teacher or trained.tuned).backbone.text).sentences
+    monkeypatch.setattr(pixels_module, "open_image", lambda path: opened.append(path) or open_image(path))
     monkeypatch.setattr(tower, "sentences", lambda given, context: texts.extend(given) or sentences(given, context))
     slow, first = trained.parallel(run(2, 1, lr=1e-6)), list(opened)
     opened.clear()
@@ -170,8 +173,11 @@ def test_a_discarded_negative_is_not_replaced_by_a_lower_rank():
 
 
 def test_filtered_text_features(clip_backbone):
-    prompts = prompts_of(initial("maple", clip_backbone, 9, 1))
-    classes, chosen = prompted_classes("maple", clip_backbone, ["cat", "hair drier", "dog"]), torch.tensor([2, 0, 2])
+    prompts = prompts_of(initial(KINDS["maple"], clip_backbone, 9, 1))
+    classes, chosen = (
+        prompted_classes(KINDS["maple"], clip_backbone, ["cat", "hair drier", "dog"]),
+        torch.tensor([2, 0, 2]),
+    )
     torch.testing.assert_close(classes.features(prompts, chosen), classes.features(prompts)[chosen])
 
 
@@ -192,15 +198,15 @@ def test_real_words_reproduce_zero_shot_clip(clip, clip_backbone):
     expected = clip.encode_text(open_clip.tokenize(["a photo of a hot dog.", "a photo of a cat."]), normalize=True)
     torch.testing.assert_close(Classes(clip_backbone, names, "a photo of a {}.").features({}), expected)
     for learner in ("maple", "promptsrc"):
-        prompts = prompts_of(initial(learner, clip_backbone, 1, 1))
-        torch.testing.assert_close(prompted_classes(learner, clip_backbone, names).features(prompts), expected)
+        prompts = prompts_of(initial(KINDS[learner], clip_backbone, 1, 1))
+        torch.testing.assert_close(prompted_classes(KINDS[learner], clip_backbone, names).features(prompts), expected)
     v = clip.encode_image(literal.normalised(pixels, spec.mean, spec.std), normalize=True)
     torch.testing.assert_close(image_features(clip_backbone.image, pixels, {}), v)
 
 
 def test_deep_visual_prompts_against_open_clips_blocks(clip, clip_backbone):
     vit, pixels, spec = clip.visual, tiny.pixels(2), clip_backbone.spec
-    visual = initial("promptsrc", clip_backbone, 3, 1)["visual"]
+    visual = initial(KINDS["promptsrc"], clip_backbone, 3, 1)["visual"]
     x = torch.cat(
         [vit._embeds(literal.normalised(pixels, spec.mean, spec.std)), vit.ln_pre(visual[0]).expand(2, -1, -1)], 1
     )
@@ -212,17 +218,62 @@ def test_deep_visual_prompts_against_open_clips_blocks(clip, clip_backbone):
     torch.testing.assert_close(image_features(clip_backbone.image, pixels, {"visual": visual}), expected)
 
 
-def test_promptsrcs_terms_and_aggregation(data):
-    v, t = torch.randn(2, 3, 8, generator=torch.Generator().manual_seed(0))
-    assert consistency(v, t, v, t, 100) == 0 < consistency(v, t, v, t + 0.1, 100)
-    p, q = v.softmax(1), t.softmax(1)
-    assert float(divergence(v, t)) == pytest.approx(float((p * (p / q).log()).sum() / 24), rel=1e-5)
-    weights = gaussian_weights(20, 15, 1)
-    assert (sum(weights), weights[14] / weights[13]) == pytest.approx((1, math.exp(0.5)))
-    still = fit(
-        {"x": v}, lambda prompts, *_: prompts["x"].sum(), pixels_of(data[2], 8), 12, run(), (15, 1), {"x": (0, 0)}
-    )[0]
-    torch.testing.assert_close(still["x"], v)
+def test_deep_text_prompts_against_open_clips_blocks(clip, clip_backbone):
+    prompts = torch.randn(2, 4, 32, generator=torch.Generator().manual_seed(0))
+    ids = open_clip.tokenize(["X X X X cat.", "X X X X hair drier."])
+    x = clip.token_embedding(ids)
+    x[:, 1:5] = prompts[0]
+    first, second = clip.transformer.resblocks
+    x = first(x + clip.positional_embedding, attn_mask=clip.attn_mask)
+    x[:, 1:5] = prompts[1]
+    x = clip.ln_final(second(x, attn_mask=clip.attn_mask))[[0, 1], ids.argmax(1)] @ clip.text_projection
+    found = prompted_classes(KINDS["promptsrc"], clip_backbone, ["cat", "hair_drier"]).features({"text": prompts})
+    torch.testing.assert_close(found, torch.nn.functional.normalize(x, dim=-1))
+
+
+def test_maples_visual_prompts_are_each_blocks_map_of_its_text(clip_backbone):
+    values = initial(KINDS["maple"], clip_backbone, 3, 1)
+    assert torch.equal(values["map_weight"][1], values["map_weight"][2])
+    values["map_weight"][2] *= -2
+    texts = [values["text_first"], *values["text_deep"]]
+    for block, visual in enumerate(prompts_of(values)["visual"]):
+        layer = torch.nn.Linear(32, 64)
+        layer.load_state_dict({"weight": values["map_weight"][block], "bias": values["map_bias"][block]})
+        torch.testing.assert_close(visual, layer(texts[block]))
+    assert block == 2
+
+
+def test_promptsrcs_terms_have_their_weights():
+    random = np.random.default_rng(0)
+    (v, plain_v), (t, plain_t) = random.normal(size=(2, 3, 8)), random.normal(size=(2, 5, 8))
+    p, q = softmax(0.5 * plain_v @ plain_t.T, 1), softmax(0.5 * v @ t.T, 1)
+    expected = 25 * abs(t - plain_t).mean() + 10 * abs(v - plain_v).mean() + (p * np.log(p / q)).sum() / (3 * 5)
+    assert float(consistency(*map(torch.from_numpy, (v, t, plain_v, plain_t)), 0.5)) == pytest.approx(expected)
+
+
+def test_aggregation_is_the_gaussian_mean_of_the_epochs_snapshots(data):
+    seen = []
+
+    def loss(prompts, *_):
+        seen.append(float(prompts["x"].detach()))
+        return prompts["x"].sum()
+
+    def train(aggregation):
+        return float(
+            fit({"x": torch.ones(1)}, loss, pixels_of(data[2], 8), 12, run(4, 12, lr=0.5), aggregation)[0]["x"]
+        )
+
+    last = train(None)
+    snapshots = [*seen[1:], last]  # one step an epoch
+    weights = np.exp(-((np.arange(1, 5) - 3) ** 2) / 2)
+    assert train((3, 1)) == pytest.approx(weights @ snapshots / weights.sum(), abs=1e-5)
+    assert np.ptp(snapshots) > 1
+
+
+def test_aggregation_follows_a_longer_run():
+    assert [DpcConfig().aggregation(epochs) for epochs in (5, 20, 100)] == [(15, 1), (15, 1), (75, 5)]
+    weights = gaussian_weights(100, *DpcConfig().aggregation(100))
+    assert sum(weights[60:90]) > 0.99
 
 
 def test_the_optimiser_and_its_schedule():

@@ -4,12 +4,13 @@ import json
 
 import pytest
 
+from ddp.base.checked import read_checked, write_checked
 from ddp.base.errors import DDPError
 from ddp.data.single_label import Labelled
-from ddp.methods.dpc.classifier import Classifier
 from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
 from ddp.readers.single_label import read_labelled
+from ddp.tagger.dpc_classifier import Classifier
 from tests import tiny
 from tests.conftest import ROOT
 from tests.project import Project
@@ -118,7 +119,10 @@ def test_the_pipeline_on_eurosat(real, standin, tmp_path):
     first = project.json("metrics/dpc.json")
     assert first["zero_shot"]["h"] > 60
     assert first["dpc"]["new"] == first["learner"]["new"]
-    assert project.stages(*command, *overrides(collaboration__base_weight=0)) == {"dpc/dvc.yaml:evaluate"}
+    assert project.stages(*command, *overrides(collaboration__base_weight=0)) == {
+        "dpc/dvc.yaml:plan",
+        "dpc/dvc.yaml:evaluate",
+    }
     assert project.json("metrics/dpc.json")["dpc"] == first["learner"]
 
     group = project.json("artifacts/dpc/data/split.json")["groups"]["new"]
@@ -128,6 +132,7 @@ def test_the_pipeline_on_eurosat(real, standin, tmp_path):
     assert 100 * sum(hits) / len(hits) == pytest.approx(first["dpc"]["new"], abs=1e-3)
 
 
+@pytest.mark.long
 def test_a_transfer_with_promptkd(clip_name, tmp_path):
     project = Project(tmp_path / "project")
     for split in ("train", "test"):
@@ -163,3 +168,12 @@ def test_a_model_file_of_format_1_opens(clip_name):
     assert found.margins[0].tolist() == pytest.approx(expected["margins"], abs=0.02)
     with pytest.raises(DDPError, match="--group base or 1-colours"):
         Classifier(path, None, settings)
+
+
+def test_a_model_file_pins_its_image_size(clip_name, tmp_path):
+    arrays, header = read_checked(ROOT / "tests/formats/v1-dpc.safetensors")
+    del header["checksum"]
+    header["backbone"]["image_size"] = 48
+    header["settings"]["backbone"]["image_size"] = None
+    write_checked(tmp_path / "model", arrays, header)
+    assert Classifier(tmp_path / "model", "base", {"backbone.name": clip_name}).backbone.image.size == 48

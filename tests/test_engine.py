@@ -1,6 +1,7 @@
 """The engine against the literal method, which runs one whole encoder pass for every prompt."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,43 +9,53 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import literal
-from ddp.features.encoder import Encoder
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.chunks import chunks
 from ddp.methods.prompts.inference import BankScorer
-from ddp.methods.prompts.objective import Objective, focus_of, pair_losses
+from ddp.methods.prompts.losses import asymmetric, bce
+from ddp.methods.prompts.objective import Objective
+from ddp.methods.prompts.placement import Placement, encoder_for
 from ddp.methods.prompts.scorer import margins
 from ddp.methods.prompts.text import ClassTexts
 from tests import tiny
 
 NAMES = ["cat", "hot dog", "crème brûlée"]
 LABELS = torch.tensor([[1, 0, 0], [0, 1, 1], [0, 0, 1], [1, 1, 0], [0, 0, 0]], dtype=torch.int8)
+BCE = partial(bce.loss, classes_seen=3, config=None)
 
 
 def build(backbone, runtime=None, names=NAMES, **prompts):
     config = tiny.settings(**{f"prompts__{key}": value for key, value in prompts.items()}).prompts
-    encoder, tower = Encoder(backbone.image, config, augment=True), backbone.text_tower("test")
+    placement, tower = Placement(backbone.image, config), backbone.text
     lead = (len(names) if config.sharing == "class" else 1, 2 if config.polarity == "both" else 1)
-    blocks = (len(encoder.blocks),) if config.attach == "prefix" else ()
+    blocks = (len(placement.blocks),) if config.attach == "prefix" else ()
     shapes = {
         "text": (*lead, config.length, tower.width),
-        "visual": (*lead, *blocks, config.length, encoder.tower.width),
+        "visual": (*lead, *blocks, config.length, placement.tower.width),
     }
     random = torch.Generator().manual_seed(1)
     parameters = {
         key: 0.02 * torch.randn(shape, generator=random) for key, shape in shapes.items() if getattr(config, key)
     }
-    return Objective(encoder, ClassTexts(tower, names, config), parameters, 0, runtime or tiny.runtime())
+    return Objective(placement, ClassTexts(tower, names, config), parameters, BCE, runtime or tiny.runtime())
+
+
+def features(objective, pixels):
+    return encoder_for(objective.placement.tower, objective.placement.config, augmented=True).features(pixels)
+
+
+def step(objective, pixels, labels=LABELS):
+    return objective(features(objective, pixels).values, labels)
 
 
 def engine_similarities(objective, pixels, names=NAMES):
     arrays = objective.parameters | {"vectors": objective.texts.constants(objective.parameters["text"])}
-    bank = Bank([names], {key: value.numpy() for key, value in arrays.items()}, objective.encoder.config.sharing)
-    return BankScorer(objective.encoder, bank, objective.runtime)(objective.encoder.features(pixels))[0]
+    bank = Bank([names], {key: value.numpy() for key, value in arrays.items()}, objective.placement.config.sharing)
+    return BankScorer(objective.placement, bank, objective.runtime)(features(objective, pixels))[0]
 
 
 def literal_result(clip, spec, objective, pixels, blocks, labels=LABELS, names=NAMES):
-    config = objective.encoder.config
+    config = objective.placement.config
     leaves = {key: value.clone().requires_grad_() for key, value in objective.parameters.items()}
     each = {key: value.expand(len(names), *value.shape[1:]) for key, value in leaves.items()}
     images, t = literal.normalised(pixels, spec.mean, spec.std), literal.text_features(clip, names, each["text"])
@@ -82,7 +93,7 @@ def test_margins_and_gradients_are_the_literal_ones(clip, clip_backbone, prompts
     found = engine_similarities(objective, pixels)
     torch.testing.assert_close(found, s, atol=1e-4, rtol=0)
     torch.testing.assert_close(margins(found), s[..., 0] - s[..., 1], atol=1e-4, rtol=0)
-    found_loss, found_gradients = objective(pixels, LABELS)
+    found_loss, found_gradients = step(objective, pixels)
     torch.testing.assert_close(found_loss, loss, atol=1e-4, rtol=0)
     assert_gradients_match(found_gradients, gradients)
 
@@ -96,7 +107,7 @@ def test_vit_b16_is_exact_and_saves_the_expected_work():
     objective, pixels, labels = build(backbone, names=names), tiny.pixels(1, size=224), LABELS[:1, :1]
     s, _, gradients = literal_result(clip, backbone.spec, objective, pixels, range(7, 12), labels, names)
     torch.testing.assert_close(engine_similarities(objective, pixels, names), s, atol=1e-4, rtol=0)
-    assert_gradients_match(objective(pixels, labels)[1], gradients)
+    assert_gradients_match(step(objective, pixels, labels)[1], gradients)
 
     def values(classes, kind, **prompts):
         return build(backbone, names=["cat"] * classes, **prompts).parameters[kind].numel()
@@ -117,12 +128,12 @@ def test_shared_work_is_done_once(clip_backbone):
         bank = Bank(
             [["x"] * classes], {"vectors": np.ones((classes, 2, 48), "f"), "visual": np.ones((classes, 2, 16, 64), "f")}
         )
-        scorer = BankScorer(encoder, bank, tiny.runtime())
+        scorer = BankScorer(objective.placement, bank, tiny.runtime())
         with FlopCounterMode(display=False) as counter:
-            scorer(encoder.features(tiny.pixels(2)))
+            scorer(features(objective, tiny.pixels(2)))
         return counter.get_total_flops()
 
-    encoder, tokens, width = build(clip_backbone).encoder, 17, 64
+    objective, tokens, width = build(clip_backbone), 17, 64
     image = 5 * 24 * tokens * width**2 - 6 * tokens * width**2 + 2 * tokens * width * 48 + 2 * tokens * 48
     prefix, attention = 5 * 4 * 16 * width**2, 5 * 4 * tokens * (tokens + 16) * width
     assert 2 * (2 * image + prefix) <= operations(3) - operations(2) <= 2 * (2 * (image + attention) + prefix)
@@ -132,9 +143,11 @@ def test_shared_work_is_done_once(clip_backbone):
 def test_chunks_change_no_gradient(clip_backbone, prompts):
     whole, cut = (build(clip_backbone, tiny.runtime(memory_gb=size), **prompts) for size in (1, 1e-6))
     assert (
-        len(chunks(whole.encoder, 5, 3, whole.runtime, True)) == 1 < len(chunks(cut.encoder, 5, 3, cut.runtime, True))
+        len(chunks(whole.placement, 5, 3, whole.runtime, True))
+        == 1
+        < len(chunks(cut.placement, 5, 3, cut.runtime, True))
     )
-    assert_gradients_match(cut(tiny.pixels(5), LABELS)[1], whole(tiny.pixels(5), LABELS)[1])
+    assert_gradients_match(step(cut, tiny.pixels(5))[1], step(whole, tiny.pixels(5))[1])
     torch.testing.assert_close(*(engine_similarities(each, tiny.pixels(5)) for each in (cut, whole)), atol=1e-4, rtol=0)
 
 
@@ -142,7 +155,7 @@ def test_a_chunk_keeps_no_more_than_the_budget(clip_backbone):
     budget, kept, peaks = 8 * 2**20, {}, []
     objective = build(clip_backbone, replace(tiny.runtime(), memory=budget), names=[f"c{n}" for n in range(12)])
     frozen = {
-        value.data_ptr() for tower in (objective.encoder.tower, objective.texts.tower) for value in tower.buffers()
+        value.data_ptr() for tower in (objective.placement.tower, objective.texts.tower) for value in tower.buffers()
     }
 
     def keep(value):
@@ -156,7 +169,7 @@ def test_a_chunk_keeps_no_more_than_the_budget(clip_backbone):
         return value
 
     with torch.autograd.graph.saved_tensors_hooks(keep, use):
-        objective(tiny.pixels(4), torch.ones(4, 12, dtype=torch.int8))
+        step(objective, tiny.pixels(4), torch.ones(4, 12, dtype=torch.int8))
     assert budget / 3 < max(peaks) <= budget < sum(peaks)
 
 
@@ -165,7 +178,7 @@ def test_zero_shot_is_clips_own_cosine(clip, clip_backbone):
 
     objective, pixels, spec = build(clip_backbone, text=False, visual=False), tiny.pixels(4), clip_backbone.spec
     bank = Bank([NAMES], {"vectors": objective.fixed.numpy()})
-    s = BankScorer(objective.encoder, bank, objective.runtime)(objective.encoder.features(pixels))[0]
+    s = BankScorer(objective.placement, bank, objective.runtime)(features(objective, pixels))[0]
     texts = clip.encode_text(
         open_clip.tokenize([*(f"a photo of a {name}." for name in NAMES), "a photo."]), normalize=True
     )
@@ -174,19 +187,38 @@ def test_zero_shot_is_clips_own_cosine(clip, clip_backbone):
 
 
 def test_losses():
-    margin, labels = torch.tensor([2.0, 2.0, -1.0, 50.0]), torch.tensor([1, 0, 1, -1])
-    p = 1 / (1 + np.exp(-margin[:3].numpy()))
-    plain = [-np.log(p[0]), -np.log(1 - p[1]), -np.log(p[2]), 0]
-    np.testing.assert_allclose(pair_losses(margin, labels, focus_of("bce", 20)), plain, rtol=1e-5)
-    weights = [(1 - p[0]) ** np.log(20), 1, (1 - p[2]) ** np.log(20), 1]
-    np.testing.assert_allclose(
-        pair_losses(margin, labels, focus_of("asymmetric", 20)), np.multiply(plain, weights), rtol=1e-5
-    )
+    margin, present = torch.tensor([2.0, 2.0, -1.0]), torch.tensor([True, False, True])
+    p = 1 / (1 + np.exp(-margin.numpy()))
+    plain = [-np.log(p[0]), -np.log(1 - p[1]), -np.log(p[2])]
+    np.testing.assert_allclose(bce.loss(margin, present, 20, None), plain, rtol=1e-5)
+    weights = [(1 - p[0]) ** np.log(20), 1, (1 - p[2]) ** np.log(20)]
+    np.testing.assert_allclose(asymmetric.loss(margin, present, 20, None), np.multiply(plain, weights), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("visual", "blocks"), [(False, range(0)), (True, range(1, 6))])
+def test_class_vectors_have_the_literal_margins_and_gradients(dino_backbone, visual, blocks):
+    random = torch.Generator().manual_seed(2)
+    parameters = {"vectors": torch.randn(3, 2, 64, generator=random)}
+    if visual:
+        parameters["visual"] = torch.randn(3, 2, 16, 64, generator=random)
+    placement = Placement(dino_backbone.image, tiny.settings(prompts__visual=visual).prompts)
+    objective, pixels = Objective(placement, None, parameters, BCE, tiny.runtime()), tiny.pixels(5)
+
+    leaves = {key: value.clone().requires_grad_() for key, value in parameters.items()}
+    images = literal.normalised(pixels, dino_backbone.spec.mean, dino_backbone.spec.std)
+    t = leaves["vectors"] / leaves["vectors"].norm(dim=-1, keepdim=True)
+    s = literal.similarities(tiny.as_open_clip(dino_backbone), images, leaves.get("visual"), t, blocks)
+    gradients = torch.autograd.grad(literal.loss(s, LABELS), list(leaves.values()))
+
+    bank = Bank([NAMES], {key: value.numpy() for key, value in parameters.items()})
+    found, _ = BankScorer(placement, bank, tiny.runtime())(features(objective, pixels))
+    torch.testing.assert_close(found, s.detach(), atol=1e-4, rtol=0)
+    assert_gradients_match(step(objective, pixels)[1], dict(zip(leaves, gradients, strict=True)))
 
 
 def test_bf16_stays_close_on_the_cpu(clip_name, clip_backbone):
     runtime = tiny.runtime(precision="bf16")
-    gradients = build(tiny.backbone(clip_name, runtime), runtime)(tiny.pixels(5), LABELS)[1]
-    for key, exact in build(clip_backbone)(tiny.pixels(5), LABELS)[1].items():
+    gradients = step(build(tiny.backbone(clip_name, runtime), runtime), tiny.pixels(5))[1]
+    for key, exact in step(build(clip_backbone), tiny.pixels(5))[1].items():
         assert gradients[key].dtype == torch.float32
         assert 0 < (gradients[key] - exact).norm() < 0.1 * exact.norm()

@@ -1,16 +1,19 @@
 """The gate against its formulas, written out in NumPy on all tokens at once."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
 from sklearn.metrics import average_precision_score
 
-from ddp.compute.batches import TaskData
+from ddp.backbone.tokens import Tokens
 from ddp.methods.gate.config import GateConfig
-from ddp.methods.gate.detectors import starting_vectors
+from ddp.methods.gate.detectors import as_sums, starting_vectors
 from ddp.methods.gate.scores import Gate
-from ddp.methods.gate.statistics import add_task, as_sums
+from ddp.methods.gate.statistics import Statistics
+from ddp.methods.task import Task
 from tests import tiny
 
 WIDTH = 12
@@ -20,7 +23,7 @@ def unit(x):
     return x / np.linalg.norm(x, axis=-1, keepdims=True)
 
 
-class Tokens:
+class Planted:
     """Each class that is present has its direction in one patch."""
 
     def __init__(self, count, seed=0):
@@ -30,18 +33,24 @@ class Tokens:
         values[:, 1:5, :4] += 12 * self.labels[:, :, None] * np.eye(4)
         self.values = unit(values).astype(np.float32)
 
-    def read(self, order):
-        return torch.from_numpy(self.values[list(order.rows)])
+    encoder = SimpleNamespace(tower=SimpleNamespace(output_width=WIDTH))
+
+    def tokens(self, rows=slice(None)):
+        return Tokens(torch.from_numpy(self.values[rows]), (3, 3))
+
+    def load(self, batches, runtime):
+        for batch in batches:
+            yield torch.tensor(batch.rows), SimpleNamespace(tokens=self.tokens(list(batch.rows)))
 
     def task(self, columns):
         rows = np.flatnonzero(self.labels[:, columns].any(1)).tolist()
-        return TaskData(list(map(str, columns)), self, rows, self.labels[rows][:, columns])
+        return Task(list(map(str, columns)), self, rows, self.labels[rows][:, columns], tiny.runtime())
 
 
 def statistics(*tasks):
     sums = {}
     for task in tasks:
-        sums = add_task(sums, task, lambda data: data, WIDTH, tiny.runtime())
+        sums = Statistics().learn(sums, task).state
     return sums
 
 
@@ -60,7 +69,7 @@ def literal_gate(tasks, test):
     def pooled(patches, weights):
         return (patches * (weights / weights.sum(1, keepdims=True))[..., None]).sum(1).mean(0)
 
-    images = [task.source.values[task.rows].astype(float) for task in tasks]
+    images = [task.images.values[task.rows].astype(float) for task in tasks]
     everything, scores = np.concatenate(images), []
     for number, task in enumerate(tasks):
         for labels in task.labels.T:
@@ -77,36 +86,47 @@ def literal_gate(tasks, test):
 
 
 def test_scores_follow_the_formulas():
-    train, test = Tokens(90), Tokens(50, seed=1)
+    train, test = Planted(90), Planted(50, seed=1)
     tasks = [train.task([0, 1]), train.task([2, 3])]
-    scores = Gate(statistics(*tasks), GateConfig())(torch.from_numpy(test.values)).numpy()
+    scores = Gate(statistics(*tasks), GateConfig())(test.tokens()).numpy()
     np.testing.assert_allclose(scores, literal_gate(tasks, test.values), atol=1e-4)
     assert average_precision_score(test.labels, scores) > 0.8  # chance is 0.3
 
 
 def test_no_state_grows_with_the_number_of_images():
-    few, many = (statistics(Tokens(count).task([0, 1])) for count in (30, 600))
+    few, many = (statistics(Planted(count).task([0, 1])) for count in (30, 600))
     assert {name: array.shape for name, array in few.items()} == {name: array.shape for name, array in many.items()}
     assert {array.dtype for array in many.values()} == {np.dtype(np.float64)}
 
 
 def test_a_later_task_leaves_earlier_statistics_and_classes_alone():
-    train = Tokens(90)
+    train = Planted(90)
     first = statistics(train.task([0, 1]))
     copy = {name: array.copy() for name, array in first.items()}
-    second = add_task(first, train.task([2, 3]), lambda data: data, WIDTH, tiny.runtime())
+    second = Statistics().learn(first, train.task([2, 3])).state
     np.testing.assert_equal(first, copy)
     assert all((second[name][:2] == first[name]).all() for name in first if name.startswith("class."))
 
 
+def test_the_starting_vectors_follow_their_formula():
+    train = Planted(200)
+    learned = Statistics(offers_start=True).learn({}, task := train.task([0, 1]))
+    patches = train.values[task.rows, 1:].reshape(-1, WIDTH).astype(float)
+    inverse, mean = np.linalg.inv(np.cov(patches.T, bias=True) + 3e-4 * np.eye(WIDTH)), patches.mean(0)
+    np.testing.assert_allclose(
+        learned.start[:, 0], unit((learned.state["class.prototypes"] - mean) @ inverse), atol=1e-4
+    )
+    np.testing.assert_allclose(learned.start[:, 1], [unit(inverse @ mean)] * 2, atol=1e-4)
+
+
 def test_the_starting_vectors_point_at_their_class():
-    vectors = starting_vectors(as_sums(statistics(Tokens(200).task([0, 1]), Tokens(200).task([2, 3]))), 2)
+    vectors = starting_vectors(as_sums(statistics(Planted(200).task([0, 1]), Planted(200).task([2, 3]))), 2)
     assert vectors[:, 0].argmax(1).tolist() == [2, 3]
 
 
 @pytest.mark.parametrize("images", [1, 20])
 def test_a_first_task_of_positives_alone_stays_finite(images):
-    train = Tokens(images)
-    sums = statistics(TaskData(["thing"], train, range(images), np.ones((images, 1), np.int8)))
-    assert Gate(sums, GateConfig())(torch.from_numpy(Tokens(5, 1).values)).isfinite().all()
+    train = Planted(images)
+    sums = statistics(Task(["thing"], train, range(images), np.ones((images, 1), np.int8), tiny.runtime()))
+    assert Gate(sums, GateConfig())(Planted(5, 1).tokens()).isfinite().all()
     assert starting_vectors(as_sums(sums), 1).isfinite().all()

@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 import torch
 
+import ddp
 from ddp.backbone.attention import attend_with_prefix
-from ddp.compute.batches import Pixels, TaskData
 from ddp.compute.graphs import WARM_UP, Graphed
 from ddp.compute.optimizers import Adam
-from ddp.features.encoder import Encoder
-from ddp.methods.prompts.augment import augment
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import score_rows
 from ddp.methods.prompts.objective import Objective
+from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.text import ClassTexts
-from ddp.methods.prompts.training import learn_task
+from ddp.methods.prompts.training import Prompts
+from ddp.methods.task import Task
 from ddp.readers.read import both_sets
 from tests import tiny
+from tests.test_engine import BCE, features, step
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 
@@ -44,13 +45,13 @@ def test_fused_attention_and_its_gradients(streams, tokens, length, heads, width
 def objective(name, runtime, compile=False, classes=("cat", "hot dog", "zebra")):
     backbone, config = tiny.backbone(name, runtime), tiny.settings().prompts
     random = torch.Generator().manual_seed(0)
-    widths = {"text": backbone.text_tower("test").width, "visual": backbone.image.width}
+    widths = {"text": backbone.text.width, "visual": backbone.image.width}
     parameters = {
         key: 0.02 * torch.randn(len(classes), 2, 16, width, generator=random) for key, width in widths.items()
     }
     parameters = {key: value.to(runtime.device) for key, value in parameters.items()}
-    texts = ClassTexts(backbone.text_tower("test"), classes, config)
-    return Objective(Encoder(backbone.image, config, True), texts, parameters, 0, runtime, compile)
+    texts = ClassTexts(backbone.text, classes, config)
+    return Objective(Placement(backbone.image, config), texts, parameters, BCE, runtime, compile)
 
 
 @pytest.mark.parametrize(
@@ -58,9 +59,9 @@ def objective(name, runtime, compile=False, classes=("cat", "hot dog", "zebra"))
 )
 def test_loss_and_gradients(clip_name, precision, compile, most):
     pixels, labels = tiny.pixels(5), torch.eye(5, 3, dtype=torch.int8)
-    loss, gradients = objective(clip_name, tiny.runtime())(pixels, labels)
+    loss, gradients = step(objective(clip_name, tiny.runtime()), pixels, labels)
     on_gpu = objective(clip_name, tiny.runtime(device="cuda", precision=precision), compile)
-    gpu_loss, gpu_gradients = on_gpu(pixels.cuda(), labels.cuda())
+    gpu_loss, gpu_gradients = step(on_gpu, pixels.cuda(), labels.cuda())
     assert error(gpu_loss, loss) < most
     assert all(
         value.dtype == torch.float32 and error(value, gradients[key]) < most for key, value in gpu_gradients.items()
@@ -70,12 +71,12 @@ def test_loss_and_gradients(clip_name, precision, compile, most):
 def test_a_graphed_step_follows_its_inputs_and_never_waits(clip_name):
     eager = objective(clip_name, tiny.runtime(device="cuda"))
     graphed, optimizer, labels = Graphed(eager), Adam(eager.parameters), torch.eye(5, 3, dtype=torch.int8).cuda()
-    for step in range(WARM_UP + 4):
-        pixels = tiny.pixels(5, seed=step).cuda()
-        expected = eager(pixels, labels)[1]
-        torch.cuda.set_sync_debug_mode("error" if step > WARM_UP else "default")
+    for number in range(WARM_UP + 4):
+        x = features(eager, tiny.pixels(5, seed=number).cuda()).values
+        expected = eager(x, labels)[1]
+        torch.cuda.set_sync_debug_mode("error" if number > WARM_UP else "default")
         try:
-            gradients = graphed(pixels, labels)[1]
+            gradients = graphed(x, labels)[1]
             optimizer.step(gradients, 1e-2)
         finally:
             torch.cuda.set_sync_debug_mode("default")
@@ -86,22 +87,30 @@ def test_a_graphed_step_follows_its_inputs_and_never_waits(clip_name):
 def test_training_and_scoring(clip_name, table, attach, compile):
     config = tiny.settings(train__epochs=2, prompts__attach=attach)
     train, _ = both_sets(table, config.data)
-    task = TaskData(train.classes, Pixels(train.paths, tiny.SIZE, augment), range(len(train)), train.labels)
     cpu, gpu = tiny.runtime(), replace(tiny.runtime(device="cuda", compile=compile), workers=2)
-    backbones = {on: tiny.backbone(clip_name, on) for on in (cpu, gpu)}
-    (bank, losses), (_, gpu_losses) = (learn_task(backbones[on], Bank(), task, config, on) for on in (cpu, gpu))
-    np.testing.assert_allclose(gpu_losses, losses, rtol=0.05)
-    s, gpu_s = (
-        score_rows(Encoder(backbones[on].image, config.prompts, True), bank, task.source, task.rows, on)
-        for on in (cpu, gpu)
-    )
+    learned, images = {}, {}
+    for on in (cpu, gpu):
+        backbone = tiny.backbone(clip_name, on)
+        images[on] = tiny.images(backbone, train.paths, config, on)
+        task = Task(train.classes, images[on], range(len(train)), train.labels, on)
+        learned[on] = Prompts(backbone, config.prompts, config.train).learn({}, task)
+    np.testing.assert_allclose(learned[gpu].losses, learned[cpu].losses, rtol=0.05)
+    bank = Bank([train.classes], learned[cpu].state)
+    s, gpu_s = (score_rows(config.prompts, bank, images[on], range(len(train)), on) for on in (cpu, gpu))
     assert error(gpu_s, s) < 0.02
 
 
 def test_80_classes_of_vit_b16_train_in_8_gb():
     runtime = tiny.runtime(device="cuda", memory_gb=6)
-    step = objective("ViT-B-16-quickgelu:random", runtime, classes=[f"thing {n}" for n in range(80)])
+    large = objective("ViT-B-16-quickgelu:random", runtime, classes=[f"thing {n}" for n in range(80)])
     torch.cuda.reset_peak_memory_stats()
-    loss, _ = step(tiny.pixels(8, size=224).cuda(), torch.eye(8, 80, dtype=torch.int8).cuda())
+    loss, _ = step(large, tiny.pixels(8, size=224).cuda(), torch.eye(8, 80, dtype=torch.int8).cuda())
     assert loss.isfinite()
     assert torch.cuda.max_memory_allocated() < 7e9
+
+
+def test_the_tagger_with_its_store(dino_name, table, empty_store):
+    on_cpu = ddp.create(dino_name, settings={"runtime.device": "cpu"}).learn(table).predict(table.parent)
+    model = ddp.create(dino_name, settings={"runtime.device": "cuda", "runtime.workers": 2}).learn(table)
+    np.testing.assert_allclose(model.predict(table.parent).score, on_cpu.score, atol=0.05)
+    assert len(list(empty_store.iterdir())) == 2  # one encoding for each precision

@@ -8,10 +8,10 @@ from functools import partial
 import pytest
 import torch
 
-from ddp.methods.prompts import chunks
+from ddp.compute import compiled
 from tests import tiny
 from tests.conftest import ROOT
-from tests.test_engine import LABELS, assert_gradients_match, build
+from tests.test_engine import assert_gradients_match, build, step
 
 INTERPRETED = """
 import torch
@@ -39,9 +39,9 @@ def test_the_fused_kernel_in_tritons_interpreter():
 
 
 def test_a_step_compiles_without_a_break(clip_backbone, monkeypatch):
-    monkeypatch.setattr(chunks, "_compiled", partial(torch.compile, backend="aot_eager", fullgraph=True))
+    monkeypatch.setattr(compiled, "_compiled", partial(torch.compile, backend="aot_eager", fullgraph=True))
     objective = build(clip_backbone)
-    expected = objective(tiny.pixels(5), LABELS)[1]
-    for part in (objective.features, objective.tokens, objective.pool, objective.read):
+    expected = step(objective, tiny.pixels(5))[1]
+    for part in (objective.tokens, objective.pool, objective.read):
         part.enabled = True
-    assert_gradients_match(objective(tiny.pixels(5), LABELS)[1], expected)
+    assert_gradients_match(step(objective, tiny.pixels(5))[1], expected)

@@ -167,7 +167,7 @@ def test_the_index_moves_with_its_base_and_notices_a_changed_image(tmp_path):
     assert moved.images.paths[4] == tmp_path / "there" / "004.png"
     assert moved.images.labels.tolist() == train.labels.tolist() + held.labels.tolist()
     tiny.picture([], 99).save(train.paths[0])
-    assert Index.of(train, held).digest != index.digest
+    assert Index.of(train, held).digests != index.digests
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, confusion_matrix, f1_score
 
 from ddp.config import Config
-from ddp.decide.experiment import Experiment, Step, warn_of_absent_classes
-from ddp.decide.metrics import Outcome, Ranking, forgetting
-from ddp.decide.pcd import PcdConfig, temperatures
+from ddp.decide.experiment import Experiment, Step
+from ddp.decide.metrics import Outcome, Ranking, forgetting, judged, warn_of_absent_classes
+from ddp.decide.rules.pcd import PcdConfig, temperatures
 
 
 def reference(scores, present, labels):
@@ -34,6 +34,8 @@ def test_with_ties_unknowns_and_empty_classes(seed, images, classes, threshold):
     assert Ranking(scores, labels).above(threshold).metrics == pytest.approx(
         reference(scores, scores > threshold, labels)
     )
+    present = random.random(labels.shape) < 0.5
+    assert judged(scores, present, labels).metrics == pytest.approx(reference(scores, present, labels))
 
 
 def test_large_margins_do_not_tie():
@@ -50,10 +52,10 @@ def test_an_experiment_decides_as_the_paper_does():
     random = np.random.default_rng(0)
     labels = random.integers(2, size=(200, 6))
     margins = random.normal(4 * labels, 3)
-    steps = [Step(list("abcdef")[:n], labels[: 30 * n, :n], margins[: 30 * n, :n]) for n in (2, 4, 6)]
+    steps = [Step(list("abcdef")[:n], labels[: 30 * n, :n], {"prompts": margins[: 30 * n, :n]}) for n in (2, 4, 6)]
     experiment = Experiment(steps, Config(pcd=PcdConfig(tau_max=3, gamma=0.7)))
     expected = [
-        reference(step.margins, 1 / (1 + np.exp(-step.margins / tau)) > 0.8, step.labels)
+        reference(step.scores["prompts"], 1 / (1 + np.exp(-step.scores["prompts"] / tau)) > 0.8, step.labels)
         for step, tau in zip(steps, [1, 1 + 2 * 0.5**0.7, 3], strict=True)
     ]
     summary = experiment.summary()

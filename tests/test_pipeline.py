@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,7 +13,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from tests.project import Project
+from ddp.compute.batches import Batch
+from ddp.config import Config
+from ddp.methods.gate.scores import Gate
+from tests import tiny
+from tests.project import CHEAP, Project
+
+pytestmark = pytest.mark.long
 
 STAGES = [["encode"], ["statistics", "t1", "t0"], ["train", "t1", "t0"], ["infer", "t1"], ["gate"]]
 
@@ -40,8 +47,9 @@ def finished(tmp_path_factory, table, clip_name):
 @pytest.fixture
 def project(finished):
     yield finished
-    finished.run("git", "checkout", ".")
-    finished.run("dvc", "checkout", "--force", "dvc.yaml")
+    finished.run("git", "reset", "--hard")
+    finished.run("git", "clean", "--force")
+    finished.run("dvc", "checkout", "--force")
 
 
 def stage(project, name, *arguments):
@@ -50,14 +58,9 @@ def stage(project, name, *arguments):
 
 def test_gate_settings_retrain_nothing(project):
     before = project.json()
-    assert project.stages("exp", "run", "-S", "gate.enabled=false", "-S", "runtime.workers=1") <= {
-        "gate",
-        "package",
-        "evaluate",
-        "visuals",
-        "report",
-    }
-    assert project.json() == {key: value for key, value in before.items() if key != "gated"} != before
+    ran = project.stages("exp", "run", "-S", "gate.enabled=false", "-S", "runtime.workers=1")
+    assert ran == CHEAP | {"gate"}
+    assert project.json() == {key: value for key, value in before.items() if not key.startswith("gate")} != before
 
 
 def test_queued_sweeps_retrain_nothing(project):
@@ -75,32 +78,25 @@ def test_labels_and_images_outside_the_task_cannot_affect_it(project):
     for row, image in enumerate(index["images"]):
         own = image[2][:2] if row in first["train"] else "11"
         image[2] = own + image[2][2:].translate(str.maketrans("01", "10"))
-    tokens = np.load(artifacts / "features/tokens.npy")
-    tokens[np.setdiff1d(np.arange(len(tokens)), first["train"])] = np.nan
+        if row not in first["train"]:
+            image[1], index["digests"][row] = "no such image.png", "0" * 64
     outputs = {
         path: path.read_bytes()
         for path in (artifacts / "statistics/t1.safetensors", artifacts / "prompts/t1.safetensors")
     }
-    for path in (*outputs, artifacts / "data/index.json", artifacts / "features/tokens.npy"):
+    for path in (*outputs, artifacts / "data/index.json"):
         path.unlink()  # they are links into DVC's cache
     (artifacts / "data/index.json").write_text(json.dumps(index))
-    np.save(artifacts / "features/tokens.npy", tokens)
     stage(project, "statistics", "t1", "t0")
     stage(project, "train", "t1", "t0")
     assert all(path.read_bytes() == content for path, content in outputs.items())
 
 
-def test_a_tasks_gate_uses_statistics_up_to_that_task(project):
-    import torch
-
-    from ddp.config import Config
-    from ddp.features.encoder import Encoder
-    from ddp.methods.gate.scores import Gate
-    from tests import tiny
-
+def test_a_tasks_gate_uses_statistics_up_to_that_task(project, table):
     config, artifacts = Config.read(project.root / "params.yaml"), project.root / "artifacts"
-    encoder = Encoder(tiny.backbone(config.backbone.name).image, config.prompts, False)
-    tokens = encoder.unprompted(torch.from_numpy(np.load(artifacts / "features/tokens.npy")[37:]))
+    paths = [table.parent / f"{row:03}.png" for row in range(37, 58)]
+    images = tiny.images(tiny.backbone(config.backbone.name), paths, config)
+    tokens = next(images.load([Batch(range(21))], tiny.runtime()))[1].tokens
     first, second = (np.load(artifacts / f"gate/{task}.npz")["scores"] for task in ("t1", "t2"))
     np.testing.assert_allclose(
         first, Gate(load_file(artifacts / "statistics/t1.safetensors"), config.gate)(tokens), atol=1e-4
@@ -130,9 +126,38 @@ def test_a_killed_stage_resumes_to_the_same_prompts(project):
     assert not list(project.root.glob(".resume/*/epoch"))
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("params.yaml", "precision: auto", "precision: bf16"),
+        ("artifacts/plan/train.json", '"code": {', '"code": {"other": "code",'),
+        ("artifacts/data/index.json", '"benchmark": null', '"benchmark":  null'),
+    ],
+)
+def test_other_inputs_do_not_resume(project, change):
+    project.run("ddp", "configure", "train.epochs=4", "train.seed=5")
+    command = [sys.executable, "-m", "stages.train", "t1", "t0"]
+    shutil.rmtree(project.root / ".resume", ignore_errors=True)
+    child = subprocess.Popen(command, cwd=project.root)
+    while not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
+        time.sleep(0.005)
+    child.kill()
+    child.wait()
+    project.edit(*change)
+    assert (
+        "Resuming" not in subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=True).stderr
+    )
+    shutil.rmtree(project.root / ".resume")
+
+
+def test_a_store_too_large_for_the_disk(project, empty_store):
+    program = "import stages.session, stages.encode; stages.session.RESERVE = 1e18; stages.encode.main()"
+    result = subprocess.run([sys.executable, "-c", program], cwd=project.root, capture_output=True, text=True)
+    assert "GB are free. Make room" in result.stderr
+
+
 def results(project, remove=False):
     names = [
-        "features/tokens.npy",
         "statistics/t1.safetensors",
         "prompts/t1.safetensors",
         "similarities/t1.npz",
@@ -141,7 +166,6 @@ def results(project, remove=False):
     found = {}
     for path in (project.root / "artifacts" / name for name in names):
         content = load_file(path) if path.suffix == ".safetensors" else np.load(path)
-        content = {"": content} if path.suffix == ".npy" else content
         found |= {(path.parent.name, key): content[key] for key in content if content[key].dtype.kind == "f"}
         if remove:
             path.unlink()
@@ -152,12 +176,10 @@ def assert_same_to_rounding(found, expected):
     assert found.keys() == expected.keys()
     assert found["statistics", "images"] == expected["statistics", "images"]
     for key, value in expected.items():
-        np.testing.assert_allclose(
-            found[key], value, atol=5e-3 if key[0] in ("features", "similarities") else 5e-4, err_msg=str(key)
-        )
+        np.testing.assert_allclose(found[key], value, atol=5e-3 if key[0] == "similarities" else 5e-4, err_msg=str(key))
 
 
-def test_two_processes_give_the_same_results(project):
+def test_two_processes_give_the_same_results(project, empty_store):
     expected = results(project, remove=True)
     project.run("ddp", "configure", "runtime.processes=2")
     for arguments in STAGES:

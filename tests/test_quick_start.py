@@ -8,9 +8,9 @@ from safetensors.numpy import load_file
 from sklearn.metrics import average_precision_score
 
 from tests.conftest import ROOT
-from tests.project import Project
+from tests.project import CHEAP, Project
 
-CHEAP = {"evaluate", "package", "report"}
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,8 @@ def project(tmp_path_factory):
 def test_it_learns_and_then_has_nothing_to_do(project):
     summary, committed = project.json(), json.loads((ROOT / "metrics/summary.json").read_text())
     assert min(summary["last"]["mAP"], summary["gated"]["last"]["mAP"]) > 80
-    assert summary["last"]["mAP"] == pytest.approx(committed["last"]["mAP"], abs=3)
+    assert summary["last"]["mAP"] == pytest.approx(committed["last"]["mAP"], abs=1)
+    assert summary["gated"]["last"]["mAP"] == pytest.approx(committed["gated"]["last"]["mAP"], abs=0.2)
     assert project.stages("repro") == set()
 
 
@@ -52,12 +53,11 @@ def test_evaluate_gives_the_pipelines_last_figures(project):
 
 
 def test_a_gamma_experiment_moves_f1_alone(project):
-    (project.root / "baseline").touch()
     project.commit()
     assert project.stages("exp", "run", "-S", "pcd.gamma=0.7") == CHEAP
     changes = json.loads(project.run("dvc", "metrics", "diff", "--json"))["metrics/summary.json"]
     assert changes.keys() & {"avg.CF1", "avg.OF1"}
-    assert not [key for key in changes if "mAP" in key or key.startswith(("last", "gated"))]
+    assert not [key for key in changes if "mAP" in key or key.startswith(("last", "gate", "plain"))]
     assert "avg.CF1" in project.run("dvc", "exp", "show", "--csv")
     plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
     assert "errors" not in plots

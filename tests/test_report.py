@@ -13,6 +13,7 @@ from ddp.figures.cases import notable
 from ddp.figures.prompts import embedding, similarity_map
 from ddp.figures.report import departures, render
 from ddp.methods.prompts.bank import Bank
+from tests import tiny
 
 NAMES = ["<script>alert(1)</script>", r"$\broken$", "007", "crème brûlée"]
 VISUALS = {
@@ -37,16 +38,17 @@ class Page(HTMLParser):
 
 
 def index(train, held, benchmark="voc"):
-    return Index(Dataset([Path()] * (train + held), NAMES * 5, np.zeros((0, 4)), benchmark), train, "")
+    return Index(Dataset([Path()] * (train + held), NAMES * 5, np.zeros((0, 4)), benchmark), train, [])
 
 
 @pytest.mark.parametrize(("sizes", "gated"), [((5011, 4952), True), ((400, 400), False)])
 def test_the_page(clip_backbone, sizes, gated):
     labels = np.random.default_rng(0).integers(2, size=(40, 4)) * [1, 1, 1, 0]
-    steps = [Step(NAMES[:n], labels[:, :n], 9.0 * labels[:, :n] - 4, labels[:, :n] if gated else None) for n in (2, 4)]
-    page = Page(
-        render(Experiment(steps, Config().updated({"gate.enabled": gated})), clip_backbone.spec, index(*sizes), VISUALS)
-    )
+    scores = {"prompts": 9.0 * labels - 4} | ({"gate": labels} if gated else {})
+    steps = [Step(NAMES[:n], labels[:, :n], {name: part[:, :n] for name, part in scores.items()}) for n in (2, 4)]
+    experiment = Experiment(steps, Config().updated({"gate.enabled": gated}))
+    environments = [tiny.runtime().environment()]
+    page = Page(render(experiment, list(experiment.sweep()), clip_backbone.spec, index(*sizes), VISUALS, environments))
     assert set(NAMES) < set(page.texts)
     assert not page.tags & {"script", "b", "link"}
     assert len(page.links) == 4

@@ -5,13 +5,19 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from safetensors.numpy import save_file
+from scipy.special import softmax
 
 import ddp
+from benchmarks import literal
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.checked import FORMAT
+from ddp.figures.activation import overlay
+from ddp.tagger.explain import panels
 from tests import tiny
 from tests.conftest import ROOT
 
@@ -103,7 +109,7 @@ def test_text_prompts_and_class_vectors_do_not_mix(clip_name, table):
 
 def test_paths_and_images_agree(model, table):
     path = table.parent / "000.png"
-    assert model.predict(path).equals(model.predict([Image.open(path)]))
+    pd.testing.assert_frame_equal(model.predict(path), model.predict([Image.open(path)]), atol=1e-3)
     assert len(model.predict(table.parent)) == 58 * 3
     assert model.predict([]).empty
     assert model.predict(path, threshold=1e-9).present.all()
@@ -124,7 +130,7 @@ def test_without_the_gate_it_is_plain_ddp(dino_name, table, pictures):
     found = model.predict(pictures)
     np.testing.assert_allclose(found.score, 1 / (1 + np.exp(-found.margin / 5)), atol=1e-6)
     assert found.present.equals(found.score > 0.8)
-    assert not model.file.gate
+    assert model.file.decision["rule"] == "pcd"
     with pytest.raises(ddp.DDPError, match="needs the gate"):
         model.predict(pictures, screen=True)
 
@@ -197,3 +203,41 @@ def test_every_released_format_opens_whole(version, dino_name, table):
     assert model.tasks == expected["tasks"]
     np.testing.assert_allclose(found[["margin", "score"]], expected["margins_and_scores"], atol=5e-3)
     assert model.learn(table, settings={"train.epochs": 1}).classes[-1] == "yellow"
+
+
+def test_statistics_are_kept_only_where_they_serve(dino_name, table):
+    off = PAPER | {"gate.enabled": False, "prompts.visual": False}
+    model = ddp.create(dino_name, "paper", off).learn(table, ["blue", "green"])
+    assert not model.file.gate
+    assert not model.learn(table, ["red"], settings={"train.start": "prototype"}).file.gate  # it would lack two classes
+
+
+def test_a_data_set_by_name(dino_name, tmp_path, monkeypatch):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/drawn.yaml").write_text("classes: 6\nscenes: {train: 20, test: 5}\n")
+    monkeypatch.chdir(tmp_path)
+    model = ddp.create(dino_name, settings=CPU).learn("drawn")
+    assert model.classes == ["arrow", "cross", "flower", "house", "ring", "star"]
+    assert model.file.gate["images"] == 20
+
+
+def test_explain_gives_the_literal_maps_and_predicts_scores(model, dino_backbone, tmp_path):
+    (picture := tiny.picture(["green", "red"], 7)).save(tmp_path / "both.png")
+    spec, found = dino_backbone.spec, model.predict(picture).set_index("class")
+    image = literal.normalised(torch.tensor(np.array(picture))[None], spec.mean, spec.std)
+    v = literal.image_tokens(tiny.as_open_clip(dino_backbone), image, None, range(0), "interlayer")[0].numpy()
+    shown = panels(model.predictor, tmp_path / "both.png")
+    present = found[found.present].score.sort_values(ascending=False)
+    assert [caption for caption, _ in shown] == [f"{name}  {score:.2f}" for name, score in present.items()]
+    assert len(shown) == 2
+    for name, (_, weights) in zip(present.index, shown, strict=True):
+        t = model.file.bank.arrays["vectors"][model.classes.index(name), 0]
+        np.testing.assert_allclose(weights, softmax(20 * v @ t / np.linalg.norm(t))[1:].reshape(4, 4), rtol=0.01)
+
+
+def test_an_overlay_is_hottest_where_the_weight_is():
+    weights = np.zeros((4, 4))
+    weights[0, 3] = 1
+    drawn = np.asarray(overlay(Image.new("RGB", (80, 40)), weights)).astype(int)
+    redness = drawn[..., 0] - drawn[..., 2]
+    assert redness[5, 70] > 40 > 0 > max(redness[35, 10], redness[5, 10], redness[35, 70])

@@ -1,18 +1,24 @@
 """Small backbones with random weights, and small data."""
 
 import json
+from functools import partial
 
 import numpy as np
 import open_clip
 import torch
+from open_clip.transformer import VisionTransformer
 from PIL import Image
 from safetensors.torch import save_file
 
 from ddp.backbone.config import BackboneConfig
+from ddp.backbone.layers import with_prefix
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
+from ddp.features.extractor import Extractor
+from ddp.features.images import Images
+from ddp.methods.prompts.placement import encoder_for
 
 SIZE = 32
 CLIP = {
@@ -97,6 +103,20 @@ def runtime(**changes):
 def backbone(name, on=None):
     on = on or runtime()
     return Backbone(load_checkpoint(BackboneConfig(name=str(name))), on.device, on.dtype)
+
+
+def as_open_clip(dino):
+    """open_clip's own vision transformer, with the tiny DINOv2's converted weights."""
+    norm = partial(torch.nn.LayerNorm, eps=1e-6)
+    vit = VisionTransformer(32, 8, 64, 6, 2, 4, ls_init_value=1, output_dim=64, no_ln_pre=True, norm_layer=norm)
+    vit.load_state_dict(with_prefix(dino.checkpoint.weights, "visual.") | {"proj": torch.eye(64)})
+    return vit.eval().requires_grad_(False)
+
+
+def images(backbone, paths, config, on=None):
+    """Without a store."""
+    encoder = encoder_for(backbone.image, config.prompts, config.train.augment)
+    return Images(Extractor(encoder, on or runtime()), paths)
 
 
 def pixels(count, seed=0, size=SIZE):

@@ -1,6 +1,9 @@
 """Checkpoints with a text tower, read by open_clip."""
 
+import json
 import logging
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import open_clip
@@ -9,6 +12,8 @@ import torch
 from ddp.backbone.checkpoint import Checkpoint, check_size, fingerprint, unreachable, unsupported
 from ddp.backbone.spec import BackboneSpec, TowerSpec
 from ddp.base.errors import DDPError, listing
+
+log = logging.getLogger(__name__)
 
 RANDOM = "random"
 # Any other option of a tower changes its computation, and must be at its default.
@@ -29,9 +34,6 @@ def read(name: str, model: str, tag: str | None, image_size: int | None) -> Chec
     if image_size:
         check_size(name, image_size, config["vision_cfg"].get("patch_size", 16))
     published = open_clip.get_pretrained_cfg(model, tag) if tag else {}
-    if published and published.get("quick_gelu", False) != config.get("quick_gelu", False):
-        right = f"{model}-quickgelu" if published.get("quick_gelu") else model.removesuffix("-quickgelu")
-        raise DDPError(f"{name} has a QuickGELU mismatch, which would silently cost accuracy. Use {right}:{tag}.")
 
     logging.disable(logging.ERROR)  # open_clip logs each failure before it raises it
     try:
@@ -61,6 +63,42 @@ def read(name: str, model: str, tag: str | None, image_size: int | None) -> Chec
         text=_tower(getattr(clip, "text", clip).transformer),
     )
     return Checkpoint(spec, weights)
+
+
+def check_activation(name: str, model: str, tag: str) -> None:
+    """Weights do not say which GELU they were trained with, and the wrong one silently costs accuracy."""
+    config = open_clip.get_model_config(model)
+    if config is None:
+        return
+    _check_kind(name, config)
+    if published := open_clip.get_pretrained_cfg(model, tag):
+        wanted = published.get("quick_gelu", False)
+    elif Path(tag).is_file():
+        wanted = _file_wants_quick_gelu(Path(tag))
+    else:
+        return
+    given = config.get("quick_gelu", False)
+    other = model.removesuffix("-quickgelu") if given else f"{model}-quickgelu"
+    if wanted is None and not given and other in open_clip.list_models():
+        log.warning(
+            "Running %s with plain GELU. If these are OpenAI's or MetaCLIP's weights, use %s:%s.", name, other, tag
+        )
+    elif wanted is not None and wanted != given:
+        raise DDPError(f"{name} has a QuickGELU mismatch, which would silently cost accuracy. Use {other}:{tag}.")
+
+
+def _file_wants_quick_gelu(file: Path) -> bool | None:
+    """From the configuration beside it, or from the code in one of OpenAI's archives. None where nothing says."""
+    if (beside := file.with_name("open_clip_config.json")).is_file():
+        try:
+            return bool(json.loads(beside.read_bytes())["model_cfg"].get("quick_gelu"))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise DDPError(f"{beside} is not a configuration of open_clip.") from None
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            if any(b"QuickGELU" in archive.read(member) for member in archive.namelist() if member.endswith(".py")):
+                return True
+    return None
 
 
 def _vits() -> list[str]:

@@ -15,7 +15,7 @@ Weights = dict[str, Tensor]
 ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 
 
-def below(weights: Weights, prefix: str) -> Weights:
+def with_prefix(weights: Weights, prefix: str) -> Weights:
     return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
 
 
@@ -91,9 +91,9 @@ class Block(nn.Module):
 class Blocks(nn.Module):
     def __init__(self, weights: Weights, spec: TowerSpec, dtype: torch.dtype, causal: bool = False) -> None:
         super().__init__()
-        weights = below(weights, "transformer.resblocks.")
+        weights = with_prefix(weights, "transformer.resblocks.")
         count = len({name.partition(".")[0] for name in weights})
-        self.layers = nn.ModuleList(Block(below(weights, f"{i}."), spec, dtype, causal) for i in range(count))
+        self.layers = nn.ModuleList(Block(with_prefix(weights, f"{i}."), spec, dtype, causal) for i in range(count))
 
     def __len__(self) -> int:
         return len(self.layers)

@@ -5,11 +5,21 @@ from pathlib import Path
 from ddp.backbone import from_transformers
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
+from ddp.backbone.spec import BackboneSpec, check_backbone
 
 ALIASES = {"clip-b16": "ViT-B-16-quickgelu:openai", "dinov2-s": "facebook/dinov2-small"}
 
 
-def load_checkpoint(config: BackboneConfig) -> Checkpoint:
+def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = None) -> Checkpoint:
+    """For a saved model, `made_with` is what the checkpoint must be."""
+    if made_with is None:
+        return _read(config, new_model=True)
+    checkpoint = _read(config.updated({"image_size": made_with.image_size}), new_model=False)
+    check_backbone(made_with, checkpoint.spec)
+    return checkpoint
+
+
+def _read(config: BackboneConfig, new_model: bool) -> Checkpoint:
     name = config.name
     source = ALIASES.get(name, name)
     image_size = config.image_size or (224 if name == "dinov2-s" else None)
@@ -23,4 +33,6 @@ def load_checkpoint(config: BackboneConfig) -> Checkpoint:
     model, _, tag = source.partition(":")
     if model in ("hf-hub", "local-dir"):
         return from_open_clip.read(name, source, None, image_size)
+    if new_model:  # a saved model goes on with the activation that it was trained with
+        from_open_clip.check_activation(name, model, tag)
     return from_open_clip.read(name, model, tag, image_size)

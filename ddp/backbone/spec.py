@@ -1,6 +1,6 @@
 """What identifies a backbone, and what is needed beside its weights to run it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -23,6 +23,22 @@ class BackboneSpec(BaseModel, frozen=True):
     image: TowerSpec
     text: TowerSpec | None = None
 
+    def require_text(self, needed_by: str) -> TowerSpec:
+        if self.text is None:
+            raise DDPError(
+                f"{needed_by} needs a text tower, and the backbone {self.name} has none. "
+                "Use clip-b16 or another open_clip checkpoint."
+            )
+        return self.text
+
+
+def _computation(spec: BackboneSpec) -> dict[str, Any]:
+    """All that decides the towers' results, beside their weights. How an image is resized is the method's choice."""
+    values = spec.model_dump(exclude={"name", "fingerprint", "resize"})
+    for tower in ("image", "text"):
+        values |= {f"{tower}.{key}": value for key, value in (values.pop(tower) or {}).items()}
+    return values
+
 
 def check_backbone(expected: BackboneSpec, found: BackboneSpec) -> None:
     if expected.fingerprint != found.fingerprint:
@@ -30,3 +46,11 @@ def check_backbone(expected: BackboneSpec, found: BackboneSpec) -> None:
             f"The model was made with other backbone weights: those of {expected.name} had the fingerprint "
             f"{expected.fingerprint[:12]}, and {found.name} has {found.fingerprint[:12]}."
         )
+    before = _computation(expected)
+    now = _computation(found)
+    if changed := [key for key in before if before[key] != now.get(key)]:
+        differences = "; ".join(f"{key} is {now.get(key)}, and was {before[key]}" for key in changed)
+        remedy = "Give the weights with the architecture and preprocessing that they had"
+        if "quick_gelu" in before.values() and "image.activation" in changed:
+            remedy += ", such as ViT-B-16-quickgelu:FILE"
+        raise DDPError(f"{found.name} has the weights of {expected.name}, but runs otherwise: {differences}. {remedy}.")

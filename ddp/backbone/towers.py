@@ -1,7 +1,7 @@
 """The frozen image and text towers. They compute what open_clip's do, from the same weights."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -9,19 +9,25 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ddp.backbone.checkpoint import Checkpoint
-from ddp.backbone.layers import Blocks, Linear, Norm, Weights, below
+from ddp.backbone.layers import Blocks, Linear, Norm, Weights, with_prefix
 from ddp.backbone.spec import BackboneSpec, TowerSpec
+from ddp.backbone.tokens import Tokens
 from ddp.base.errors import DDPError
 
 
 class ImageTower(nn.Module):
+    """Between the blocks an image is `length` states of width W. Only this class knows which of them is what."""
+
     def __init__(self, weights: Weights, spec: BackboneSpec, dtype: torch.dtype) -> None:
         super().__init__()
         self.width, _, self.patch, _ = weights["conv1.weight"].shape
-        self.size, self.side = spec.image_size, spec.image_size // self.patch
-        self.tokens = 1 + self.side**2
-        self.mean, self.std = nn.Buffer(255 * torch.tensor(spec.mean)), nn.Buffer(255 * torch.tensor(spec.std))
-        self.patches = Linear(weights["conv1.weight"].permute(0, 2, 3, 1).flatten(1), None, dtype)
+        self.size = spec.image_size
+        self.side = spec.image_size // self.patch
+        self.grid = (self.side, self.side)
+        self.length = 1 + self.side**2
+        self.mean = nn.Buffer(255 * torch.tensor(spec.mean))
+        self.std = nn.Buffer(255 * torch.tensor(spec.std))
+        self.conv = Linear(weights["conv1.weight"].permute(0, 2, 3, 1).flatten(1), None, dtype)
         self.class_token = nn.Buffer(weights["class_embedding"])
         self.positions = nn.Buffer(weights["positional_embedding"])
         self.ln_pre = Norm(weights, "ln_pre", spec.image.eps) if "ln_pre.weight" in weights else nn.Identity()
@@ -30,22 +36,29 @@ class ImageTower(nn.Module):
         self.proj = Linear(weights["proj"].T, None, dtype) if "proj" in weights else nn.Identity()
         self.output_width = weights["proj"].shape[1] if "proj" in weights else self.width
 
-    def positioned(self, pixels: Tensor) -> Tensor:
-        """RGB from 0 to 255, [B, size, size, 3] → the class token and the patches with their positions, [B, N, W]"""
+    def embed(self, pixels: Tensor, appended: Tensor | None = None) -> Tensor:
+        """RGB from 0 to 255, [B, size, size, 3] → the first block's input, followed by `appended` [L, W]."""
         grid = ((pixels - self.mean) / self.std).reshape(-1, self.side, self.patch, self.side, self.patch * 3)
-        patches = self.patches(grid.transpose(2, 3).flatten(3).flatten(1, 2)).float()
-        return torch.cat([self.class_token.expand(patches.shape[0], 1, -1), patches], 1) + self.positions
+        patches = self.conv(grid.transpose(2, 3).flatten(3).flatten(1, 2)).float()
+        x = torch.cat([self.class_token.expand(patches.shape[0], 1, -1), patches], 1) + self.positions
+        if appended is not None:
+            x = torch.cat([x, appended.expand(x.shape[0], -1, -1)], 1)
+        return self.ln_pre(x)
 
-    def embed(self, pixels: Tensor) -> Tensor:
-        """The first block's input."""
-        return self.ln_pre(self.positioned(pixels))
+    def patch_states(self, x: Tensor) -> Tensor:
+        """Any block's input [..., length, W] → [..., P, W]"""
+        return x[..., -(self.side**2) :, :]
 
-    def project(self, x: Tensor) -> Tensor:
-        """The last block's output [..., W] → unit vectors [..., E]"""
-        return F.normalize(self.proj(self.ln_post(x)).float(), dim=-1)
+    def embedding(self, x: Tensor) -> Tensor:
+        """The last block's output [B, length, W] → the summary before it is normalised, [B, E]"""
+        return self.proj(self.ln_post(x[:, 0])).float()
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.project(self.blocks(self.embed(pixels)))
+    def tokens(self, x: Tensor) -> Tokens:
+        """From the last block's output [..., length, W]."""
+        return Tokens(F.normalize(self.proj(self.ln_post(x)).float(), dim=-1), self.grid)
+
+    def forward(self, pixels: Tensor) -> Tokens:
+        return self.tokens(self.blocks(self.embed(pixels)))
 
 
 @cache
@@ -101,15 +114,12 @@ class Backbone:
     """The text tower is built on demand: scoring needs only the constants that it once gave."""
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
-        self.checkpoint, self.spec, self.device, self.dtype = checkpoint, checkpoint.spec, device, dtype
-        self.image = ImageTower(below(checkpoint.weights, "visual."), self.spec, dtype).to(device)
-        self._text: TextTower | None = None
+        self.checkpoint = checkpoint
+        self.spec = checkpoint.spec
+        self.device = device
+        self.dtype = dtype
+        self.image = ImageTower(with_prefix(checkpoint.weights, "visual."), self.spec, dtype).to(device)
 
-    def text_tower(self, needed_by: str) -> TextTower:
-        if self.spec.text is None:
-            raise DDPError(
-                f"{needed_by} needs a text tower, and the backbone {self.spec.name} has none. "
-                "Use clip-b16 or another open_clip checkpoint."
-            )
-        self._text = self._text or TextTower(self.checkpoint.weights, self.spec.text, self.dtype).to(self.device)
-        return self._text
+    @cached_property
+    def text(self) -> TextTower:
+        return TextTower(self.checkpoint.weights, self.spec.require_text("This method"), self.dtype).to(self.device)

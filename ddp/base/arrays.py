@@ -1,5 +1,6 @@
-"""Named arrays with a JSON header, in one safetensors file."""
+"""Named arrays in one file: safetensors with a JSON header, or npz."""
 
+import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,3 +25,9 @@ def read_arrays(path: Path) -> tuple[Arrays, Any]:
     with safe_open(path, "np") as file:
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         return arrays, json.loads((file.metadata() or {}).get(HEADER, "null"))
+
+
+def write_npz(path: Path, **arrays: np.ndarray) -> None:
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, **arrays)
+    write_bytes(path, content.getvalue())

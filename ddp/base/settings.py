@@ -39,6 +39,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @classmethod
+    def with_sections(cls, names: Iterable[str]) -> type[Self]:
+        """The type that also knows those of these sections which are optional."""
+        return cls
+
+    @classmethod
     def paths(cls) -> list[str]:
         found = []
         for name, field in cls.model_fields.items():
@@ -48,21 +53,24 @@ class Settings(BaseModel):
         return found
 
     @classmethod
-    def _unknown(cls, key: str) -> str:
-        nearest = difflib.get_close_matches(key, cls.paths(), n=1, cutoff=0)[0]
+    def _unknown(cls, key: str, section: str = "") -> str:
+        valid = [f"{section}.{path}" if section else path for path in cls.paths()]
+        nearest = difflib.get_close_matches(key, valid, n=1, cutoff=0)[0]
         return f"Unknown key {key}. The nearest valid key is {nearest}."
 
     @classmethod
-    def parse(cls, values: Any) -> Self:
+    def parse(cls, values: Any, section: str = "") -> Self:
+        """`section` is the name under which these settings stand, for the messages."""
+        kind = cls.with_sections(values if isinstance(values, Mapping) else ())
         try:
-            return cls.model_validate(values)
+            return kind.model_validate(values)
         except ValidationError as error:
             problems: dict[str, str] = {}
             for problem in error.errors():
-                key = ".".join(map(str, problem["loc"][:2]))
+                key = ".".join(map(str, [*filter(None, [section]), *problem["loc"]][:2]))
                 reason = problem["msg"].removeprefix("Value error, ")
                 if problem["type"] == "extra_forbidden":
-                    problems[key] = cls._unknown(key)
+                    problems[key] = kind._unknown(key, section)
                 elif key in problems:  # the next alternative of a union
                     problems[key] += f", or {reason.removeprefix('Input should be ')}"
                 elif key and not isinstance(problem["input"], Mapping):
@@ -81,14 +89,15 @@ class Settings(BaseModel):
         if not isinstance(values, Mapping):
             raise DDPError("The settings should be a YAML mapping of sections.")
         values = dict(values)
+        kind = cls.with_sections([*values, *(key.partition(".")[0] for key in changes)])
         for key, value in changes.items():
             section, _, name = key.partition(".")
-            if name and key in cls.paths():
+            if name and key in kind.paths():
                 values[section] = {**(values.get(section) or {}), name: value}
-            elif key in cls.model_fields:
+            elif key in kind.model_fields:
                 values[key] = value.model_dump() if isinstance(value, Settings) else value
             else:
-                raise DDPError(cls._unknown(key))
+                raise DDPError(kind._unknown(key))
         return values
 
     def updated(self, changes: Mapping[str, Any]) -> Self:

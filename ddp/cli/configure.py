@@ -1,15 +1,15 @@
 """`ddp configure`: rewrite params.yaml, keeping its comments."""
 
 import io
-import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq
 
 from ddp.base.errors import DDPError
 from ddp.base.files import read_text, write_bytes
 from ddp.base.settings import parse_assignments, parse_yaml
+from ddp.cli.watching import further_places, portable, watch
 from ddp.config import Config
 from ddp.data.scenario import parse_scenario, task_map
 from ddp.readers.config import DataConfig
@@ -23,7 +23,8 @@ def configure(
 ) -> Config:
     if not file.is_file():
         raise DDPError(f"There is no {file} here. `ddp configure` runs in a checkout of the project.")
-    document, last = parse_yaml(read_text(file), file, "rt"), parse_assignments(assignments)
+    document = parse_yaml(read_text(file), file, "rt")
+    last = parse_assignments(assignments)
     changes: dict[str, Any] = presets.recipe(recipe) if recipe else {}
     if data:
         changes["data"] = DataConfig(path=_data_path(data))
@@ -32,34 +33,41 @@ def configure(
     if scenario:
         changes["scenario.base"], changes["scenario.increment"] = parse_scenario(scenario)
     config = Config.parse(Config.merged(parse_yaml(read_text(file), file), changes | last))
+    config.check_loss()
 
-    if data or scenario or any(key.startswith(("data.", "scenario.")) for key in last):
-        classes, benchmark = _describe(config.data)
-        derived: dict[str, Any] = {"scenario.tasks": task_map(config.scenario, classes)}
+    nothing_named = not (changes or last)
+    if data or scenario or nothing_named or any(key.startswith(("data.", "scenario.")) for key in last):
+        found = _survey(config.data)
+        derived: dict[str, Any] = {"scenario.tasks": task_map(config.scenario, found.classes)}
         if data or scenario:
-            derived |= {
-                f"pcd.{key}": getattr(presets.pcd(benchmark, config.scenario.name), key) for key in ("tau_max", "gamma")
-            }
+            pcd = presets.pcd(found.benchmark, config.scenario.name)
+            derived |= {"pcd.tau_max": pcd.tau_max, "pcd.gamma": pcd.gamma}
         config = config.updated(derived | last)
+        if (pipeline := file.with_name("dvc.yaml")).is_file():
+            watch(pipeline, further_places(Path(config.data.path), found.images))
     write_bytes(file, _rewritten(document, config))
     return config
 
 
 def _data_path(data: str) -> str:
-    """Local data gets an absolute path, which DVC's temporary workspaces need."""
-    path = str(named(data) or os.path.abspath(Path(data).expanduser()))  # noqa: PTH100
+    path = portable(named(data) or Path(data))
     if "${" in path:
         raise DDPError(f"DVC would expand the ${{…}} in {path}. Rename it, or link to it from another path.")
     return path
 
 
-def _describe(data: DataConfig) -> tuple[int, str | None]:
-    """The number of classes, and the benchmark."""
+class Survey(NamedTuple):
+    classes: int
+    benchmark: str | None
+    images: list[Path]  # none for data that is downloaded or generated
+
+
+def _survey(data: DataConfig) -> Survey:
     if is_named(path := Path(data.path)):
-        source = NamedData.read(path)
-        return len(set(data.classes)) if data.classes else source.classes, source.benchmark
-    train, _ = both_sets(path, data)
-    return len(train.classes), train.benchmark
+        described = NamedData.read(path)
+        return Survey(len(set(data.classes)) if data.classes else described.classes, described.benchmark, [])
+    train, held = both_sets(path, data.updated({"limit": None}))
+    return Survey(len(train.classes), train.benchmark, train.paths + held.paths)
 
 
 def _rewritten(document: Any, config: Config) -> bytes:

@@ -56,6 +56,19 @@ def _settings(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments or [])
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"ddp {ddp.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def configure(
     settings: Assignments = None,
@@ -137,7 +150,7 @@ def predict(
     if group is None and read_checked(model)[1]["method"] == "ddp":
         batches = ddp.load(model, _settings(overrides)).predictor.stream(images, screen, threshold, report)
     else:
-        from ddp.methods.dpc.classifier import Classifier
+        from ddp.tagger.dpc_classifier import Classifier
 
         if screen:
             raise DDPError("--screen is for DDP models, and --group for DPC models.")
@@ -212,6 +225,26 @@ def export(
         ddp.load(model, _settings(overrides) | {"runtime.device": "cpu", "runtime.precision": "fp32"}).predictor, output
     )
     typer.echo(f"Wrote {output}.", err=True)
+
+
+@app.command()
+def cache(
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Remove the features that have not been used for 30 days.")
+    ] = False,
+    clear: Annotated[bool, typer.Option("--clear", help="Remove all features.")] = False,
+) -> None:
+    """Show the feature store, which lies in DDP_CACHE or in your cache folder."""
+    from ddp.cli.output import print_holdings
+    from ddp.features import catalogue
+    from ddp.features.store import store_folder
+
+    if prune or clear:
+        before = sum(holding.size for holding in catalogue.holdings())
+        (catalogue.clear if clear else catalogue.prune)()
+        freed = before - sum(holding.size for holding in catalogue.holdings())
+        typer.echo(f"Freed {freed / 1e6:,.1f} MB.", err=True)
+    print_holdings(store_folder(), catalogue.holdings())
 
 
 def _check_output(output: Path, *inputs: Path) -> None:

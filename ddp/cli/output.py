@@ -3,13 +3,16 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import date
+from pathlib import Path
 from typing import Any
 
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.files import cell
 from ddp.decide.metrics import NAMES
 from ddp.decide.scores import COLUMNS, Scores
+from ddp.features.catalogue import Holding
 
 
 def printable(text: str) -> str:
@@ -69,3 +72,12 @@ def print_info(format: int, backbone: BackboneSpec, lines: dict[str, str]) -> No
     tower = f"{backbone.name} at {backbone.image_size} pixels, fingerprint {backbone.fingerprint[:12]}"
     for name, text in ({"format": str(format), "backbone": tower} | lines).items():
         print(f"{printable(name):<10} {printable(text)}")
+
+
+def print_holdings(folder: Path, holdings: Sequence[Holding]) -> None:
+    print(f"{printable(str(folder))}: {sum(holding.size for holding in holdings) / 1e6:,.1f} MB")
+    if holdings:
+        print(f"{'images':>9}  {'MB':>9}  {'last used':<10}  encoding")
+    for holding in holdings:
+        day = date.fromtimestamp(holding.last_used)
+        print(f"{holding.images:>9,}  {holding.size / 1e6:>9,.1f}  {day}  {printable(holding.description)}")

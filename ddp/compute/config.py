@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from ddp.base.settings import Auto, Settings
 
@@ -13,6 +13,7 @@ class RuntimeConfig(Settings):
     compile: Auto | bool = "auto"
     workers: Auto | NonNegativeInt = "auto"
     memory_gb: Auto | PositiveFloat = "auto"
+    cache_gb: NonNegativeFloat = 2.0
     processes: PositiveInt = 1
     nodes: PositiveInt = 1
     address: Annotated[str, Field(pattern=r"^\S+:\d+$")] | None = None

@@ -36,7 +36,7 @@ class Graphed(Generic[Result]):
         return self.result
 
 
-class Aside:
+class SideStream:
     """On a GPU, work under `fork` and its backward pass overlap with what follows, until `join`."""
 
     def __init__(self, device: torch.device) -> None:

@@ -16,18 +16,18 @@ from ddp.compute.runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-Batch = TypeVar("Batch")
+Step = TypeVar("Step")
 CHECK_EVERY = 100  # steps between looks at the loss, each of which waits for the device
 
 
 @dataclass(frozen=True)
-class Loop(Generic[Batch]):
+class Loop(Generic[Step]):
     name: str
     optimizer: Optimizer
     epochs: int
     steps: int  # in an epoch
-    batches: Callable[[int], Iterator[Batch]]  # all batches from the given epoch on, counted from 0
-    gradients: Callable[[Batch], tuple[Tensor, Tensors]]  # this process's part of the loss and of its gradients
+    batches: Callable[[int], Iterator[Step]]  # all batches from the given epoch on, counted from 0
+    gradients: Callable[[Step], tuple[Tensor, Tensors]]  # this process's part of the loss and of its gradients
     rate: Callable[[int], float]  # at a step, counted from 0 over all epochs
     after_epoch: Callable[[int], None] = lambda epoch: None
 

@@ -1,15 +1,19 @@
 """The device, the precision and this process's place among several."""
 
 import os
+import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
+import numpy as np
+import PIL
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from tqdm import tqdm
 
+import ddp
 from ddp.base.errors import DDPError
 from ddp.compute.config import RuntimeConfig
 
@@ -56,6 +60,28 @@ class Runtime:
     def batch_size(self) -> int:
         """Images in a batch outside training."""
         return 64 if self.device.type == "cuda" else 8
+
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.dtype == torch.bfloat16 else "fp32"
+
+    def environment(self) -> dict[str, Any]:
+        """What a result was computed with."""
+        device = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+        return {
+            "device": device,
+            "machine": f"{platform.system()} {platform.machine()}",
+            "precision": self.precision,
+            "processes": self.size,
+            "ddp": ddp.__version__,
+            "python": platform.python_version(),
+            "torch": str(torch.__version__),
+            "numpy": np.__version__,
+            "pillow": PIL.__version__,
+        }
+
+    def to_device(self, value: Tensor) -> Tensor:
+        return value.to(self.device, non_blocking=self.device.type == "cuda")
 
     def compiles(self, operations: float) -> bool:
         if self.compile == "auto":

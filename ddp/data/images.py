@@ -3,7 +3,7 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -59,30 +59,38 @@ def squash(image: Image.Image, size: int) -> Image.Image:
     return image.resize((size, size), Image.Resampling.BILINEAR)
 
 
-def file_digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+def file_digest(path: Path) -> str:
+    """What identifies an image, wherever it lies."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        raise DDPError(f"{path}: no such file") from None
+    except OSError as error:
+        raise DDPError(f"{path}: cannot be read ({error.strerror})") from None
 
 
-def check_images(paths: Sequence[Path]) -> str:
-    """Decode every image, and name the bad ones together. Returns a digest of the files' content."""
+def check_images(paths: Sequence[Path], known: Callable[[str], bool] = lambda digest: False) -> list[str]:
+    """Each file's digest. Every image that is not `known` to be good is decoded, and the bad ones named together."""
 
-    def check(path: Path) -> bytes | DDPError:
+    def check(path: Path) -> str | DDPError:
         try:
-            open_image(path)
+            digest = file_digest(path)
+            if not known(digest):
+                open_image(path)
         except DDPError as error:
             return error
-        return file_digest(path)
+        return digest
 
-    digest, problems = hashlib.sha256(), []
+    digests, problems = [], []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         results = chain.from_iterable(pool.map(check, paths[at : at + 512]) for at in range(0, len(paths), 512))
         for result in tqdm(results, "checking images", len(paths), leave=False, unit="image", disable=None):
             if isinstance(result, DDPError):
                 problems.append(str(result))
             else:
-                digest.update(result)
+                digests.append(result)
     if problems:
         lines = listing(problems, "\n  ", most=100)
         raise DDPError(f"{len(problems):,} of {len(paths):,} images cannot be used:\n  {lines}")
-    return digest.hexdigest()
+    return digests

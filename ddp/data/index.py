@@ -18,7 +18,7 @@ SYMBOLS = np.frombuffer(b"?01", np.uint8)  # unknown, absent, present
 class Index:
     images: Dataset
     train_count: int
-    digest: str  # of the image files, so that a changed photograph changes the index
+    digests: list[str]  # of the image files, so that a changed photograph changes the index
 
     @classmethod
     def of(cls, train: Dataset, held: Dataset) -> Self:
@@ -41,7 +41,7 @@ class Index:
             "classes": self.images.classes,
             "benchmark": self.images.benchmark,
             "train_count": self.train_count,
-            "digest": self.digest,
+            "digests": self.digests,
             "images": [[*portable(path), labels.tobytes().decode()] for path, labels in rows],
         }
         write_json(file, content, indent=None)
@@ -53,4 +53,4 @@ class Index:
         symbols = np.frombuffer("".join(row[2] for row in content["images"]).encode(), np.uint8)
         labels = (symbols == SYMBOLS[2]).astype(np.int8) - (symbols == SYMBOLS[0])
         images = Dataset(paths, content["classes"], labels.reshape(len(paths), -1), content["benchmark"])
-        return cls(images, content["train_count"], content["digest"])
+        return cls(images, content["train_count"], content["digests"])

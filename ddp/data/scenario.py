@@ -26,14 +26,14 @@ class ScenarioConfig(Settings):
         return f"B{self.base}-C{self.increment}"
 
 
-class Task(BaseModel):
+class TaskRows(BaseModel):
     classes: list[str]
     train: list[int]  # rows of the training images
     evaluate: list[int]  # rows of the evaluation images that count after this task
 
 
 class Split(BaseModel):
-    tasks: dict[str, Task]
+    tasks: dict[str, TaskRows]
 
 
 def parse_scenario(name: str) -> tuple[int, int]:
@@ -101,5 +101,5 @@ def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset) -> Spli
         evaluate = evaluation_rows(scenario, held, seen)
         if not held.columns(seen).positives.any():
             raise DDPError(f"No evaluation image shows a class of task {name}. Raise data.limit, or add images.")
-        tasks[name] = Task(classes=group, train=rows.tolist(), evaluate=evaluate.tolist())
+        tasks[name] = TaskRows(classes=group, train=rows.tolist(), evaluate=evaluate.tolist())
     return Split(tasks=tasks)

@@ -1,24 +1,22 @@
-"""An experiment's figures after every task, from its cached scores."""
+"""An experiment's figures after every task, under every decision rule and for every method, from cached scores."""
 
-import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddp.base.errors import listing
+from ddp import extensions
 from ddp.config import Config
-from ddp.decide.gated import ALONE, gated_logit
-from ddp.decide.metrics import Outcome, Ranking, summary
-from ddp.decide.pcd import PcdConfig, logit, temperatures
-
-log = logging.getLogger(__name__)
+from ddp.decide.evidence import Decision, Evidence
+from ddp.decide.metrics import Outcome, Ranking, judged, summary
+from ddp.decide.rules.pcd import PcdConfig, logit, temperatures
 
 TAU_GRID = (1, 2, 3, 4, 5, 6, 7, 8, 10)
 GAMMA_GRID = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+PAPERS_RULE = "pcd"  # its figures stand at the top of the summary, and its columns have no prefix
 Row = dict[str, Any]
 
 
@@ -28,46 +26,55 @@ class Step:
 
     classes: list[str]
     labels: np.ndarray
-    margins: np.ndarray
-    gate: np.ndarray | None = None
+    scores: dict[str, np.ndarray]  # of each method
 
 
-def warn_of_absent_classes(classes: list[str], labels: np.ndarray) -> None:
-    if absent := [repr(name) for name, found in zip(classes, (labels == 1).any(0), strict=True) if not found]:
-        log.warning("Left out of the means, for want of a positive among the evaluation images: %s.", listing(absent))
+class Result(NamedTuple):
+    """Of one rule or method."""
+
+    title: str
+    prefix: str  # of its columns
+    outcomes: list[Outcome]  # after each task
 
 
+@dataclass(frozen=True)
 class Experiment:
-    def __init__(self, steps: list[Step], config: Config) -> None:
-        self.steps, self.config = steps, config
-        self.seen = [len(step.classes) for step in steps]
-        self.rankings = [Ranking(step.margins, step.labels) for step in steps]
+    steps: list[Step]
+    config: Config
+    methods: Mapping[str, str] = field(default_factory=dict)  # the title of each method that decides for itself
 
-    def under(self, pcd: PcdConfig) -> list[Outcome]:
-        taus = temperatures(self.seen, pcd)
-        return [ranking.above(tau * logit(pcd.threshold)) for ranking, tau in zip(self.rankings, taus, strict=True)]
+    @property
+    def seen(self) -> list[int]:
+        return [len(step.classes) for step in self.steps]
+
+    def _result(self, name: str, title: str, decisions: list[Decision]) -> Result:
+        pairs = zip(decisions, self.steps, strict=True)
+        outcomes = [judged(decision.scores, decision.present, step.labels) for decision, step in pairs]
+        return Result(title, "" if name == PAPERS_RULE else f"{name}_", outcomes)
 
     @cached_property
-    def outcomes(self) -> dict[str, list[Outcome]]:
-        """For each way of deciding, under the prefix of its columns. The prompts under PCD have none."""
-        pcd = self.config.pcd
-        outcomes = {"": self.under(pcd), "plain_": self.under(pcd.updated({"tau_max": 1}))}
-        for step in self.steps:
-            if step.gate is not None:
-                logits = gated_logit(step.margins, step.gate, self.config.gate)
-                outcomes.setdefault("gate_", []).append(Ranking(step.gate, step.labels).above(ALONE))
-                outcomes.setdefault("gated_", []).append(Ranking(logits, step.labels).above(0))
-        return outcomes
+    def results(self) -> dict[str, Result]:
+        evidence = [Evidence(step.classes, step.scores, task, self.seen) for task, step in enumerate(self.steps)]
+        results = {}
+        for name in extensions.listed("rules"):
+            rule = extensions.load("rules", name)
+            decisions = [rule.decide(known, self.config.section("rules", name)) for known in evidence]
+            if all(decisions):
+                results[name] = self._result(name, rule.TITLE, decisions)
+        for name, title in self.methods.items():
+            decisions = [Decision(step.scores[name], step.scores[name] > 0) for step in self.steps]
+            results[name] = self._result(name, title, decisions)
+        return results
 
     def summary(self) -> Row:
-        gated = {"gated": summary(self.outcomes["gated_"])} if "gated_" in self.outcomes else {}
-        return summary(self.outcomes[""]) | gated
+        summaries = {name: summary(result.outcomes) for name, result in self.results.items()}
+        return summaries.pop(PAPERS_RULE) | summaries
 
     def per_task(self) -> Iterator[Row]:
         for index, (step, tau) in enumerate(zip(self.steps, temperatures(self.seen, self.config.pcd), strict=True)):
             row = {"task": index + 1, "classes": len(step.classes), "images": len(step.labels), "tau": tau}
-            for prefix, outcomes in self.outcomes.items():
-                row |= {prefix + name: value for name, value in outcomes[index].metrics.items()}
+            for result in self.results.values():
+                row |= {result.prefix + name: value for name, value in result.outcomes[index].metrics.items()}
             yield row
 
     def per_class(self) -> Iterator[Row]:
@@ -76,21 +83,19 @@ class Experiment:
         for index, name in enumerate(step.classes):
             task = 1 + sum(count <= index for count in self.seen)
             row = {"class": name, "task": task, "positives": int((step.labels[:, index] == 1).sum())}
-            for prefix, (*_, last) in self.outcomes.items():
-                row |= {f"{prefix}AP": float(last.ap[index]), f"{prefix}F1": float(last.f1[index])}
+            for result in self.results.values():
+                last = result.outcomes[-1]
+                row |= {f"{result.prefix}AP": float(last.ap[index]), f"{result.prefix}F1": float(last.f1[index])}
             yield row
 
     def sweep(self) -> Iterator[Row]:
-        """Over a grid that includes the experiment's own τ_max and γ."""
+        """PCD's figures over a grid that includes the experiment's own τ_max and γ."""
         pcd = self.config.pcd
+        rankings = [Ranking(step.scores["prompts"], step.labels) for step in self.steps]
         for tau_max, gamma in product(sorted({*TAU_GRID, pcd.tau_max}), sorted({*GAMMA_GRID, pcd.gamma})):
-            figures = summary(self.under(PcdConfig(tau_max=tau_max, gamma=gamma, threshold=pcd.threshold)))
+            taus = temperatures(self.seen, PcdConfig(tau_max=tau_max, gamma=gamma))
+            figures = summary(
+                [ranking.above(tau * logit(pcd.threshold)) for ranking, tau in zip(rankings, taus, strict=True)]
+            )
             row = {f"{kind}_{name}": figures[kind][name] for kind in ("last", "avg") for name in ("CF1", "OF1", "FPR")}
             yield {"tau_max": float(tau_max), "gamma": gamma} | row
-
-
-def rounded(value: Any) -> Any:
-    """Figures as the metrics files give them: to four places, and blank where undefined."""
-    if isinstance(value, dict):
-        return {key: rounded(item) for key, item in value.items()}
-    return (None if np.isnan(value) else round(value, 4)) if isinstance(value, float) else value

@@ -1,8 +1,14 @@
 """mAP, CF1, OF1 and FPR, in per cent. Unknown labels count nowhere, nor does a class with no positive in a mean."""
 
+import logging
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from ddp.base.errors import listing
+
+log = logging.getLogger(__name__)
 
 NAMES = ("mAP", "CF1", "OF1", "FPR")
 
@@ -45,6 +51,12 @@ class Ranking:
         return Outcome(self.ap, np.array(counts).T)
 
 
+def judged(scores: np.ndarray, present: np.ndarray, labels: np.ndarray) -> Outcome:
+    """The outcome of any decision. All arguments are [images, C]."""
+    cells = [(present, 1), (present, 0), (~present, 1), (~present, 0)]
+    return Outcome(Ranking(scores, labels).ap, np.array([(said & (labels == truth)).sum(0) for said, truth in cells]))
+
+
 def _average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
     """Not interpolated. Tied images are retrieved together."""
     if not len(positives):
@@ -68,3 +80,15 @@ def summary(outcomes: list[Outcome]) -> dict:
     per_task = [outcome.metrics for outcome in outcomes]
     average = {name: float(np.mean([metrics[name] for metrics in per_task])) for name in NAMES}
     return {"last": per_task[-1], "avg": average, "forgetting": forgetting(outcomes)}
+
+
+def warn_of_absent_classes(classes: list[str], labels: np.ndarray) -> None:
+    if absent := [repr(name) for name, found in zip(classes, (labels == 1).any(0), strict=True) if not found]:
+        log.warning("Left out of the means, for want of a positive among the evaluation images: %s.", listing(absent))
+
+
+def rounded(value: Any) -> Any:
+    """Figures as the metrics files give them: to four places, and blank where undefined."""
+    if isinstance(value, dict):
+        return {key: rounded(item) for key, item in value.items()}
+    return (None if np.isnan(value) else round(value, 4)) if isinstance(value, float) else value

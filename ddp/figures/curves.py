@@ -1,15 +1,20 @@
 """The report's plots of cached scores: the paper's Figures 6, 3c, 4a, A.1 and A.2."""
 
+import math
+from itertools import cycle
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from ddp.decide.experiment import Experiment
-from ddp.decide.gated import gated_logit
-from ddp.decide.pcd import temperatures
+from ddp.decide.experiment import Experiment, Row
+from ddp.decide.metrics import NAMES
+from ddp.decide.rules.gated import gated_logit
+from ddp.decide.rules.pcd import temperatures
 from ddp.figures.canvas import encoded, plain_text
 
-RULES = {"plain_": "Prompts alone", "": "With PCD", "gate_": "Gate alone", "gated_": "Gated"}
-COLOURS = {"plain_": "#999999", "": "#0072b2", "gate_": "#e69f00", "gated_": "#009e73"}
+COLOURS = {"plain": "#999999", "pcd": "#0072b2", "gate": "#e69f00", "gated": "#009e73"}
+MORE_COLOURS = ("#cc79a7", "#d55e00", "#56b4e9", "#000000", "#8c564b", "#9467bd", "#bcbd22", "#17becf")
+LEGEND_COLUMNS = 5
 
 
 def _row(count: int) -> tuple[Figure, np.ndarray]:
@@ -22,45 +27,45 @@ def _row(count: int) -> tuple[Figure, np.ndarray]:
 @plain_text()
 def over_tasks(experiment: Experiment) -> bytes:
     figure, panels = _row(4)
-    for axes, name in zip(panels, ("mAP", "CF1", "OF1", "FPR"), strict=True):
-        for prefix in (prefix for prefix in RULES if prefix in experiment.outcomes):
-            values = [outcome.metrics[name] for outcome in experiment.outcomes[prefix]]
-            axes.plot(
-                experiment.seen,
-                values,
-                ".--" if prefix == "gate_" else ".-",
-                color=COLOURS[prefix],
-                label=RULES[prefix],
-            )
+    spare = cycle(MORE_COLOURS)
+    for rule, result in experiment.results.items():
+        style = {"color": COLOURS.get(rule) or next(spare), "linestyle": "--" if rule == "gate" else "-"}
+        for axes, name in zip(panels, NAMES, strict=True):
+            values = [outcome.metrics[name] for outcome in result.outcomes]
+            axes.plot(experiment.seen, values, marker=".", label=result.title, **style)
+    for axes, name in zip(panels, NAMES, strict=True):
         axes.set(title=f"{name}, %", xlabel="classes seen", xticks=experiment.seen[:: -(-len(experiment.seen) // 6)])
-    figure.subplots_adjust(top=0.8)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=4, frameon=False)
+    figure.subplots_adjust(top=0.87 - 0.07 * math.ceil(len(experiment.results) / LEGEND_COLUMNS))
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=LEGEND_COLUMNS, frameon=False)
     return encoded(figure)
 
 
 @plain_text()
 def confidences(experiment: Experiment) -> bytes:
-    step, pcd = experiment.steps[-1], experiment.config.pcd
-    logits = {"plain_": step.margins, "": step.margins / temperatures(experiment.seen, pcd)[-1]}
-    if step.gate is not None:
-        logits["gated_"] = gated_logit(step.margins, step.gate, experiment.config.gate)
+    step = experiment.steps[-1]
+    pcd = experiment.config.pcd
+    margins = step.scores["prompts"]
+    logits = {"plain": margins, "pcd": margins / temperatures(experiment.seen, pcd)[-1]}
+    if "gate" in step.scores:
+        logits["gated"] = gated_logit(margins, step.scores["gate"], experiment.config.gate)
     figure, panels = _row(len(logits))
-    for axes, (prefix, values) in zip(panels, logits.items(), strict=True):
+    for axes, (rule, values) in zip(panels, logits.items(), strict=True):
         for label, name, colour in ((0, "absent", "#d55e00"), (1, "present", "#0072b2")):
             counts, edges = np.histogram((1 + np.tanh(values[step.labels == label] / 2)) / 2, 25, (0, 1))
             axes.stairs(
                 100 * counts / max(counts.sum(), 1), edges, fill=True, alpha=0.55, color=colour, label=f"truly {name}"
             )
-        axes.axvline(0.5 if prefix == "gated_" else pcd.threshold, color="black", linewidth=0.8, linestyle="--")
-        rate = experiment.outcomes[prefix][-1].metrics["FPR"]
-        axes.set(title=f"{RULES[prefix]}: FPR {rate:.1f}%", xlabel="confidence", ylabel="% of its kind")
+        axes.axvline(0.5 if rule == "gated" else pcd.threshold, color="black", linewidth=0.8, linestyle="--")
+        result = experiment.results[rule]
+        rate = result.outcomes[-1].metrics["FPR"]
+        axes.set(title=f"{result.title}: FPR {rate:.1f}%", xlabel="confidence", ylabel="% of its kind")
     panels[0].legend(fontsize=8, framealpha=0.7, loc="upper center")
     return encoded(figure)
 
 
 @plain_text()
-def pcd_sweep(experiment: Experiment) -> bytes:
-    pcd, rows = experiment.config.pcd, list(experiment.sweep())
+def pcd_sweep(experiment: Experiment, rows: list[Row]) -> bytes:
+    pcd = experiment.config.pcd
     figure, (schedule, last, *grids) = _row(4)
     for gamma in sorted({0.2, 0.5, 0.9, pcd.gamma}):
         style = {"color": "black", "marker": "."} if gamma == pcd.gamma else {"alpha": 0.6}

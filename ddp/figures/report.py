@@ -8,8 +8,8 @@ from jinja2 import Environment, StrictUndefined
 from ddp.backbone.spec import BackboneSpec
 from ddp.config import Config
 from ddp.data.index import Index
-from ddp.decide.experiment import Experiment, rounded
-from ddp.decide.metrics import summary
+from ddp.decide.experiment import Experiment, Row
+from ddp.decide.metrics import rounded, summary
 from ddp.figures import curves
 from ddp.figures.canvas import data_uri
 from ddp.figures.published import PUBLISHED, SIZES
@@ -48,8 +48,21 @@ def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str
     return notes
 
 
-def render(experiment: Experiment, backbone: BackboneSpec, index: Index, visuals: dict[str, Any]) -> str:
-    config, outcomes, benchmark = experiment.config, experiment.outcomes, index.images.benchmark or ""
+def render(
+    experiment: Experiment,
+    sweep: list[Row],
+    backbone: BackboneSpec,
+    index: Index,
+    visuals: dict[str, Any],
+    environments: list[dict[str, Any]],
+) -> str:
+    config = experiment.config
+    benchmark = index.images.benchmark or ""
+    plots = {
+        "over_tasks": curves.over_tasks(experiment),
+        "confidences": curves.confidences(experiment),
+        "pcd_sweep": curves.pcd_sweep(experiment, sweep),
+    }
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
     return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
@@ -58,12 +71,12 @@ def render(experiment: Experiment, backbone: BackboneSpec, index: Index, visuals
         backbone=backbone,
         index=index,
         notes=departures(config, backbone, index),
-        rows={name: summary(outcomes[prefix]) for prefix, name in curves.RULES.items() if prefix in outcomes},
+        rows=[(result.title, summary(result.outcomes)) for result in experiment.results.values()],
+        # Beside PCD's, the columns of the gated score and of whatever has been added.
+        columns=[result for name, result in experiment.results.items() if name not in ("pcd", "plain", "gate")],
         published=PUBLISHED.get((benchmark, config.scenario.name), {}) if _whole_benchmark(index) else {},
         classes=list(map(rounded, experiment.per_class())),
-        plots={
-            plot.__name__: data_uri(plot(experiment))
-            for plot in (curves.over_tasks, curves.confidences, curves.pcd_sweep)
-        },
+        plots={name: data_uri(content) for name, content in plots.items()},
+        environments=environments,
         visuals=visuals,
     )

@@ -36,7 +36,7 @@ def _read(root: Path) -> Dataset:
             f"{loose[0]} lies beside the class folders. Move it into one, or into {NEGATIVES}/ if it shows no class."
         )
     classes = {folder: [] if folder.name == NEGATIVES else [folder.name] for folder in folders or [root]}
-    images: dict[bytes | Path, tuple[Path, list[str]]] = {}
+    images: dict[str | Path, tuple[Path, list[str]]] = {}
     for folder, names in classes.items():
         for image in find_images(folder):
             # A photograph copied into several folders is one image with several labels.

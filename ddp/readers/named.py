@@ -9,6 +9,8 @@ from ddp.base.settings import Settings
 from ddp.readers.demo import Scenes, generate
 from ddp.readers.download import Archive, download
 
+DOWNLOADS = Path("data", "downloads")
+
 
 class NamedData(Settings):
     classes: PositiveInt
@@ -28,6 +30,11 @@ def named(name: str) -> Path | None:
     """The file of a data set such as `voc2007`, in a checkout of the project."""
     path = Path("data", f"{name}.yaml")
     return path if name.isidentifier() and path.is_file() else None
+
+
+def resolved(data: str) -> Path:
+    """A file or folder of that name comes before the data set."""
+    return Path(data) if Path(data).exists() else named(data) or Path(data)
 
 
 def is_named(path: Path) -> bool:

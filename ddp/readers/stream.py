@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
 from PIL import Image
 
 from ddp.base.errors import DDPError
-from ddp.data.images import as_seen, open_image, squash
+from ddp.data.images import as_seen
 from ddp.readers.walk import find_images
 
 Picture = str | os.PathLike[str] | Image.Image
+Read = TypeVar("Read")
 
 
 def _each(pictures: Iterable[Picture]) -> Iterator[tuple[str, Path | Image.Image]]:
@@ -25,34 +26,33 @@ def _each(pictures: Iterable[Picture]) -> Iterator[tuple[str, Path | Image.Image
             yield from ((str(file), file) for file in chain([next(found, path)], found))
 
 
-def pixel_batches(
+def read_batches(
     pictures: Iterable[Picture],
-    size: int,
+    read: Callable[[Path | Image.Image], Read],
     batch_size: int,
     on_error: Callable[[DDPError], None] | None = None,
-    resize: Callable[[Image.Image, int], Image.Image] = squash,
-) -> Iterator[tuple[list[str], np.ndarray]]:
-    """Names, and uint8 [B, size, size, 3]. An image that cannot be read goes to `on_error`, or else raises."""
+) -> Iterator[tuple[list[str], list[Read]]]:
+    """Names, and what `read` gives for each. An image that cannot be read goes to `on_error`, or else raises."""
 
-    def read(picture: Path | Image.Image) -> np.ndarray | DDPError:
+    def attempt(picture: Path | Image.Image) -> Read | DDPError:
         if isinstance(picture, Path) and picture.is_dir():
             return DDPError(f"{picture}: the folder holds no images")
         try:
-            return np.asarray(resize(open_image(picture) if isinstance(picture, Path) else picture, size))
+            return read(picture)
         except DDPError as error:
             return error
 
     waiting = _each(pictures)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         while batch := list(islice(waiting, batch_size)):
-            names, arrays = [], []
-            for (name, _), result in zip(batch, pool.map(read, [picture for _, picture in batch]), strict=True):
+            names, results = [], []
+            for (name, _), result in zip(batch, pool.map(attempt, [picture for _, picture in batch]), strict=True):
                 if not isinstance(result, DDPError):
                     names.append(name)
-                    arrays.append(result)
+                    results.append(result)
                 elif on_error:
                     on_error(result)
                 else:
                     raise result
             if names:
-                yield names, np.stack(arrays)
+                yield names, results

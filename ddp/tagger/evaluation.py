@@ -13,14 +13,13 @@ from tqdm import tqdm
 from ddp.base.errors import DDPError, listing
 from ddp.config import Config
 from ddp.data.dataset import Dataset
-from ddp.data.images import check_images
 from ddp.data.scenario import evaluation_rows
-from ddp.decide.experiment import rounded, warn_of_absent_classes
-from ddp.decide.metrics import Ranking
-from ddp.decide.pcd import logit
+from ddp.decide.metrics import Ranking, rounded, warn_of_absent_classes
+from ddp.decide.rules.pcd import logit
 from ddp.readers.config import DataConfig
-from ddp.readers.named import named, obtain
+from ddp.readers.named import DOWNLOADS, obtain, resolved
 from ddp.readers.read import both_sets, evaluation_set, open_splits
+from ddp.tagger.shelves import checked_digests
 from ddp.tagger.tagger import Tagger
 
 log = logging.getLogger(__name__)
@@ -31,7 +30,7 @@ def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: boo
     predictor = tagger.predictor
     with tempfile.TemporaryDirectory(prefix="ddp-") as scratch:
         held = _labelled_images(tagger.config, tagger.classes, data, settings, Path(scratch))
-        check_images(held.paths)
+        checked_digests(predictor.extractor, held.paths)
         paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
         batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen)]
     columns = [tagger.classes.index(name) for name in held.classes]
@@ -43,7 +42,7 @@ def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: boo
         each = zip(held.classes, outcome.ap.tolist(), outcome.f1.tolist(), strict=True)
         return {"last": outcome.metrics, "classes": {name: {"AP": ap, "F1": f1} for name, ap, f1 in each}}
 
-    result: dict[str, Any] = {"images": len(held)}
+    result: dict[str, Any] = {"images": len(held), "environment": tagger.runtime.environment()}
     if screen:
         result["prompted"] = 100 * float(np.isfinite(margins).mean())
     else:
@@ -54,13 +53,13 @@ def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: boo
 def _labelled_images(
     config: Config, classes: list[str], data: str, settings: Mapping[str, Any], scratch: Path
 ) -> Dataset:
-    path = Path(data) if Path(data).exists() else named(data) or Path(data)
+    path = resolved(data)
     # A model from the pipeline is judged on the pipeline's own images when it is given the pipeline's data.
     own = bool(config.scenario.tasks) and os.path.realpath(path) == os.path.realpath(config.data.path)
     config = (config if own else config.updated({"data": DataConfig(), "scenario.unlabelled": "auto"})).updated(
         settings
     )
-    path = obtain(path, Path("data", "downloads"), scratch)
+    path = obtain(path, DOWNLOADS, scratch)
     if own:
         held = both_sets(path, config.data)[1]
     else:

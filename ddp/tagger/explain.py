@@ -6,7 +6,8 @@ import numpy as np
 
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
-from ddp.data.images import open_image, squash
+from ddp.data.images import open_image
+from ddp.features.extractor import stacked
 from ddp.figures.activation import explanation
 from ddp.figures.canvas import shortened
 from ddp.tagger.predictor import Predictor
@@ -14,15 +15,21 @@ from ddp.tagger.predictor import Predictor
 KINDS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 
 
-def explain(predictor: Predictor, image: Path, output: Path) -> None:
-    """With no class present, the likeliest one is drawn and marked as absent."""
-    if (kind := output.suffix.lower().removeprefix(".")) not in KINDS:
-        raise DDPError(f"{output} should end in one of: {', '.join(KINDS)}.")
-    photo = open_image(image)
-    found = next(predictor.stream([photo]))
-    maps = predictor.maps(np.array(squash(photo, predictor.encoder.tower.size))[None])[0]
-    panels = []
+def panels(predictor: Predictor, image: Path) -> list[tuple[str, np.ndarray]]:
+    """A caption and a map for each present class. With none present, the likeliest one is marked as absent."""
+    extractor = predictor.extractor
+    prediction = predictor(extractor.features(stacked([extractor.fetcher.fetch(image)])))
+    assert prediction.maps is not None
+    maps = prediction.maps[0].numpy(force=True)
+    found = predictor.decided([str(image)], prediction)
+    shown = []
     for column in np.argsort(-found.logits[0])[: max(1, found.present.sum())]:
         caption = f"{shortened(found.classes[column])}  {found.scores[0, column]:.2f}"
-        panels.append((caption if found.present[0, column] else f"{caption} (absent)", maps[column]))
-    write_bytes(output, explanation(photo, shortened(image.name), panels, kind))
+        shown.append((caption if found.present[0, column] else f"{caption} (absent)", maps[column]))
+    return shown
+
+
+def explain(predictor: Predictor, image: Path, output: Path) -> None:
+    if (kind := output.suffix.lower().removeprefix(".")) not in KINDS:
+        raise DDPError(f"{output} should end in one of: {', '.join(KINDS)}.")
+    write_bytes(output, explanation(open_image(image), shortened(image.name), panels(predictor, image), kind))

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
+from ddp.methods.prompts.placement import encoder_for
 from ddp.methods.prompts.scorer import first_qkv, margins, similarities
 from ddp.tagger.predictor import Predictor
 
@@ -22,17 +23,22 @@ class Graph(nn.Module):
 
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()
-        self.predictor, self.tower, self.gate = predictor, predictor.encoder.tower, predictor.gate
+        self.predictor = predictor
+        self.tower = predictor.backbone.image
+        self.gate = predictor.gate
+        config = predictor.model.config
+        self.encoder = encoder_for(self.tower, config.prompts, config.train.augment)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        encoder, scorer = self.predictor.encoder, self.predictor.scorer
-        features = encoder.features(pixels)
-        qkv = first_qkv(encoder, features)
+        scorer = self.predictor.scorer
+        features = self.encoder.features(pixels)
+        qkv = first_qkv(scorer.placement, features.values)
         s = [
-            similarities(encoder, features, qkv, scorer.visual_of(group), scorer.vectors[group])[0]
+            similarities(scorer.placement, features.values, qkv, scorer.visual_of(group), scorer.vectors[group])[0]
             for group in scorer.groups
         ]
-        margin, gate = margins(torch.cat(s, 1)), self.gate(encoder.tokens(features)) if self.gate else None
+        margin = margins(torch.cat(s, 1))
+        gate = self.gate(features.tokens) if self.gate else None
         return self.predictor.logits(margin, gate).sigmoid(), margin
 
 
@@ -40,7 +46,8 @@ def export(predictor: Predictor, path: Path) -> None:
     """The predictor must be on the CPU, in fp32."""
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise DDPError("Export needs the extra `onnx`, which is: pip install onnx onnxscript onnxruntime")
-    graph, size = Graph(predictor).eval(), predictor.encoder.tower.size
+    graph = Graph(predictor).eval()
+    size = graph.tower.size
     if sum(buffer.nbytes for buffer in graph.buffers()) >= MAX_BYTES:
         raise DDPError("This backbone is past ONNX's limit of 2 GiB for one file.")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

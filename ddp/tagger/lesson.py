@@ -7,16 +7,16 @@ from pathlib import Path
 from ddp.base.errors import DDPError, listing
 from ddp.config import Config
 from ddp.data.dataset import Dataset, check_names, choose_classes
-from ddp.data.images import check_images
 from ddp.readers.folders import NEGATIVES
+from ddp.readers.named import DOWNLOADS, obtain, resolved
 from ddp.readers.read import open_splits, training_set
 
 log = logging.getLogger(__name__)
 
 
-def read_lesson(config: Config, known: Sequence[str], replace: bool) -> Dataset:
-    """Every image of the training split, with the labels of the classes to learn."""
-    found = training_set(open_splits(Path(config.data.path)), config.data)
+def read_lesson(config: Config, known: Sequence[str], replace: bool, scratch: Path) -> Dataset:
+    """Every image of the training split, with the labels of the classes to learn. Generated images go to `scratch`."""
+    found = training_set(open_splits(obtain(resolved(config.data.path), DOWNLOADS, scratch)), config.data)
     classes = choose_classes(config.data.classes, found.classes, "--classes") if config.data.classes else found.classes
     if not classes:
         raise DDPError(f"{config.data.path} names no class.")
@@ -42,5 +42,4 @@ def read_lesson(config: Config, known: Sequence[str], replace: bool) -> Dataset:
             f"Add photographs of other things: a second class, a folder {NEGATIVES}/ beside the class folders, "
             "or table rows with no label."
         )
-    check_images(lesson.paths)
     return lesson

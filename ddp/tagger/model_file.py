@@ -17,12 +17,18 @@ from ddp.methods.prompts.bank import Bank
 GATE = "gate."
 
 
+def needs_statistics(config: Config) -> bool:
+    """With the gate off, later tasks' prompts still start from them."""
+    return config.gate.enabled or config.train.start == "prototype"
+
+
 @dataclass(frozen=True)
 class ModelFile:
     backbone: BackboneSpec
     config: Config
     bank: Bank
     gate: Arrays = field(default_factory=dict)
+    environment: dict[str, Any] = field(default_factory=dict)  # in which the last task was learned
 
     @property
     def decision(self) -> dict[str, Any]:
@@ -40,6 +46,8 @@ class ModelFile:
             lines["background"] = f"sums over {self.gate['images']:,.0f} images"
         for section in ("prompts", "train", "pcd", "gate"):
             lines[section] = " ".join(f"{key}={value}" for key, value in getattr(self.config, section))
+        if self.environment:
+            lines["learned on"] = " ".join(f"{key}={value}" for key, value in self.environment.items())
         return lines
 
     def without(self, classes: Collection[str]) -> Self:
@@ -49,13 +57,15 @@ class ModelFile:
         return replace(self, bank=self.bank.select(set(self.bank.classes) - set(classes)), gate=gate)
 
     def save(self, path: Path) -> str:
+        sections = {*Config.model_fields, self.config.train.loss} - {"runtime"}
         header = {
             "method": "ddp",
             "classes": self.bank.classes,
             "tasks": self.bank.tasks,
             "backbone": self.backbone.model_dump(mode="json"),
-            "settings": self.config.model_dump(mode="json", exclude={"runtime"}),
+            "settings": self.config.model_dump(mode="json", include=sections),
             "decision": self.decision,
+            "environment": self.environment,
         }
         return write_checked(path, self.bank.arrays | {GATE + name: array for name, array in self.gate.items()}, header)
 
@@ -63,11 +73,14 @@ class ModelFile:
     def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
         if header["method"] != "ddp":
             raise DDPError(f"This needs a DDP model, and the file holds a {header['method'].upper()} model.")
-        config = Config.parse(header["settings"])
+        known = Config.with_sections(
+            header["settings"]
+        ).model_fields  # a loss that is absent here takes its settings along
+        config = Config.parse({name: section for name, section in header["settings"].items() if name in known})
         prompts = {name: array for name, array in arrays.items() if not name.startswith(GATE)}
         gate = {name.removeprefix(GATE): array for name, array in arrays.items() if name.startswith(GATE)}
         bank = Bank(header["tasks"], prompts, config.prompts.sharing)
-        return cls(BackboneSpec.model_validate(header["backbone"]), config, bank, gate)
+        return cls(BackboneSpec.model_validate(header["backbone"]), config, bank, gate, header.get("environment", {}))
 
     @classmethod
     def load(cls, path: Path) -> Self:

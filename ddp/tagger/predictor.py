@@ -1,6 +1,8 @@
-"""From pixels to margins and scores, for a stream of images."""
+"""From features to margins and scores, for a stream of images."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,23 +11,37 @@ from torch import Tensor
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
-from ddp.decide.gated import gated_logit
-from ddp.decide.pcd import logit
+from ddp.decide.rules.gated import gated_logit
+from ddp.decide.rules.pcd import logit
 from ddp.decide.scores import Scores, check_threshold
-from ddp.features.encoder import Encoder
+from ddp.features.encoder import Features
+from ddp.features.extractor import Extractor, stacked
 from ddp.methods.gate.scores import Gate
 from ddp.methods.prompts.inference import BankScorer
+from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.scorer import margins
-from ddp.readers.stream import Picture, pixel_batches
+from ddp.readers.stream import Picture, read_batches
 from ddp.tagger.model_file import ModelFile
+from ddp.tagger.shelves import extractor_for
+
+
+class Prediction(NamedTuple):
+    margins: Tensor  # [B, C], NaN where screened
+    logits: Tensor  # [B, C], of the scores
+    maps: Tensor | None  # [B, C, rows, columns]: each class's activation map, unless screened
 
 
 class Predictor:
     def __init__(self, model: ModelFile, backbone: Backbone, runtime: Runtime) -> None:
-        self.model, self.runtime = model, runtime
-        self.encoder = Encoder(backbone.image, model.config.prompts, model.config.train.augment)
-        self.scorer = BankScorer(self.encoder, model.bank, runtime)
+        self.model = model
+        self.runtime = runtime
+        self.backbone = backbone
+        self.scorer = BankScorer(Placement(backbone.image, model.config.prompts), model.bank, runtime)
         self.gate = Gate(model.gate, model.config.gate).to(runtime.device) if model.config.gate.enabled else None
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return extractor_for(self.backbone, self.model.config, self.runtime)
 
     def logits(self, margin: Tensor, gate: Tensor | None) -> Tensor:
         if gate is None:
@@ -33,17 +49,26 @@ class Predictor:
         return gated_logit(margin, gate, self.model.config.gate, torch.tanh)
 
     @torch.no_grad()
-    def __call__(self, pixels: Tensor, screen: bool = False) -> tuple[Tensor, Tensor]:
-        """The margins, NaN where screened, and the scores' logits. [B, C] each."""
-        features = self.encoder.features(pixels)
-        gate = self.gate(self.encoder.tokens(features)) if self.gate else None
+    def __call__(self, features: Features, screen: bool = False) -> Prediction:
+        gate = self.gate(features.tokens) if self.gate else None
+        maps = None
         if not screen:
-            margin = margins(self.scorer(features)[0])
+            s, maps = self.scorer(features)
         elif gate is None:
             raise DDPError("Screening needs the gate, and this model has gate.enabled=false.")
         else:
-            margin = margins(self.scorer.screened(features, gate > self.model.config.gate.screen))
-        return margin, self.logits(margin.nan_to_num(-torch.inf), gate)  # unasked, the prompts vote no
+            s = self.scorer.screened(features, gate > self.model.config.gate.screen)
+        margin = margins(s)
+        return Prediction(
+            margin, self.logits(margin.nan_to_num(-torch.inf), gate), maps
+        )  # unasked, the prompts vote no
+
+    def decided(self, names: list[str], prediction: Prediction, threshold: float | None = None) -> Scores:
+        margin = prediction.margins.numpy(force=True)
+        logits = prediction.logits.numpy(force=True)
+        present = (logits > logit(threshold or self.model.decision["threshold"])) & ~np.isnan(margin)
+        score = prediction.logits.sigmoid().numpy(force=True)
+        return Scores(names, self.model.bank.classes, margin, logits, score, present)
 
     def stream(
         self,
@@ -54,15 +79,5 @@ class Predictor:
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises."""
         check_threshold(threshold)
-        cut = logit(threshold or self.model.decision["threshold"])
-        for names, pixels in pixel_batches(images, self.encoder.tower.size, self.runtime.batch_size, on_error):
-            results = self(torch.from_numpy(pixels).to(self.runtime.device), screen)
-            margin, logits = (result.numpy(force=True) for result in results)
-            score, present = results[1].sigmoid().numpy(force=True), (logits > cut) & ~np.isnan(margin)
-            yield Scores(names, self.model.bank.classes, margin, logits, score, present)
-
-    @torch.no_grad()
-    def maps(self, pixels: np.ndarray) -> np.ndarray:
-        """Each class's activation map over the patches, [B, C, side, side]."""
-        weights = self.scorer(self.encoder.features(torch.from_numpy(pixels).to(self.runtime.device)))[1]
-        return weights[..., 1:].unflatten(-1, (self.encoder.tower.side, -1)).numpy(force=True)
+        for names, fetched in read_batches(images, self.extractor.fetcher.fetch, self.runtime.batch_size, on_error):
+            yield self.decided(names, self(self.extractor.features(stacked(fetched)), screen), threshold)

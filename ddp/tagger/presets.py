@@ -7,7 +7,7 @@ from typing import Any
 
 from ddp.backbone.config import BackboneConfig
 from ddp.base.errors import DDPError
-from ddp.decide.pcd import PcdConfig
+from ddp.decide.rules.pcd import PcdConfig
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 
 RECIPES: dict[str, Mapping[str, Any]] = {

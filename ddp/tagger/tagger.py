@@ -11,29 +11,23 @@ from typing import TYPE_CHECKING, Any, Self
 from PIL import Image
 
 from ddp.backbone.load import load_checkpoint
-from ddp.backbone.spec import check_backbone
 from ddp.backbone.towers import Backbone
 from ddp.base.checked import lock, read_checked
 from ddp.base.errors import DDPError
-from ddp.compute.batches import Pixels, Source, TaskData
 from ddp.compute.runtime import Runtime
-from ddp.compute.token_cache import write_cache
 from ddp.config import Config
 from ddp.data.scenario import ScenarioConfig
 from ddp.decide.scores import COLUMNS
-from ddp.features.encoder import Encoder
-from ddp.methods.gate.detectors import starting_vectors
-from ddp.methods.gate.statistics import add_task, as_sums
-from ddp.methods.prompts.augment import augment
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.text import text_tower
-from ddp.methods.prompts.training import learn_task
+from ddp.methods.task import Task
 from ddp.readers.config import DataConfig
 from ddp.readers.stream import Picture
 from ddp.tagger import presets
+from ddp.tagger.learning import methods_for, with_task
 from ddp.tagger.lesson import read_lesson
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
+from ddp.tagger.shelves import extractor_for, lesson_images
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,12 +42,16 @@ FIXED = {
 
 class Tagger:
     def __init__(self, config: Config, file: ModelFile | None = None) -> None:
-        self.config, self.file, self.runtime = config, file, Runtime.of(config.runtime)
+        self.config = config
+        self.file = file
+        self.runtime = Runtime.of(config.runtime)
         self._checksums: dict[str, str] = {}  # of each file as this model last read or wrote it
 
     @classmethod
     def create(cls, backbone: str, recipe: str, settings: Mapping[str, Any]) -> Self:
-        return cls(Config().updated({"backbone": presets.backbone(backbone), **presets.recipe(recipe), **settings}))
+        config = Config().updated({"backbone": presets.backbone(backbone), **presets.recipe(recipe), **settings})
+        config.check_loss()
+        return cls(config)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Self:
@@ -76,9 +74,7 @@ class Tagger:
 
     @cached_property
     def backbone(self) -> Backbone:
-        checkpoint = load_checkpoint(self.config.backbone)
-        if self.file:
-            check_backbone(self.file.backbone, checkpoint.spec)
+        checkpoint = load_checkpoint(self.config.backbone, self.file.backbone if self.file else None)
         return Backbone(checkpoint, self.runtime.device, self.runtime.dtype)
 
     @cached_property
@@ -103,27 +99,18 @@ class Tagger:
             raise DDPError("prompts.sharing=global and several processes are for the pipeline, not for `learn`.")
         if self.file:
             _check_fixed(self.config, config, self.file)
-        lesson = read_lesson(config, self.classes, replace)
-        config = config.updated({"backbone.image_size": self.backbone.spec.image_size})
-        before = self.file.without(lesson.classes) if self.file else ModelFile(self.backbone.spec, config, Bank())
-        encoder, rows = Encoder(self.backbone.image, config.prompts, config.train.augment), range(len(lesson))
-        prompts_text = bool(text_tower(self.backbone, config) and config.prompts.text)
-        if before.bank.arrays and prompts_text != ("text" in before.bank.arrays):
-            raise DDPError(
-                "One model cannot mix text prompts and class vectors. Keep its "
-                f"train.start={self.config.train.start} and prompts.text_init={self.config.prompts.text_init}."
-            )
-
-        with tempfile.TemporaryDirectory(prefix="ddp-") as folder:
-            images: Source = Pixels(lesson.paths, encoder.tower.size, augment)
-            if encoder.cached:
-                places = Path(folder, "tokens.npy"), Path(folder, "draft")
-                images = write_cache(encoder.features, images, (len(rows), *encoder.shape), *places, self.runtime)
-            task = TaskData(lesson.classes, images, rows, lesson.labels)
-            self.file, self.config = (
-                with_task(changed(before, config=config), task, self.backbone, self.runtime),
-                config,
-            )
+        config.check_loss()
+        with tempfile.TemporaryDirectory(prefix="ddp-") as scratch:
+            lesson = read_lesson(config, self.classes, replace, Path(scratch))
+            spec = self.backbone.spec
+            config = config.updated({"backbone.image_size": spec.image_size})
+            earlier = self.file.without(lesson.classes) if self.file else ModelFile(spec, config, Bank())
+            before = changed(earlier, backbone=spec, config=config)
+            methods = methods_for(before, self.backbone)
+            with lesson_images(extractor_for(self.backbone, config, self.runtime), lesson.paths) as images:
+                task = Task(lesson.classes, images, range(len(lesson)), lesson.labels, self.runtime, before.bank.tasks)
+                self.file = with_task(before, task, methods)
+        self.config = config
         vars(self).pop("predictor", None)
         return self
 
@@ -149,16 +136,6 @@ class Tagger:
         if self.file is None:
             raise DDPError("The model has no classes yet. Call `learn` first.")
         return self.file
-
-
-def with_task(model: ModelFile, task: TaskData, backbone: Backbone, runtime: Runtime) -> ModelFile:
-    """What the pipeline's `statistics` and `train` stages do for one task."""
-    config = model.config
-    encoder = Encoder(backbone.image, config.prompts, config.train.augment)
-    sums = add_task(model.gate, task, encoder.unprompted, encoder.tower.output_width, runtime)
-    guess = starting_vectors(as_sums(sums), len(task.classes))
-    bank, _ = learn_task(backbone, model.bank, task, config, runtime, guess=guess)
-    return ModelFile(backbone.spec, config, bank, sums if config.gate.enabled or model.gate else {})
 
 
 def _check_fixed(stored: Config, wanted: Config, file: ModelFile) -> None:

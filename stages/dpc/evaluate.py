@@ -1,11 +1,12 @@
 """Write the metrics, the curves, and the first seed's model."""
 
+import json
 from collections.abc import Callable
 
 from ddp.base.arrays import read_arrays
 from ddp.base.errors import reporting
 from ddp.base.files import write_csv, write_json
-from ddp.decide.experiment import rounded
+from ddp.decide.metrics import rounded
 from ddp.methods.dpc.model_file import DpcFile
 from ddp.methods.dpc.protocol import summarise
 from stages.dpc import layout
@@ -17,12 +18,13 @@ COLUMNS = ("weight", "base", "new", "h")
 
 def main() -> None:
     session = Session()
-    config, first = session.config, session.config.protocol.seeds[0]
-    seeds = [session.judges(seed) for seed in config.protocol.seeds]
+    config = session.config
+    first = config.protocol.seeds[0]
+    seeds = [session.scorers(seed) for seed in config.protocol.seeds]
 
     def at(weight: Callable[[str], float | None]) -> dict:
         return rounded(
-            summarise([{name: judge.accuracy(weight(name)) for name, judge in seed.items()} for seed in seeds])
+            summarise([{name: scorer.accuracy(weight(name)) for name, scorer in seed.items()} for seed in seeds])
         )
 
     summary = {"zero_shot": at(lambda _: None), "learner": at(lambda _: 0.0), "dpc": at(config.weight)}
@@ -38,13 +40,13 @@ def main() -> None:
 
     base = seeds[0]["base"]
     tensors = {f"{kind}/{key}": value for kind in ("tuned", "parallel") for key, value in getattr(base, kind).items()}
-    for name, judge in seeds[0].items():
-        constants = judge.prompts(config.weight(name)) | {"classes": judge.texts(config.weight(name))}
+    for name, scorer in seeds[0].items():
+        constants = scorer.prompts(config.weight(name)) | {"classes": scorer.texts(config.weight(name))}
         tensors |= {f"{name}/{key}": value for key, value in constants.items() if key != "text"}
-    groups = {name: judge.group.classes for name, judge in seeds[0].items()}
-    DpcFile(
-        session.backbone.spec, config, groups, {key: value.numpy(force=True) for key, value in tensors.items()}
-    ).save(layout.MODEL)
+    groups = {name: scorer.group.classes for name, scorer in seeds[0].items()}
+    arrays = {key: value.numpy(force=True) for key, value in tensors.items()}
+    environment = json.loads((layout.trained("parallel", first) / "environment.json").read_bytes())
+    DpcFile(session.backbone.spec, config, groups, arrays, environment).save(layout.MODEL)
     for name, figures in summary.items():
         print(f"{name:<10} Base {figures['base']:.1f}, New {figures['new']:.1f}, H {figures['h']:.1f}")
 

@@ -10,10 +10,10 @@ from stages.dpc.session import Session
 
 def main(seed: int) -> None:
     session = Session()
-    for number, judge in enumerate(session.judges(seed, cached=False).values()):
+    for number, scorer in enumerate(session.scorers(seed, cached=False).values()):
         for weight in (None, 0.0, *session.config.collaboration.grid):
-            judge.images(weight)
-        write_arrays(layout.features(seed, number), judge.cache)
+            scorer.images(weight)
+        write_arrays(layout.features(seed, number), scorer.cache)
 
 
 if __name__ == "__main__":

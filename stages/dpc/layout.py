@@ -8,9 +8,15 @@ from ddp.methods.dpc.protocol import FewShotSplit, Pool, Shots
 
 ROOT = Path("artifacts", "dpc")
 DATA = ROOT / "data"
-SPLIT, POOLS = DATA / "split.json", DATA / "pools.json"
+SPLIT = DATA / "split.json"
+POOLS = DATA / "pools.json"
+NEGATIVES = DATA / "negatives.json"
 BACKBONES = ROOT / "backbones"
 MODEL = ROOT / "model.safetensors"
+
+
+def plan(stage: str) -> Path:
+    return ROOT / "plan" / f"{stage}.json"
 
 
 def trained(stage: str, seed: int) -> Path:
@@ -39,5 +45,10 @@ def read_shots(seed: int) -> Shots:
 
 
 def read_pools() -> list[Pool]:
-    """The source's first. The targets' follow under PromptKD only."""
+    """What PromptKD distils on: the source's images, and then each target's."""
     return [Pool.model_validate(pool) for pool in json.loads(POOLS.read_bytes())]
+
+
+def read_negatives() -> Shots:
+    """Every training image of the base classes under parallel.negatives=all, and otherwise none."""
+    return Shots.model_validate_json(NEGATIVES.read_bytes())

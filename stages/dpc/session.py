@@ -2,27 +2,29 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 
 import torch
 
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.arrays import read_arrays, write_arrays
+from ddp.base.files import write_json
 from ddp.compute.optimizers import Tensors
 from ddp.compute.runtime import Runtime
-from ddp.methods.dpc.config import Schedule
-from ddp.methods.dpc.evaluation import Judge
+from ddp.methods.dpc.evaluation import GroupScorer
 from ddp.methods.dpc.fitting import Run, Trained
+from ddp.methods.dpc.kinds import Schedule
 from ddp.methods.dpc.tuning import Tuned
 from stages.dpc import layout
 from stages.resume import resumable
+
+TRAINING = ("teacher", "learner", "parallel")
 
 
 class Session:
     def __init__(self) -> None:
         self.config = layout.read_config()
-        self.runtime, self.distils = Runtime.of(self.config.runtime), self.config.learner.name == "promptkd"
+        self.runtime = Runtime.of(self.config.runtime)
 
     def _backbone(self, role: str) -> Backbone:
         return Backbone(
@@ -36,7 +38,7 @@ class Session:
     @cached_property
     def text_backbone(self) -> Backbone:
         """The teacher's, under PromptKD."""
-        return self._backbone("teacher") if self.distils else self.backbone
+        return self._backbone("teacher") if self.config.kind.distils else self.backbone
 
     def parameters(self, stage: str, seed: int, group: int = 0) -> Tensors:
         arrays, _ = read_arrays(layout.trained(stage, seed) / f"{group}.safetensors")
@@ -48,35 +50,29 @@ class Session:
     def train(self, stage: str, seed: int, schedule: Schedule, work: Callable[[Run], Trained], group: int = 0) -> None:
         """Resumably. The file's header holds each epoch's loss."""
         settings = self.config.model_dump_json(exclude={"runtime", "collaboration"})
-        code = [Path("ddp", package) for package in ("backbone", "compute", "dpc")]
-        with resumable(
-            stage,
-            seed,
-            group,
-            settings,
-            self.backbone.spec,
-            self.text_backbone.spec,
-            layout.shots(seed),
-            layout.POOLS,
-            *code,
-        ) as folder:
-            parameters, losses = work(
-                Run(f"the {stage} of seed {seed}", schedule, seed, self.runtime, folder / "epoch")
-            )
+        earlier = [layout.trained(other, seed) for other in TRAINING[: TRAINING.index(stage)]]
+        files = [layout.plan(stage), layout.BACKBONES, layout.shots(seed), layout.POOLS, layout.NEGATIVES, *earlier]
+        with resumable(self.runtime, stage, seed, group, settings, *files) as folder:
+            run = Run(f"the {stage} of seed {seed}", schedule, seed, self.runtime, folder / "epoch")
+            parameters, losses = work(run)
             arrays = {name: value.numpy(force=True) for name, value in parameters.items()}
             write_arrays(layout.trained(stage, seed) / f"{group}.safetensors", arrays, losses)
+            write_json(layout.trained(stage, seed) / "environment.json", self.runtime.environment())
         print(f"Loss: {losses[0]:.3f} in the first epoch, {losses[-1]:.3f} in the last.")
 
-    def judges(self, seed: int, cached: bool = True) -> dict[str, Judge]:
-        judges = {}
+    def scorers(self, seed: int, cached: bool = True) -> dict[str, GroupScorer]:
+        scorers = {}
         for number, (name, group) in enumerate(layout.read_split().groups.items()):
-            tuned, parallel = self.parameters("learner", seed), self.parameters("parallel", seed)
-            if number and self.distils and self.config.transfer:  # a target's own student has no parallel image side
+            tuned = self.parameters("learner", seed)
+            parallel = self.parameters("parallel", seed)
+            if (
+                number and self.config.kind.distils and self.config.transfer
+            ):  # a target's own student has no parallel image side
                 tuned = self.parameters("learner", seed, number)
                 parallel = tuned | {key: value for key, value in parallel.items() if key.startswith("text_")}
             cache = read_arrays(layout.features(seed, number))[0] if cached else {}
             backbones = self.backbone, self.text_backbone
-            judges[name] = Judge(
-                self.config.learner.name, *backbones, group, not number, tuned, parallel, self.runtime, cache
+            scorers[name] = GroupScorer(
+                self.config.kind, *backbones, group, not number, tuned, parallel, self.runtime, cache
             )
-        return judges
+        return scorers

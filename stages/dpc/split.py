@@ -6,7 +6,7 @@ from pathlib import Path
 from ddp.base.errors import reporting
 from ddp.base.files import write_bytes, write_json
 from ddp.data.images import check_images
-from ddp.data.single_label import Labelled
+from ddp.data.single_label import Examples, Labelled
 from ddp.methods.dpc.protocol import Shots, draw_shots, few_shot_split
 from ddp.readers.named import obtain
 from ddp.readers.single_label import read_labelled
@@ -14,15 +14,28 @@ from stages.dpc import layout
 from stages.layout import DOWNLOADS
 
 
+def _portable(examples: Examples) -> Examples:
+    """Images inside the project get relative paths, which hold in any clone and in a temporary workspace."""
+    here = Path.cwd()
+
+    def portable(path: Path) -> str:
+        inside = path.is_relative_to(here) and not path.is_relative_to(DOWNLOADS)
+        return path.relative_to(here).as_posix() if inside else str(path)
+
+    return [(portable(Path(path)), label) for path, label in examples]
+
+
 def read(path: str, number: int) -> Labelled:
-    """Generated images get relative paths, which hold in whichever workspace the stage's outputs are restored."""
     data = read_labelled(obtain(Path(path).expanduser(), DOWNLOADS, layout.DATA / str(number)))
-    here, generated = f"{Path.cwd()}/", str(layout.DATA.absolute())
-    train, test = (
-        [(p.removeprefix(here) if p.startswith(generated) else p, y) for p, y in part]
-        for part in (data.train, data.test)
-    )
-    return replace(data, train=train, test=test)
+    return replace(data, train=_portable(data.train), test=_portable(data.test))
+
+
+def checked(examples: Examples) -> list[str]:
+    return check_images([Path(path) for path, _ in examples])
+
+
+def write_shots(file: Path, classes: list[str], train: Examples) -> None:
+    write_bytes(file, Shots(classes=classes, train=train, digests=checked(train)).model_dump_json().encode())
 
 
 def main() -> None:
@@ -31,15 +44,16 @@ def main() -> None:
     split, pools = few_shot_split(config, source, targets)
     for name, group in split.groups.items():
         print(f"{name}: {len(group.classes)} classes, {len(group.test):,} test images, template {group.template!r}")
-    split.digest = check_images([Path(path) for group in split.groups.values() for path, _ in group.test])
+    split.digests = checked([example for group in split.groups.values() for example in group.test])
     write_bytes(layout.SPLIT, split.model_dump_json().encode())
-    used = list(pools.values()) if config.learner.name == "promptkd" else [pools["base"]]
-    write_json(layout.POOLS, [pool.model_dump() for pool in used], indent=None)
+
+    distilled = list(pools.values()) if config.kind.distils else []
+    write_json(layout.POOLS, [pool.model_dump() | {"digests": checked(pool.train)} for pool in distilled], indent=None)
     base = split.groups["base"].classes
+    whole = [example for example in source.train if example[1] < len(base)]
+    write_shots(layout.NEGATIVES, base, whole if config.parallel.negatives == "all" else [])
     for seed in config.protocol.seeds:
-        train = draw_shots(source.train, len(base), config.data.shots, seed)
-        shots = Shots(classes=base, train=train, digest=check_images([Path(path) for path, _ in train]))
-        write_bytes(layout.shots(seed), shots.model_dump_json().encode())
+        write_shots(layout.shots(seed), base, draw_shots(source.train, len(base), config.data.shots, seed))
 
 
 if __name__ == "__main__":

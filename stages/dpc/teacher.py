@@ -4,18 +4,20 @@ import sys
 from functools import partial
 
 from ddp.base.errors import reporting
+from ddp.methods.dpc.kinds import TEACHER
 from stages.dpc import layout
 
 
 def main(seed: int) -> None:
     config = layout.read_config()
     layout.trained("teacher", seed).mkdir(parents=True, exist_ok=True)
-    if config.learner.name == "promptkd":
+    if config.kind.distils:
         from ddp.methods.dpc.tuning import tune
         from stages.dpc.session import Session
 
-        session, shots = Session(), layout.read_shots(seed)
-        work = partial(tune, "promptsrc", session.text_backbone, shots.classes, shots.train, config)
+        session = Session()
+        shots = layout.read_shots(seed)
+        work = partial(tune, TEACHER, session.text_backbone, shots.classes, shots.train, config)
         session.train("teacher", seed, config.teacher_schedule, work)
 
 

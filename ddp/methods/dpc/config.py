@@ -1,6 +1,5 @@
 """The sections of dpc/params.yaml, and what `auto` means in them. docs/dpc.md explains each key."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -8,15 +7,13 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from ddp.backbone.config import BackboneConfig
 from ddp.base.settings import Auto, Settings
 from ddp.compute.config import RuntimeConfig
+from ddp.methods.dpc.kinds import KINDS, TEACHER, Kind, LearnerName, Schedule
 
 T = TypeVar("T")
 Weight = Annotated[float, Field(ge=0, le=1)]
-LearnerName = Literal["coop", "maple", "promptsrc", "promptkd"]
 
-# Rate, epochs and batch size.
-COMPARISON = (0.002, 20, 32)
-NATIVE = {"coop": (0.002, 200, 32), "maple": (0.0035, 5, 4), "promptsrc": (0.0025, 20, 4), "promptkd": (0.005, 20, 8)}
-TRANSFER = (0.0035, 5)
+COMPARISON = Schedule(0.002, 20, 32)
+TRANSFER = Schedule(0.0035, 5, 32)
 
 
 class FewShotData(Settings):
@@ -66,13 +63,6 @@ class CollaborationConfig(Settings):
     grid: list[Weight] = Field(default_factory=lambda: [0.0, 0.2, 0.5, 1.0])
 
 
-@dataclass(frozen=True)
-class Schedule:
-    lr: float
-    epochs: int
-    batch_size: int
-
-
 def _chosen(value: T | Auto, default: T) -> T:
     return default if isinstance(value, str) else value
 
@@ -97,22 +87,29 @@ class DpcConfig(Settings):
     def transfer(self) -> bool:
         return self.protocol.name == "transfer"
 
-    def _defaults(self, learner: str) -> tuple[float, int, int]:
-        lr, epochs, batch_size = NATIVE[learner] if self.learner.schedule == "native" else COMPARISON
-        return (*TRANSFER, batch_size) if self.transfer else (lr, epochs, batch_size)
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.learner.name]
+
+    def _for_protocol(self, schedule: Schedule) -> Schedule:
+        return TRANSFER._replace(batch_size=schedule.batch_size) if self.transfer else schedule
+
+    def _defaults(self, kind: Kind) -> Schedule:
+        return self._for_protocol(kind.native if self.learner.schedule == "native" else COMPARISON)
 
     @property
     def learner_schedule(self) -> Schedule:
-        (lr, epochs, batch_size), own = self._defaults(self.learner.name), self.learner
+        own = self.learner
+        lr, epochs, batch_size = self._defaults(self.kind)
         return Schedule(_chosen(own.lr, lr), _chosen(own.epochs, epochs), _chosen(own.batch_size, batch_size))
 
     @property
     def teacher_schedule(self) -> Schedule:
-        lr, epochs, batch_size = self._defaults("promptsrc")
-        return Schedule(lr, _chosen(self.teacher.epochs, epochs), batch_size)
+        default = self._defaults(TEACHER)
+        return default._replace(epochs=_chosen(self.teacher.epochs, default.epochs))
 
     def parallel_schedule(self, classes: int) -> Schedule:
-        lr, epochs = TRANSFER if self.transfer else COMPARISON[:2]
+        lr, epochs, _ = self._for_protocol(COMPARISON)
         return Schedule(_chosen(self.parallel.lr, lr), _chosen(self.parallel.epochs, epochs), self.sampler(classes)[0])
 
     def sampler(self, classes: int) -> tuple[int, int]:
@@ -122,16 +119,18 @@ class DpcConfig(Settings):
 
     @property
     def depth(self) -> int:
-        return 1 if self.learner.name == "coop" else _chosen(self.learner.depth, 3 if self.transfer else 9)
+        return _chosen(self.learner.depth, 3 if self.transfer else 9) if self.kind.deep else 1
 
-    @property
-    def aggregation(self) -> tuple[float, float]:
-        """μ and σ of PromptSRC's Gaussian over the epochs."""
-        return (6, 10) if self.transfer else (15, 1)
+    def aggregation(self, epochs: int) -> tuple[float, float]:
+        """μ and σ of PromptSRC's Gaussian over the epochs. It stretches with a run that is longer than the paper's."""
+        mean, spread = (6, 10) if self.transfer else (15, 1)
+        stretch = max(1, epochs / self._for_protocol(COMPARISON).epochs)
+        return mean * stretch, spread * stretch
 
     def weight(self, group: str) -> float:
         """ω for the base classes, or for any other group."""
         if group != "base":
             return self.collaboration.new_weight
-        mixed = self.parallel.reading == "paper" and self.learner.name != "maple"
-        return _chosen(self.collaboration.base_weight, 0.2 if mixed else 1.0)
+        return _chosen(
+            self.collaboration.base_weight, self.kind.paper_weight if self.parallel.reading == "paper" else 1.0
+        )

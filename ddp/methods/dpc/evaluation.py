@@ -13,16 +13,17 @@ from ddp.compute.batches import map_rows
 from ddp.compute.optimizers import Tensors
 from ddp.compute.runtime import Runtime
 from ddp.methods.dpc.images import pixels_of
+from ddp.methods.dpc.kinds import Kind
 from ddp.methods.dpc.learners import prompted_classes, prompts_of
 from ddp.methods.dpc.model import Classes, image_features, mixed
 from ddp.methods.dpc.protocol import Group
 
 
 @dataclass
-class Judge:
+class GroupScorer:
     """A weight of None means zero-shot, and 0 the learner by itself."""
 
-    learner: str
+    kind: Kind
     backbone: Backbone
     text_backbone: Backbone  # PromptKD's teacher, or else the same
     group: Group
@@ -36,11 +37,14 @@ class Judge:
         return {} if weight is None else mixed(prompts_of(self.tuned), prompts_of(self.parallel), weight, self.base)
 
     def images(self, weight: float | None) -> np.ndarray:
-        prompts, tower, test = self.prompts(weight), self.backbone.image, self.group.test
+        prompts = self.prompts(weight)
+        tower = self.backbone.image
+        test = self.group.test
         key = repr(weight) if "visual" in prompts else "plain"
         if key not in self.cache:
             width = len(prompts["projector.bias_2"]) if "projector.bias_2" in prompts else tower.output_width
-            source, rows = pixels_of(test, tower.size), range(len(test))
+            source = pixels_of(test, tower.size)
+            rows = range(len(test))
             self.cache[key] = map_rows(
                 lambda data: image_features(tower, data, prompts), source, rows, [width], self.runtime, "encoding"
             )
@@ -48,7 +52,7 @@ class Judge:
 
     @cached_property
     def _classes(self) -> Classes:
-        return prompted_classes(self.learner, self.text_backbone, self.group.classes)
+        return prompted_classes(self.kind, self.text_backbone, self.group.classes)
 
     @torch.no_grad()
     def texts(self, weight: float | None) -> Tensor:

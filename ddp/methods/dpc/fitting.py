@@ -8,11 +8,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import Source, load, shuffled
+from ddp.compute.batches import shuffled
 from ddp.compute.loop import Loop
 from ddp.compute.optimizers import Sgd, Tensors
 from ddp.compute.runtime import Runtime
-from ddp.methods.dpc.config import Schedule
+from ddp.features.pixels import Pixels
+from ddp.methods.dpc.kinds import Schedule
 from ddp.methods.dpc.learners import cloned, prompts_of
 
 WARM_UP_RATE = 1e-5
@@ -45,14 +46,16 @@ def gaussian_weights(epochs: int, mean: float, spread: float) -> list[float]:
 def fit(
     start: Tensors,
     loss: Loss,
-    source: Source,
+    source: Pixels,
     images: int,
     run: Run,
     aggregation: tuple[float, float] | None = None,
     boosts: dict[str, tuple[float, float]] | None = None,
 ) -> Trained:
     """Train a copy of `start`. `boosts` gives some tensors a factor on the rate and a weight decay of their own."""
-    values, schedule, runtime = cloned(start, run.runtime.device), run.schedule, run.runtime
+    schedule = run.schedule
+    runtime = run.runtime
+    values = cloned(start, runtime.device)
     learned = {name: value.requires_grad_() for name, value in values.items() if ".running_" not in name}
     optimizer = Sgd(learned, dict.fromkeys(learned, (1, DECAY)) | (boosts or {}))
     average = {name: torch.zeros_like(value) for name, value in values.items()} if aggregation else {}
@@ -75,7 +78,7 @@ def fit(
         orders = shuffled(
             range(images), size, [run.seed], range(first, schedule.epochs), True, runtime, whole_only=True
         )
-        return enumerate(load(source, orders, runtime), first * steps)
+        return enumerate(source.load(orders, runtime), first * steps)
 
     weights = gaussian_weights(schedule.epochs, *aggregation) if aggregation else []
     loop = Loop(

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from ddp.compute.batches import Pixels
 from ddp.data.single_label import Examples
+from ddp.features.pixels import Pixels
 
 
 def centre_crop(image: Image.Image, size: int) -> Image.Image:

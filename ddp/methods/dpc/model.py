@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ddp.backbone.layers import Blocks, below
+from ddp.backbone.layers import Blocks, with_prefix
 from ddp.backbone.towers import Backbone, ImageTower
 from ddp.compute.optimizers import Tensors
 
@@ -31,11 +31,10 @@ def image_features(tower: ImageTower, pixels: Tensor, prompts: Tensors, training
         pixels = F.interpolate(pixels.permute(0, 3, 1, 2).float(), tower.size, mode="bicubic", antialias=True).permute(
             0, 2, 3, 1
         )
-    x, visual = tower.positioned(pixels), prompts.get("visual")
-    if visual is not None:
-        x = torch.cat([x, visual[0].expand(len(x), -1, -1)], 1)
-    v = tower.proj(tower.ln_post(_deep(tower.blocks, tower.ln_pre(x), visual, tower.tokens)[:, 0])).float()
-    if p := below(prompts, "projector."):
+    visual = prompts.get("visual")
+    x = _deep(tower.blocks, tower.embed(pixels, None if visual is None else visual[0]), visual, tower.length)
+    v = tower.embedding(x[:, : tower.length])
+    if p := with_prefix(prompts, "projector."):
         v = F.batch_norm(
             F.linear(v, p["weight_1"], p["bias_1"]),
             p["running_mean"],
@@ -52,7 +51,7 @@ class Classes:
     """Class names in a template, ready for a text tower."""
 
     def __init__(self, backbone: Backbone, names: Sequence[str], template: str, context: int = 0) -> None:
-        self.tower = backbone.text_tower("DPC")
+        self.tower = backbone.text
         texts = [template.replace("{}", name.replace("_", " ")) for name in names]
         self.sentences, self.ends = self.tower.sentences(texts, context)
 

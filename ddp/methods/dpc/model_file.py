@@ -1,7 +1,7 @@
 """A DPC model file. Each group's prompts are mixed and its class features computed beforehand, so DPC costs nothing
 at prediction. P and P′ are kept beside them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,13 +18,16 @@ class DpcFile:
     config: DpcConfig
     groups: dict[str, list[str]]
     arrays: Arrays  # GROUP/classes, GROUP/visual, GROUP/projector.*, tuned/* and parallel/*
+    environment: dict[str, Any] = field(default_factory=dict)  # in which P′ was trained
 
     def save(self, path: Path) -> None:
+        pinned = {"backbone.image_size": self.backbone.image_size}
         header = {
             "method": "dpc",
             "groups": list(self.groups.items()),
             "backbone": self.backbone.model_dump(mode="json") | {"resize": "centre crop, bicubic"},
-            "settings": self.config.model_dump(mode="json", exclude={"runtime"}),
+            "settings": self.config.updated(pinned).model_dump(mode="json", exclude={"runtime"}),
+            "environment": self.environment,
         }
         write_checked(path, self.arrays, header)
 
@@ -37,6 +40,7 @@ class DpcFile:
             DpcConfig.parse(header["settings"]),
             dict(header["groups"]),
             arrays,
+            header.get("environment", {}),
         )
 
     @classmethod

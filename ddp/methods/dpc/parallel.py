@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import Order
+from ddp.compute.batches import Batch
 from ddp.compute.optimizers import Tensors
 from ddp.data.single_label import Examples
 from ddp.methods.dpc.config import DpcConfig
@@ -31,19 +31,27 @@ def train_parallel(
     run: Run,
 ) -> Trained:
     """`negatives` are the images that a negative class is drawn from. PromptKD's `teacher` ranks and reads the text."""
-    learner, backbone, judge = config.learner.name, tuned.backbone, teacher or tuned
-    classes, rank = prompted_classes(learner, judge.backbone, names), judge.classifier(learner, names)
-    size, s, top = max(backbone.image.size, judge.backbone.image.size), scale(backbone), config.sampler(len(names))[1]
-    plain_t = ensemble_features(backbone, names) if learner == "promptsrc" else None
-    pool, pool_labels = pixels_of(negatives, size), np.array([label for _, label in negatives])
+    kind = config.kind
+    backbone = tuned.backbone
+    ranker = teacher or tuned
+    classes = prompted_classes(kind, ranker.backbone, names)
+    rank = ranker.classifier(kind, names)
+    size = max(backbone.image.size, ranker.backbone.image.size)
+    s = scale(backbone)
+    _, top = config.sampler(len(names))
+    plain_t = ensemble_features(backbone, names) if kind.regularised else None
+    pool = pixels_of(negatives, size)
+    pool_labels = np.array([label for _, label in negatives])
 
     def loss(prompts: Tensors, rows: Tensor, anchors: Tensor, step: int) -> Tensor:
-        random, labels = np.random.default_rng([run.seed, 0, step]), [shots[row][1] for row in rows.tolist()]
+        random = np.random.default_rng([run.seed, 0, step])
+        labels = [shots[row][1] for row in rows.tolist()]
         anchor_features, logits = rank(anchors)
         wrong = negative_classes(logits.numpy(force=True), labels, top, random)
         drawn = [int(random.choice(np.flatnonzero(pool_labels == label))) for label in wrong]
-        others = pool.read(Order(drawn, random.integers(2**32, size=len(drawn)).tolist())).to(anchors.device)
-        pixels, y = torch.cat([anchors, others]), torch.tensor(labels + wrong, device=anchors.device)
+        others = pool.read(Batch(drawn, random.integers(2**32, size=len(drawn)).tolist())).to(anchors.device)
+        pixels = torch.cat([anchors, others])
+        y = torch.tensor(labels + wrong, device=anchors.device)
         if "visual" in prompts or not wrong:
             v = image_features(backbone.image, pixels, prompts, training=True)
         else:  # P′ does not reach the images, so the ranking has already encoded the anchors
@@ -53,6 +61,6 @@ def train_parallel(
         t = classes.features(prompts)
         return contrastive(s * v @ t[y].T) + consistency(v, t, image_features(backbone.image, pixels, {}), plain_t, s)
 
-    aggregation = config.aggregation if learner == "promptsrc" else None
+    aggregation = config.aggregation(run.schedule.epochs) if kind.regularised else None
     boosts = RELEASED if config.parallel.reading == "released" else None
     return fit(tuned.parameters, loss, pixels_of(shots, size), len(shots), run, aggregation, boosts)

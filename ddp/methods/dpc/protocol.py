@@ -32,7 +32,7 @@ class Group(BaseModel):
 
 class FewShotSplit(BaseModel):
     groups: dict[str, Group]  # "base" first, then "new" or each target
-    digest: str = ""  # of the image files
+    digests: list[str] = []  # of the image files
 
 
 class Shots(BaseModel):
@@ -40,7 +40,7 @@ class Shots(BaseModel):
 
     classes: list[str]
     train: Examples
-    digest: str  # of the image files
+    digests: list[str]  # of the image files
 
 
 class Pool(BaseModel):
@@ -49,6 +49,7 @@ class Pool(BaseModel):
     name: str
     classes: list[str]
     train: Examples
+    digests: list[str] = []  # of the image files, if they are used
 
 
 def _part(examples: Examples, labels: range) -> Examples:

@@ -13,6 +13,7 @@ from ddp.data.single_label import Examples
 from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.fitting import Run, Trained, fit
 from ddp.methods.dpc.images import pixels_of
+from ddp.methods.dpc.kinds import TEACHER, Kind
 from ddp.methods.dpc.learners import initial, initial_student, prompted_classes, prompts_of
 from ddp.methods.dpc.losses import consistency, distillation_weight, divergence, ensemble_features
 from ddp.methods.dpc.model import image_features, scale
@@ -26,10 +27,10 @@ class Tuned:
     backbone: Backbone
     parameters: Tensors
 
-    def classifier(self, learner: str, names: Sequence[str]) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    def classifier(self, kind: Kind, names: Sequence[str]) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
         """From pixels to their features and logits."""
         prompts = prompts_of(self.parameters)
-        t = scale(self.backbone) * prompted_classes(learner, self.backbone, names).features(prompts)
+        t = scale(self.backbone) * prompted_classes(kind, self.backbone, names).features(prompts)
 
         @torch.no_grad()
         def classify(pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -39,40 +40,39 @@ class Tuned:
         return classify
 
 
-def tune(
-    learner: str, backbone: Backbone, names: Sequence[str], shots: Examples, config: DpcConfig, run: Run
-) -> Trained:
+def tune(kind: Kind, backbone: Backbone, names: Sequence[str], shots: Examples, config: DpcConfig, run: Run) -> Trained:
     """CoOp, MaPLe or PromptSRC."""
-    classes, s = prompted_classes(learner, backbone, names), scale(backbone)
+    classes = prompted_classes(kind, backbone, names)
+    s = scale(backbone)
     labels = torch.tensor([label for _, label in shots], device=backbone.device)
-    plain_t = ensemble_features(backbone, names) if learner == "promptsrc" else None
+    plain_t = ensemble_features(backbone, names) if kind.regularised else None
 
     def loss(prompts: Tensors, rows: Tensor, pixels: Tensor, _: int) -> Tensor:
-        v, t = image_features(backbone.image, pixels, prompts), classes.features(prompts)
+        v = image_features(backbone.image, pixels, prompts)
+        t = classes.features(prompts)
         value = F.cross_entropy(s * v @ t.T, labels[rows])
-        return (
-            value
-            if plain_t is None
-            else value + consistency(v, t, image_features(backbone.image, pixels, {}), plain_t, s)
-        )
+        if plain_t is None:
+            return value
+        return value + consistency(v, t, image_features(backbone.image, pixels, {}), plain_t, s)
 
-    start, source = initial(learner, backbone, config.depth, run.seed), pixels_of(shots, backbone.image.size)
-    return fit(start, loss, source, len(shots), run, config.aggregation if learner == "promptsrc" else None)
+    start = initial(kind, backbone, config.depth, run.seed)
+    aggregation = config.aggregation(run.schedule.epochs) if kind.regularised else None
+    return fit(start, loss, pixels_of(shots, backbone.image.size), len(shots), run, aggregation)
 
 
 def distil(student: Backbone, teacher: Tuned, pool: Pool, config: DpcConfig, run: Run) -> Trained:
     """PromptKD's student, on the pool's images without their labels. It keeps the teacher's text prompts."""
     text = {name: value for name, value in teacher.parameters.items() if name.startswith("text_")}
-    t = prompted_classes("promptkd", teacher.backbone, pool.classes).features(prompts_of(text))
-    teach, weight, s = teacher.classifier("promptsrc", pool.classes), distillation_weight(pool.name), scale(student)
+    t = prompted_classes(config.kind, teacher.backbone, pool.classes).features(prompts_of(text))
+    teach = teacher.classifier(TEACHER, pool.classes)
+    weight = distillation_weight(pool.name)
+    s = scale(student)
 
     def loss(prompts: Tensors, _: Tensor, pixels: Tensor, __: int) -> Tensor:
-        return weight * divergence(
-            teach(pixels)[1], s * image_features(student.image, pixels, prompts, training=True) @ t.T
-        )
+        logits = s * image_features(student.image, pixels, prompts, training=True) @ t.T
+        return weight * divergence(teach(pixels)[1], logits)
 
     source = pixels_of(pool.train, max(student.image.size, teacher.backbone.image.size))
-    parameters, losses = fit(
-        initial_student(student, t.shape[1], config.depth, run.seed), loss, source, len(pool.train), run
-    )
+    start = initial_student(config.kind, student, t.shape[1], config.depth, run.seed)
+    parameters, losses = fit(start, loss, source, len(pool.train), run)
     return parameters | text, losses

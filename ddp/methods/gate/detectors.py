@@ -7,16 +7,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ddp.backbone.tokens import Tokens
+from ddp.base.arrays import Arrays
+
 Sums = dict[str, Tensor]
 
 SHRINKAGE = 3e-4
 BETWEEN = 2.0  # extra weight on variation between images, which is mostly scenery
-SHARPNESS = 8.0
+PEAK_SHARPNESS = 8.0  # of the softmax over an image's patches
 
 
-def image_features(tokens: Tensor) -> Tensor:
-    """x = [class token; normalised mean patch; 1]. [B, N, E] → [B, 2E + 1]"""
-    return torch.cat([tokens[:, 0], F.normalize(tokens[:, 1:].mean(1), dim=-1), torch.ones_like(tokens[:, 0, :1])], 1)
+def as_sums(arrays: Arrays) -> Sums:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def descriptor(tokens: Tokens) -> Tensor:
+    """x = [summary; normalised mean patch; 1], [B, 2E + 1]"""
+    mean_patch = F.normalize(tokens.patches.mean(1), dim=-1)
+    return torch.cat([tokens.summary, mean_patch, torch.ones_like(mean_patch[:, :1])], 1)
 
 
 def background(sums: Sums, between: float) -> tuple[Tensor, Tensor]:

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from ddp.backbone.tokens import Tokens
 from ddp.base.arrays import Arrays
 from ddp.methods.gate.config import GateConfig
-from ddp.methods.gate.detectors import BETWEEN, SHARPNESS, image_detectors, image_features, patch_detectors
-from ddp.methods.gate.statistics import as_sums
+from ddp.methods.gate.detectors import BETWEEN, PEAK_SHARPNESS, as_sums, descriptor, image_detectors, patch_detectors
 
 FEW = 8  # a ridge fit to n positives scores new ones lower than those n; 1 + FEW/n makes up for it
 
@@ -18,12 +18,14 @@ class Gate(nn.Module):
         w = image_detectors(sums, config.ridge) * (1 + FEW / sums["class.positives"])[:, None]
         u, offset = patch_detectors(sums, sums["class.prototypes"], BETWEEN)
         level = ((u * sums["class.peaks"]).sum(1) - offset).clamp(min=1)
-        self.w, self.u = nn.Buffer(w.T.float().contiguous()), nn.Buffer(u.T.float().contiguous())
-        self.offset, self.level = nn.Buffer(offset.float()), nn.Buffer(level.float())
+        self.w = nn.Buffer(w.T.float().contiguous())
+        self.u = nn.Buffer(u.T.float().contiguous())
+        self.offset = nn.Buffer(offset.float())
+        self.level = nn.Buffer(level.float())
         self.blend = config.blend
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """Unprompted unit tokens [B, N, E] → g [B, C]"""
-        a = (tokens @ self.u - self.offset)[:, 1:]
-        q = (torch.softmax(SHARPNESS * a, 1) * a).sum(1) / self.level
-        return (1 - self.blend) * image_features(tokens) @ self.w + self.blend * q
+    def forward(self, tokens: Tokens) -> Tensor:
+        """g [B, C]"""
+        a = tokens.patches @ self.u - self.offset
+        q = (torch.softmax(PEAK_SHARPNESS * a, 1) * a).sum(1) / self.level
+        return (1 - self.blend) * descriptor(tokens) @ self.w + self.blend * q

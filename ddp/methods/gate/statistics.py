@@ -4,67 +4,95 @@ Sums are float64 and their sizes depend on the number of classes, never on the n
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ddp.backbone.tokens import Tokens
 from ddp.base.arrays import Arrays
-from ddp.compute.batches import TaskData, sweep
-from ddp.compute.runtime import Runtime
-from ddp.methods.gate.detectors import BETWEEN, SHARPNESS, Sums, image_features, patch_detectors
+from ddp.compute.batches import sweep
+from ddp.methods.gate.detectors import (
+    BETWEEN,
+    PEAK_SHARPNESS,
+    Sums,
+    as_sums,
+    descriptor,
+    patch_detectors,
+    starting_vectors,
+)
+from ddp.methods.task import Learned, Task
 
-Tokens = Callable[[Tensor], Tensor]
-"""From a batch of the task's source to unit tokens [B, N, E], the class token first."""
+
+def _zeros(*shape: int) -> Tensor:
+    return torch.zeros(shape, dtype=torch.float64)
 
 
-def as_sums(arrays: Arrays) -> Sums:
-    return {name: torch.tensor(array) for name, array in arrays.items()}
+def _batches(task: Task, rows: Sequence[int]) -> Iterator[tuple[Tokens, Tensor]]:
+    """The tokens, and 1 where a class is present."""
+    labels = task.labels_by_row()
+    for chosen, features in sweep(task.images, rows, task.runtime, "statistics"):
+        yield features.tokens, (labels[chosen] == 1).float()
 
 
-@torch.no_grad()
-def add_task(earlier: Arrays, task: TaskData, tokens: Tokens, width: int, runtime: Runtime) -> Arrays:
-    labels, classes, size = task.labels_by_row(runtime.device), len(task.classes), 2 * width + 1
-    positive_rows = np.asarray(task.rows)[(task.labels == 1).any(1)].tolist()
-
-    def batches(rows: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
-        for chosen, data in sweep(task.source, rows, runtime, "statistics"):
-            yield tokens(data), (labels[chosen] == 1).float()
-
-    def zeros(*shape: int) -> Tensor:
-        return torch.zeros(shape, dtype=torch.float64)
-
-    sums = {"images": zeros(), "patches": zeros(width), "gram": zeros(size, size)}
-    sums |= {"patch_squares": zeros(width, width), "mean_squares": zeros(width, width)}
-    own = {"positives": zeros(classes), "features": zeros(classes, size), "patches": zeros(classes, width)}
-    for v, present in batches(task.rows):
-        patches = v[:, 1:].flatten(0, 1)
-        x, mean, y = (part.cpu().double() for part in (image_features(v), v[:, 1:].mean(1), present))
-        sums["images"] += len(v)
+def _first_pass(task: Task) -> tuple[Sums, Sums]:
+    """The task's sums without labels, and those of each class."""
+    classes = len(task.classes)
+    width = task.images.encoder.tower.output_width
+    size = 2 * width + 1
+    sums = {"images": _zeros(), "patches": _zeros(width), "gram": _zeros(size, size)}
+    sums |= {"patch_squares": _zeros(width, width), "mean_squares": _zeros(width, width)}
+    own = {"positives": _zeros(classes), "features": _zeros(classes, size), "patches": _zeros(classes, width)}
+    for tokens, present in _batches(task, task.rows):
+        patches = tokens.patches.flatten(0, 1)
+        x, mean, y = (part.cpu().double() for part in (descriptor(tokens), tokens.patches.mean(1), present))
+        sums["images"] += len(x)
         sums["patches"] += mean.sum(0)
         sums["gram"].addmm_(x.T, x)
-        sums["patch_squares"] += (patches.T @ patches).cpu().double() / (v.shape[1] - 1)
+        sums["patch_squares"] += (patches.T @ patches).cpu().double() / tokens.patches.shape[1]
         sums["mean_squares"].addmm_(mean.T, mean)
         own["positives"] += y.sum(0)
         own["features"] += y.T @ x
         own["patches"] += y.T @ mean
     for part in (*sums.values(), *own.values()):
-        runtime.total(part)
-    before = as_sums(earlier)
-    sums = {name: value + before.get(name, 0) for name, value in sums.items()}
+        task.runtime.total(part)
+    return sums, own
 
-    def mean_weighted_patch(prototypes: Tensor, between: float, weights: Callable[[Tensor], Tensor]) -> Tensor:
-        u, offset = (part.float().to(runtime.device) for part in patch_detectors(sums, prototypes, between))
-        total = zeros(classes, width)
-        for v, present in batches(positive_rows):
-            w = weights(v[:, 1:] @ u.T - offset) * present[:, None]
-            total += (w.flatten(0, 1).T @ v[:, 1:].flatten(0, 1)).cpu().double()
-        return runtime.total(total) / own["positives"][:, None]
 
-    first_guess = own.pop("patches") / own["positives"][:, None]
-    own["prototypes"] = mean_weighted_patch(first_guess, 0, lambda a: F.normalize(a.relu() ** 2 + 1e-9, 1, dim=1))
-    own["peaks"] = mean_weighted_patch(own["prototypes"], BETWEEN, lambda a: torch.softmax(SHARPNESS * a, 1))
-    for name, value in own.items():
-        sums[f"class.{name}"] = torch.cat([before[f"class.{name}"], value]) if before else value
-    return {name: value.numpy() for name, value in sums.items()}
+def _weighted_patches(task: Task, detectors: tuple[Tensor, Tensor], weights: Callable[[Tensor], Tensor]) -> Tensor:
+    """For each class, the sum over its positives of their patches, under `weights` of its detector's answers."""
+    u, offset = (part.float().to(task.runtime.device) for part in detectors)
+    positive_rows = np.asarray(task.rows)[(task.labels == 1).any(1)].tolist()
+    total = _zeros(*u.shape)
+    for tokens, present in _batches(task, positive_rows):
+        w = weights(tokens.patches @ u.T - offset) * present[:, None]
+        total += (w.flatten(0, 1).T @ tokens.patches.flatten(0, 1)).cpu().double()
+    return task.runtime.total(total)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The gate's learner."""
+
+    offers_start: bool = False
+
+    @torch.no_grad()
+    def learn(self, earlier: Arrays, task: Task) -> Learned:
+        before = as_sums(earlier)
+        sums, own = _first_pass(task)
+        sums = {name: value + before.get(name, 0) for name, value in sums.items()}
+        positives = own["positives"][:, None]
+
+        rough = patch_detectors(sums, own.pop("patches") / positives, 0)
+        own["prototypes"] = (
+            _weighted_patches(task, rough, lambda a: F.normalize(a.relu() ** 2 + 1e-9, 1, 1)) / positives
+        )
+        refined = patch_detectors(sums, own["prototypes"], BETWEEN)
+        own["peaks"] = _weighted_patches(task, refined, lambda a: torch.softmax(PEAK_SHARPNESS * a, 1)) / positives
+
+        for name, value in own.items():
+            sums[f"class.{name}"] = torch.cat([before[f"class.{name}"], value]) if before else value
+        start = starting_vectors(sums, len(task.classes)).numpy() if self.offers_start else None
+        return Learned({name: value.numpy() for name, value in sums.items()}, start=start)

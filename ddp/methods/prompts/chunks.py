@@ -1,16 +1,10 @@
-"""Cutting images × classes into chunks that fit the memory budget, and compiling where the work repays it."""
+"""Cutting images × classes into chunks that fit the memory budget, and counting their operations."""
 
 import math
-from collections.abc import Callable
-from functools import cache
-from typing import Any
-
-import torch
-from torch import Tensor
 
 from ddp.backbone.towers import TextTower
 from ddp.compute.runtime import Runtime
-from ddp.features.encoder import Encoder
+from ddp.methods.prompts.placement import Placement
 
 BYTES_A_VALUE = 4 * 28  # what one block keeps for the backward pass, for each value of its input
 CPU_VALUES = 1_600_000  # past this a chunk's MLP outgrows the allocator's 32 MB blocks, and gets slower
@@ -22,17 +16,18 @@ def even_slices(count: int, most: int) -> list[slice]:
 
 
 def chunks(
-    encoder: Encoder, images: int, classes: int, runtime: Runtime, training: bool, text: TextTower | None = None
+    placement: Placement, images: int, classes: int, runtime: Runtime, training: bool, text: TextTower | None = None
 ) -> list[tuple[slice, slice]]:
     """Slices of the images and of the classes. Classes that share a visual prompt stay together."""
-    config, tower = encoder.config, encoder.tower
+    config = placement.config
+    tower = placement.tower
     polarities = 2 if config.polarity == "both" else 1
     # For one class's text, and for one pair of an image and a visual prompt's owner:
     sentence = polarities * (config.length + 8) * text.width * len(text.blocks) * BYTES_A_VALUE if text else 0
-    values = polarities * (tower.tokens + (config.length if config.attach == "input" else 0))
+    values = polarities * (tower.length + (config.length if config.attach == "input" else 0))
     if config.visual:
         values *= tower.width
-        pair = values * BYTES_A_VALUE * (len(tower.blocks) - encoder.blocks.start if training else 1)
+        pair = values * BYTES_A_VALUE * (len(tower.blocks) - placement.blocks.start if training else 1)
     else:
         pair = values * 32
     pairs = runtime.memory // pair
@@ -45,25 +40,8 @@ def chunks(
     return [(rows, columns) for columns in class_slices for rows in image_slices]
 
 
-def operations(encoder: Encoder, images: int, owners: int) -> float:
+def operations(placement: Placement, images: int, owners: int) -> float:
     """Roughly, for one forward pass."""
-    tower, start = encoder.tower, encoder.blocks.start
-    return images * 24 * tower.tokens * tower.width**2 * (start + 2 * owners * (len(tower.blocks) - start))
-
-
-@cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(function, dynamic=False)
-
-
-class Compiled:
-    """Runs the first shapes that it sees compiled. A last, smaller batch would not repay compiling again."""
-
-    def __init__(self, function: Callable[..., Any], enabled: bool) -> None:
-        self.function, self.enabled = function, enabled
-        self.shapes: list[torch.Size] | None = None
-
-    def __call__(self, *arguments: Any) -> Any:
-        shapes = [value.shape for value in arguments if isinstance(value, Tensor)]
-        self.shapes = self.shapes or shapes
-        return (_compiled(self.function) if self.enabled and shapes == self.shapes else self.function)(*arguments)
+    tower = placement.tower
+    start = placement.blocks.start
+    return images * 24 * tower.length * tower.width**2 * (start + 2 * owners * (len(tower.blocks) - start))

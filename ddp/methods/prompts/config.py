@@ -28,6 +28,15 @@ class PromptsConfig(Settings):
             raise ValueError("should be auto, or FIRST-LAST counted from 1, such as 8-12")
         return text
 
+    @property
+    def polarities(self) -> slice:
+        """The part of (positive, negative) that is in use."""
+        return {"both": slice(0, 2), "positive": slice(0, 1), "negative": slice(1, 2)}[self.polarity]
+
+    @property
+    def zero_shot(self) -> bool:
+        return not (self.text or self.visual)
+
 
 class TrainConfig(Settings):
     epochs: PositiveInt = 20
@@ -38,5 +47,5 @@ class TrainConfig(Settings):
     schedule: Literal["constant", "cosine"] = "constant"
     augment: bool = True
     start: Literal["random", "prototype"] = "random"
-    loss: Literal["bce", "asymmetric"] = "bce"
+    loss: str = "bce"  # a name in extensions.yaml
     seed: NonNegativeInt = 0

@@ -7,64 +7,75 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import Source, map_rows
+from ddp.compute.batches import map_rows
+from ddp.compute.compiled import Compiled
 from ddp.compute.runtime import Runtime
-from ddp.features.encoder import Encoder
+from ddp.features.encoder import Features
+from ddp.features.images import Images
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.chunks import Compiled, chunks, operations
+from ddp.methods.prompts.chunks import chunks, operations
+from ddp.methods.prompts.config import PromptsConfig
+from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.scorer import first_qkv, similarities
 
 
 class BankScorer:
-    def __init__(self, encoder: Encoder, bank: Bank, runtime: Runtime, compile: bool = False) -> None:
-        self.encoder, self.runtime, self.owners = encoder, runtime, bank.owners.tolist()
+    def __init__(self, placement: Placement, bank: Bank, runtime: Runtime, compile: bool = False) -> None:
+        self.placement = placement
+        self.runtime = runtime
+        self.owners = bank.owners.tolist()
         self.vectors = torch.tensor(bank.arrays["vectors"], device=runtime.device)
-        self.visual = torch.tensor(bank.arrays["visual"], device=runtime.device) if encoder.config.visual else None
+        self.visual = torch.tensor(bank.arrays["visual"], device=runtime.device) if placement.config.visual else None
         # Classes that can be scored in one go: all, unless each task has a visual prompt of its own.
         apart = bank.tasks if self.visual is not None and bank.sharing == "task" else [bank.classes]
         self.groups = [slice(*ends) for ends in pairwise(accumulate(map(len, apart), initial=0))]
         self.similarities = Compiled(similarities, compile)
 
     def visual_of(self, classes: slice) -> Tensor | None:
-        return (
-            None if self.visual is None else self.visual[self.owners[classes.start] : self.owners[classes.stop - 1] + 1]
-        )
+        if self.visual is None:
+            return None
+        return self.visual[self.owners[classes.start] : self.owners[classes.stop - 1] + 1]
 
     @torch.no_grad()
-    def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """s [B, C, 2] and the activation maps [B, C, N]"""
-        images, tokens, _ = features.shape
-        s, w = (features.new_empty(images, len(self.owners), size) for size in (2, tokens))
-        qkv = first_qkv(self.encoder, features)
+    def __call__(self, features: Features) -> tuple[Tensor, Tensor]:
+        """s [B, C, 2] and the activation maps [B, C, rows, columns]"""
+        x = features.values
+        s = x.new_empty(len(x), len(self.owners), 2)
+        maps = x.new_empty(len(x), len(self.owners), *self.placement.tower.grid)
+        qkv = first_qkv(self.placement, x)
         for group in self.groups:
-            for rows, part in chunks(self.encoder, images, group.stop - group.start, self.runtime, training=False):
+            for rows, part in chunks(self.placement, len(x), group.stop - group.start, self.runtime, training=False):
                 classes = slice(group.start + part.start, group.start + part.stop)
                 known = None if qkv is None else qkv[rows]
-                s[rows, classes], w[rows, classes] = self.similarities(
-                    self.encoder, features[rows], known, self.visual_of(classes), self.vectors[classes]
+                s[rows, classes], maps[rows, classes] = self.similarities(
+                    self.placement, x[rows], known, self.visual_of(classes), self.vectors[classes]
                 )
-        return s, w
+        return s, maps
 
     @torch.no_grad()
-    def screened(self, features: Tensor, wanted: Tensor) -> Tensor:
+    def screened(self, features: Features, wanted: Tensor) -> Tensor:
         """s of the pairs in `wanted` [B, C], and NaN elsewhere. Only they get prompted passes of their own."""
-        if self.visual is None or self.encoder.config.sharing != "class":
+        if self.visual is None or self.placement.config.sharing != "class":
             return self(features)[0].masked_fill(~wanted[..., None], torch.nan)
-        s = features.new_full((*wanted.shape, 2), torch.nan)
-        qkv = first_qkv(self.encoder, features)
+        x = features.values
+        s = x.new_full((*wanted.shape, 2), torch.nan)
+        qkv = first_qkv(self.placement, x)
         for column, chosen in enumerate(wanted.T.cpu()):
-            images, classes = chosen.nonzero()[:, 0].to(features.device), slice(column, column + 1)
-            for part, _ in chunks(self.encoder, len(images), 1, self.runtime, training=False):
+            images = chosen.nonzero()[:, 0].to(x.device)
+            classes = slice(column, column + 1)
+            for part, _ in chunks(self.placement, len(images), 1, self.runtime, training=False):
                 rows = images[part]
                 known = None if qkv is None else qkv[rows]
                 s[rows, classes] = similarities(
-                    self.encoder, features[rows], known, self.visual[classes], self.vectors[classes]
+                    self.placement, x[rows], known, self.visual[classes], self.vectors[classes]
                 )[0]
         return s
 
 
-def score_rows(encoder: Encoder, bank: Bank, source: Source, rows: Sequence[int], runtime: Runtime) -> np.ndarray:
+def score_rows(config: PromptsConfig, bank: Bank, images: Images, rows: Sequence[int], runtime: Runtime) -> np.ndarray:
     """s [rows, C, 2]"""
-    compile = runtime.compiles(operations(encoder, len(rows), len(bank.arrays.get("visual", ()))))
-    scorer, features = BankScorer(encoder, bank, runtime, compile), Compiled(encoder.features, compile)
-    return map_rows(lambda data: scorer(features(data))[0], source, rows, (len(bank.classes), 2), runtime, "scoring")
+    placement = Placement(images.encoder.tower, config)
+    compile = runtime.compiles(operations(placement, len(rows), len(bank.arrays.get("visual", ()))))
+    scorer = BankScorer(placement, bank, runtime, compile)
+    shape = (len(bank.classes), 2)
+    return map_rows(lambda features: scorer(features)[0], images.tuned(compile), rows, shape, runtime, "scoring")

@@ -1,18 +1,11 @@
 """s± of some classes on every evaluation image."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ddp.base.files import write_bytes
-
-
-def write_npz(path: Path, **arrays: np.ndarray) -> None:
-    content = io.BytesIO()
-    np.savez(content, allow_pickle=False, **arrays)
-    write_bytes(path, content.getvalue())
+from ddp.base.arrays import write_npz
 
 
 def save_similarities(path: Path, images: Sequence[Path], classes: list[str], similarities: np.ndarray) -> None:

@@ -1,43 +1,56 @@
 """The classes' t± on a backbone with a text tower."""
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 
 import torch
 from torch import Tensor
 
-from ddp.backbone.towers import Backbone, TextTower
+from ddp.backbone.spec import BackboneSpec
+from ddp.backbone.towers import TextTower
 from ddp.base.errors import DDPError
-from ddp.config import Config
-from ddp.methods.prompts.config import PromptsConfig
+from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 
 PHRASES = ("a photo containing a", "a photo without a")
 FIXED_SENTENCES = ("a photo of a {}.", "a photo.")
 
 
-def polarities(config: PromptsConfig) -> slice:
-    """The part of (positive, negative) that is in use."""
-    return {"both": slice(0, 2), "positive": slice(0, 1), "negative": slice(1, 2)}[config.polarity]
+class VectorOrigin(Enum):
+    """Where a class's t± come from."""
+
+    TEXT_PROMPTS = auto()
+    FIXED_SENTENCES = auto()
+    RANDOM_VECTORS = auto()
+    PROTOTYPE_VECTORS = auto()
+
+    @property
+    def reads_text(self) -> bool:
+        return self in (VectorOrigin.TEXT_PROMPTS, VectorOrigin.FIXED_SENTENCES)
 
 
-def text_tower(backbone: Backbone, settings: Config) -> TextTower | None:
-    """None where t± are learned as vectors: on an image-only backbone, or from prototypes if no setting needs text."""
-    config = settings.prompts
-    if not config.text and not config.visual and config.polarity == "negative":
+def vector_origin(prompts: PromptsConfig, train: TrainConfig, spec: BackboneSpec) -> VectorOrigin:
+    """A setting that needs the text tower comes before `train.start`."""
+    if prompts.zero_shot and prompts.polarity == "negative":
         raise DDPError("prompts.polarity=negative needs prompts.text or prompts.visual: zero-shot CLIP has no prompts.")
-    if not config.text:
-        return backbone.text_tower("prompts.text=false")
-    if config.text_init == "phrase":
-        return backbone.text_tower("prompts.text_init=phrase")
-    if (backbone.spec.text and settings.train.start == "random") or (config.sharing != "class" and not config.visual):
-        return backbone.text_tower(f"prompts.sharing={config.sharing} without visual prompts")
-    return None
+    if not prompts.text:
+        spec.require_text("prompts.text=false")
+        return VectorOrigin.FIXED_SENTENCES
+    if prompts.text_init == "phrase":
+        spec.require_text("prompts.text_init=phrase")
+        return VectorOrigin.TEXT_PROMPTS
+    if prompts.sharing != "class" and not prompts.visual:
+        spec.require_text(f"prompts.sharing={prompts.sharing} without visual prompts")
+        return VectorOrigin.TEXT_PROMPTS
+    if train.start == "prototype":
+        return VectorOrigin.PROTOTYPE_VECTORS
+    return VectorOrigin.TEXT_PROMPTS if spec.text else VectorOrigin.RANDOM_VECTORS
 
 
 class ClassTexts:
     """`[start] p₁…p_L name . [end]` for each class and polarity, or fixed sentences without text prompts."""
 
     def __init__(self, tower: TextTower, classes: Sequence[str], config: PromptsConfig) -> None:
-        templates = (("{}.", "{}.") if config.text else FIXED_SENTENCES)[polarities(config)]
+        templates = (("{}.", "{}.") if config.text else FIXED_SENTENCES)[config.polarities]
         texts = [template.format(name.replace("_", " ")) for name in classes for template in templates]
         embedded = tower.sentences(texts, config.length if config.text else 0)
         self.tower = tower

@@ -4,19 +4,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 
-from ddp.backbone.layers import below
+from ddp.backbone.layers import with_prefix
 from ddp.backbone.load import load_checkpoint
-from ddp.backbone.spec import check_backbone
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
+from ddp.data.images import open_image
 from ddp.decide.scores import Scores, check_threshold
 from ddp.methods.dpc.images import centre_crop
 from ddp.methods.dpc.model import image_features, scale
 from ddp.methods.dpc.model_file import DpcFile
-from ddp.readers.stream import Picture, pixel_batches
+from ddp.readers.stream import Picture, read_batches
 
 
 class Classifier:
@@ -29,11 +31,12 @@ class Classifier:
         if fixed := [key for key in settings or {} if not key.startswith("runtime.") and key != "backbone.name"]:
             raise DDPError(f"{fixed[0]} is fixed in a DPC model file. Change it in dpc/params.yaml.")
         config = file.config.updated(settings or {})
-        self.runtime, checkpoint = Runtime.of(config.runtime), load_checkpoint(config.backbone)
-        check_backbone(file.backbone, checkpoint.spec)
-        self.backbone, self.classes = Backbone(checkpoint, self.runtime.device, self.runtime.dtype), file.groups[group]
+        self.runtime = Runtime.of(config.runtime)
+        checkpoint = load_checkpoint(config.backbone, made_with=file.backbone)
+        self.backbone = Backbone(checkpoint, self.runtime.device, self.runtime.dtype)
+        self.classes = file.groups[group]
         tensors = {name: torch.tensor(array, device=self.runtime.device) for name, array in file.arrays.items()}
-        self.prompts = below(tensors, f"{group}/")
+        self.prompts = with_prefix(tensors, f"{group}/")
 
     @torch.no_grad()
     def stream(
@@ -45,8 +48,12 @@ class Classifier:
         """The score is the softmax over the group, and the margin a class's lead over its best rival."""
         check_threshold(threshold)
         tower = self.backbone.image
-        for names, pixels in pixel_batches(images, tower.size, self.runtime.batch_size, on_error, centre_crop):
-            v = image_features(tower, torch.from_numpy(pixels).to(self.runtime.device), self.prompts)
+
+        def read(image: Path | Image.Image) -> np.ndarray:
+            return np.asarray(centre_crop(open_image(image) if isinstance(image, Path) else image, tower.size))
+
+        for names, pixels in read_batches(images, read, self.runtime.batch_size, on_error):
+            v = image_features(tower, torch.from_numpy(np.stack(pixels)).to(self.runtime.device), self.prompts)
             logits = scale(self.backbone) * v @ self.prompts["classes"].T
             best = torch.arange(len(self.classes), device=v.device) == logits.argmax(1, keepdim=True)
             ranked, scores = logits.sort(1, descending=True).values, logits.softmax(1)

@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field
 
 from ddp.base.settings import Settings
+from ddp.decide.evidence import Decision, Evidence
 
 
 class PcdConfig(Settings):
@@ -24,3 +26,13 @@ def temperatures(seen: Sequence[int], config: PcdConfig) -> list[float]:
 def logit(probability: float) -> float:
     """σ(Δ/τ) > p exactly when Δ > τ·logit(p)."""
     return math.log(probability / (1 - probability))
+
+
+TITLE = "With PCD"
+Config = PcdConfig
+
+
+def decide(evidence: Evidence, config: PcdConfig) -> Decision:
+    margins = evidence.scores["prompts"]
+    tau = temperatures(evidence.seen, config)[evidence.task]
+    return Decision(margins, margins > np.float64(tau * logit(config.threshold)))

@@ -5,13 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from ddp.decide.evidence import Decision, Evidence
 from ddp.methods.gate.config import GateConfig
 
 SLOPE = 12.0  # only spreads the scores over (0, 1): it changes no decision and no ranking
 MARGIN_SCALE = 5.0
-ALONE = 0.65  # the threshold of the gate by itself
+
+TITLE = "Gated"
+SECTION = "gate"
+Config = GateConfig
 
 
 def gated_logit(margin: Any, gate: Any, config: GateConfig, tanh: Callable[[Any], Any] = np.tanh) -> Any:
     """Present above 0. For arrays or, with torch.tanh, tensors."""
     return SLOPE * (gate - config.centre + config.vote * tanh(margin / MARGIN_SCALE))
+
+
+def decide(evidence: Evidence, config: GateConfig) -> Decision | None:
+    if "gate" not in evidence.scores:
+        return None
+    logits = gated_logit(evidence.scores["prompts"], evidence.scores["gate"], config)
+    return Decision(logits, logits > 0)

@@ -1,0 +1,1 @@
+"""Ways of deciding which classes are present. extensions.yaml lists them."""

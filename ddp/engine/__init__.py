@@ -1,0 +1,1 @@
+"""Kept for programs that import `ddp.engine.scorer`."""

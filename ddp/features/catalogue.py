@@ -1,0 +1,100 @@
+"""Which encodings the feature store holds: finding the right one, listing them and pruning. No torch."""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+
+from ddp.base.arrays import read_arrays, write_arrays
+from ddp.base.errors import DDPError
+from ddp.features.store import DAY, DRAFTS, ENTRIES, store_folder
+
+PROBE = "probe.safetensors"
+FOLDERS = "[0-9a-f]" * 16 + "-" + "[0-9a-f]" * 8  # the encoding, and the generation of the code
+# How far another machine's rounding may move the probe's features, relative to their size.
+TOLERANCE = {"fp32": 3e-4, "bf16": 3e-2}
+UNUSED_DAYS = 30
+
+
+def _read_probe(folder: Path) -> tuple[np.ndarray | None, dict[str, Any]]:
+    try:
+        arrays, header = read_arrays(folder / PROBE)
+    except (OSError, SafetensorError, ValueError):
+        return None, {}
+    return arrays["probe"], header
+
+
+def folder_for(encoding: dict[str, Any], probe: np.ndarray, backbone_name: str) -> Path:
+    """The folder of this encoding whose probe the present code reproduces, or else the name for a new one."""
+    key = hashlib.sha256(json.dumps(encoding, sort_keys=True).encode()).hexdigest()[:16]
+    values = probe.astype(np.float64)
+    tolerance = TOLERANCE[encoding["precision"]] * np.linalg.norm(values)
+    for folder in sorted(store_folder().glob(f"{key}-*")):
+        stored, _ = _read_probe(folder)
+        if stored is not None and stored.shape == values.shape and np.linalg.norm(stored - values) <= tolerance:
+            return folder
+    folder = store_folder() / f"{key}-{hashlib.sha256(probe.tobytes()).hexdigest()[:8]}"
+    with suppress(DDPError, OSError):  # a store that cannot be written says so when features are put into it
+        write_arrays(folder / PROBE, {"probe": probe}, encoding | {"name": backbone_name})
+    return folder
+
+
+@dataclass(frozen=True)
+class Holding:
+    folder: Path
+    description: str
+    images: int
+    size: int
+    last_used: float
+
+
+def _files(folder: Path, pattern: str) -> Iterator[tuple[Path, int, float]]:
+    """With each file's size and time. Another process may be removing them."""
+    for path in folder.glob(pattern):
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            yield path, status.st_size, status.st_mtime
+
+
+def _describe(encoding: dict[str, Any]) -> str:
+    if not encoding:
+        return "unknown"
+    blocks = "final tokens" if encoding["final"] else f"after block {encoding['depth']}"
+    return f"{encoding['name']}, {encoding['backbone']['image_size']} pixels, {blocks}, {encoding['precision']}"
+
+
+def holdings() -> list[Holding]:
+    """The latest used first."""
+    found = []
+    for folder in store_folder().glob(FOLDERS):
+        entries = list(_files(folder, ENTRIES))
+        size = sum(size for _, size, _ in _files(folder, "??/*"))
+        last_used = max((used for _, _, used in entries), default=folder.stat().st_mtime)
+        found.append(Holding(folder, _describe(_read_probe(folder)[1]), len(entries), size, last_used))
+    return sorted(found, key=lambda holding: -holding.last_used)
+
+
+def prune(days: float = UNUSED_DAYS) -> None:
+    """Remove the features that nothing has used for so long, and what killed runs left behind."""
+    now = time.time()
+    for folder in store_folder().glob(FOLDERS):
+        for pattern, seconds in ((ENTRIES, days * DAY), (DRAFTS, 60)):
+            for path, _, used in _files(folder, pattern):
+                if now - used > seconds:
+                    path.unlink(missing_ok=True)
+        if next(folder.glob("??/*"), None) is None:
+            shutil.rmtree(folder)
+
+
+def clear() -> None:
+    """Only the store's own folders go, wherever DDP_CACHE points."""
+    for folder in store_folder().glob(FOLDERS):
+        shutil.rmtree(folder)

@@ -1,0 +1,43 @@
+"""Batches of pixels from image files."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ddp.compute.batches import Batch, read_ahead
+from ddp.compute.runtime import Runtime
+from ddp.data.images import open_image, squash
+
+Transform = Callable[[Image.Image, int], Image.Image]
+"""From an image and a side to a square of that side. Its randomness comes from torch's default generator."""
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Images as uint8 [B, size, size, 3]."""
+
+    paths: Sequence[Path]
+    size: int
+    augment: Transform = squash
+    plain: Transform = squash
+
+    def read(self, batch: Batch) -> Tensor:
+        pixels = np.empty((len(batch.rows), self.size, self.size, 3), np.uint8)
+        for index, row in enumerate(batch.rows):
+            image = open_image(self.paths[row])
+            if batch.seeds is None:
+                pixels[index] = np.asarray(self.plain(image, self.size))
+            else:
+                with torch.random.fork_rng([]):
+                    torch.default_generator.manual_seed(batch.seeds[index])
+                    pixels[index] = np.asarray(self.augment(image, self.size))
+        return torch.from_numpy(pixels)
+
+    def load(self, batches: Iterable[Batch], runtime: Runtime) -> Iterator[tuple[Tensor, Tensor]]:
+        for rows, pixels in read_ahead(self.read, batches, runtime):
+            yield rows, runtime.to_device(pixels)

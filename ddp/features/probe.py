@@ -1,0 +1,38 @@
+"""Telling whether the present code computes the features that the store holds, by encoding one known picture."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ddp.backbone.spec import BackboneSpec
+from ddp.compute.runtime import Runtime
+from ddp.data.images import open_image, squash
+from ddp.features.catalogue import folder_for
+from ddp.features.encoder import Encoder
+
+# A large JPEG that lies on its side, a transparent PNG, a floating-point TIFF, and a JPEG with a colour profile.
+PROBES = Path(__file__).with_name("probes")
+FILES = ("sideways.jpg", "transparent.png", "deep.tif", "profiled.jpg")
+
+
+def probe_pixels(size: int) -> np.ndarray:
+    """A strip of each file, read as any photograph is, so that a change in decoding shows too."""
+    pixels = np.empty((size, size, 3), np.uint8)
+    for name, rows in zip(FILES, np.array_split(np.arange(size), len(FILES)), strict=True):
+        pixels[rows] = np.asarray(squash(open_image(PROBES / name), size))[rows]
+    return pixels
+
+
+def encoding_of(encoder: Encoder, spec: BackboneSpec) -> dict[str, Any]:
+    """All that decides an image's features, on any machine. A backbone's name does not."""
+    backbone = spec.model_dump(mode="json", exclude={"name", "text"}, exclude_defaults=True)
+    return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final}
+
+
+@torch.no_grad()
+def shelf_folder(encoder: Encoder, spec: BackboneSpec, runtime: Runtime) -> Path:
+    pixels = torch.from_numpy(probe_pixels(encoder.tower.size))[None]
+    probe = encoder.encode(pixels.to(runtime.device))[0].numpy(force=True)
+    return folder_for(encoding_of(encoder, spec) | {"precision": runtime.precision}, probe, spec.name)

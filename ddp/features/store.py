@@ -1,0 +1,108 @@
+"""The feature store on disk: a folder for each encoding, and in it a file for each image's content. No torch.
+
+A file appears by a rename and ends in its own checksum. So writers need no lock, and whatever a kill, a power cut or
+a full disk leaves behind reads as absent.
+"""
+
+import math
+import os
+import shutil
+import time
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from platformdirs import user_cache_path
+
+DAY = 24 * 3600
+CHECKSUM_BYTES = 4
+ENTRIES = "??/*.f16"
+DRAFTS = "??/*.tmp"
+
+
+def store_folder() -> Path:
+    cache = Path(os.environ.get("DDP_CACHE") or user_cache_path("ddp", appauthor=False))
+    return cache.expanduser().absolute() / "features"
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
+
+
+@dataclass
+class Shelf:
+    """One encoding's features, under the SHA-256 of each image file."""
+
+    folder: Path
+    shape: tuple[int, ...]
+    most: float = math.inf  # bytes that the shelf may grow to
+    reserve: float = 0  # bytes that stay free on the disk
+    refusal: str = ""  # why it takes no more, once that is so
+    added: int = 0
+
+    @property
+    def entry_bytes(self) -> int:
+        return 2 * math.prod(self.shape) + CHECKSUM_BYTES
+
+    def path(self, digest: str) -> Path:
+        return self.folder / digest[:2] / f"{digest}.f16"
+
+    def entries(self) -> Iterator[Path]:
+        return self.folder.glob(ENTRIES)
+
+    def __contains__(self, digest: str) -> bool:
+        return os.path.isfile(self.path(digest))  # noqa: PTH113 (an unreadable folder is an empty one)
+
+    def get(self, digest: str) -> np.ndarray | None:
+        path = self.path(digest)
+        try:
+            content = memoryview(path.read_bytes())
+        except OSError:
+            return None
+        values = content[:-CHECKSUM_BYTES]
+        if len(content) != self.entry_bytes or _checksum(values) != content[-CHECKSUM_BYTES:]:
+            return None
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > DAY:
+                os.utime(path)  # pruning goes by the last use
+        return np.frombuffer(values, "<f2").reshape(self.shape)
+
+    def put(self, digest: str, values: np.ndarray) -> bool:
+        """Whether they were kept."""
+        try:
+            self.refusal = self.refusal or self._limit_reached()
+            if not self.refusal:
+                self._write(self.path(digest), values.astype("<f2").tobytes())
+                self.added += 1
+        except OSError as error:
+            self.refusal = f"cannot be written ({error.strerror})"
+        return not self.refusal
+
+    def free_bytes(self) -> float:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return max(0, shutil.disk_usage(self.folder).free - self.reserve)
+
+    @cached_property
+    def _entries_at_start(self) -> int:
+        return sum(1 for _ in self.entries())
+
+    def _limit_reached(self) -> str:
+        if self.most < math.inf and (self._entries_at_start + self.added + 1) * self.entry_bytes > self.most:
+            return f"has reached runtime.cache_gb={self.most / 1e9:g}"
+        if self.free_bytes() < self.entry_bytes:
+            return f"is on a disk with less than {self.reserve / 1e9:g} GB free"
+        return ""
+
+    def _write(self, path: Path, content: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
+        try:
+            draft.write_bytes(content + _checksum(content))
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,9 @@
+"""Binary cross-entropy on σ(Δ), the paper's loss."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def loss(margin: Tensor, present: Tensor, classes_seen: int, config: None) -> Tensor:
+    return -F.logsigmoid(torch.where(present, margin, -margin))

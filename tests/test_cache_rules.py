@@ -1,0 +1,200 @@
+"""What reruns after each kind of change, and what a colleague gets. One small project, with its data inside it."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from ruamel.yaml import YAML
+from sklearn.metrics import average_precision_score, f1_score
+
+import ddp
+from ddp.compute.batches import Batch
+from ddp.features import catalogue
+from ddp.features.pixels import Pixels
+from ddp.tagger.model_file import ModelFile
+from tests import tiny
+from tests.conftest import ROOT
+from tests.project import CHEAP, Project
+
+pytestmark = pytest.mark.long
+
+TABLE = "colours/labels.csv"
+UP_TO_DATE = "Data and pipelines are up to date.\n"
+TRAINING = {"train@t1", "train@t2", "infer@t1", "infer@t2"}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, dino_name):
+    project = Project(tmp_path_factory.mktemp("rules"))
+    tiny.write_table(project.root / "colours", seed=3)
+    options = ["--data", project.root / TABLE, "--scenario", "B0-C2", "--backbone", dino_name, "--recipe", "fast"]
+    project.run("ddp", "configure", *options, "runtime.device=cpu")
+    project.run("dvc", "remote", "add", "--default", "shared", tmp_path_factory.mktemp("remote"))
+    project.run("dvc", "repro")
+    project.commit()
+    project.run("git", "tag", "start")
+    return project
+
+
+@pytest.fixture
+def project(finished):
+    yield finished
+    finished.run("git", "reset", "--hard", "start")
+    finished.run("git", "clean", "--force", "-d")
+    finished.run("dvc", "checkout", "--force")
+
+
+def follow_the_docs(project, name):
+    """Add the file and the line that docs/extending.md gives."""
+    page = (ROOT / "docs/extending.md").read_text()
+    file, code, kind, module = re.search(
+        rf"`(\S+/{name}\.py)`:\n\n```python\n(.*?)```\n\nUnder `(\w+):`, add `{name}: (\S+)`", page, re.DOTALL
+    ).groups()
+    (project.root / file).write_text(code)
+    listed = project.root / "ddp/extensions.yaml"
+    listed.write_text(re.sub(f"\n{kind}:.*", f"\n{kind}:\n  {name}: {module}", listed.read_text()))
+
+
+def assert_appears(project, name, title):
+    metrics = project.root / "metrics"
+    assert project.json()[name].keys() == {"last", "avg", "forgetting"}
+    assert f"{name}_CF1" in (metrics / "per_task.csv").read_text()
+    assert f"{name}_AP" in (metrics / "per_class.csv").read_text()
+    assert (metrics / "report.html").read_text().count(title) == 3
+
+
+def labels_of(project):
+    return np.array([list(map(int, image[2])) for image in project.json("artifacts/data/index.json")["images"]])
+
+
+def test_clutter_and_comments_rerun_nothing_costly(project):
+    (project.root / "ddp/base/.DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    (project.root / "colours/.DS_Store").write_bytes(b"\0\0\0\1Bud1")
+    assert project.run("dvc", "status", "dvc.yaml") == UP_TO_DATE
+    project.edit("ddp/readers/yolo.py", "\ndef find(", "\n# A comment.\ndef find(")
+    project.edit("params.yaml", "workers: auto", "workers: 0")
+    assert project.stages("repro") == {"plan"}
+
+
+def test_a_reader_reruns_download_alone(project):
+    project.edit("ddp/readers/table.py", "has a header and no rows", "has no rows")
+    assert project.stages("repro") == {"plan", "download"}
+
+
+def test_the_gates_code_retrains_only_prompts_that_start_from_it(project):
+    project.run("ddp", "configure", "train.start=random")
+    project.run("dvc", "repro")
+    before = project.json()
+    project.edit("ddp/methods/gate/detectors.py", "SHRINKAGE = 3e-4", "SHRINKAGE = 3e-1")
+    assert project.stages("repro") == CHEAP | {"statistics@t1", "statistics@t2", "gate"}
+    assert project.json()["last"] == before["last"]
+    project.run("ddp", "configure", "train.start=prototype")
+    assert project.stages("repro") >= TRAINING
+
+
+def test_a_new_loss(project):
+    follow_the_docs(project, "focal")
+    assert project.stages("repro") == {"plan"}
+    losses = (project.root / "metrics/loss/t1.csv").read_text()
+    assert project.stages("exp", "run", "-S", "train.loss=focal") == CHEAP | TRAINING | {"visuals"}
+    assert (project.root / "metrics/loss/t1.csv").read_text() != losses
+    project.run("ddp", "configure", "focal.power=0")  # which is cross-entropy
+    project.run("dvc", "repro")
+    found, expected = (
+        np.loadtxt(text.splitlines()[1:], delimiter=",")
+        for text in ((project.root / "metrics/loss/t1.csv").read_text(), losses)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    assert ddp.load(project.root / "artifacts/model.safetensors").config.train.loss == "focal"  # in a ddp without it
+
+
+def test_a_new_rule_with_settings(project):
+    follow_the_docs(project, "top")
+    assert project.stages("repro") == {"plan", "evaluate", "report"}
+    assert_appears(project, "top", "Top k")
+    assert project.stages("exp", "run", "-S", "+top.k=1") == {"plan", "evaluate", "report"}
+    files = [np.load(project.root / f"artifacts/similarities/{task}.npz") for task in ("t1", "t2")]
+    margins = np.concatenate([file["positive"] - file["negative"] for file in files], 1)
+    present = (margins == margins.max(1, keepdims=True)) & (margins > 0)
+    expected = 100 * f1_score(labels_of(project)[37:], present, average="micro")
+    assert project.json()["top"]["last"]["OF1"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_new_method(project, dino_backbone):
+    follow_the_docs(project, "nearest")
+    assert project.stages("repro") == CHEAP | {"method@nearest"}
+    assert_appears(project, "nearest", "Nearest mean")
+    paths, labels = sorted(project.root.glob("colours/*.png")), labels_of(project)
+    summaries = dino_backbone.image(Pixels(paths, tiny.SIZE).read(Batch(range(58)))).summary.numpy()
+    expected = 100 * average_precision_score(labels[37:], summaries[37:] @ summaries[:37].T @ labels[:37])
+    assert project.json()["nearest"]["last"]["mAP"] == pytest.approx(expected, abs=0.5)
+    project.run("dvc", "exp", "run", "-S", "+nearest.enabled=false")
+    assert "nearest" not in project.json()
+
+
+def test_a_changed_image_behind_a_table_costs_one_encoding(project):
+    tiny.picture(["blue"], 12345).save(project.root / "colours/040.png")
+    assert "colours" in project.run("dvc", "status", "dvc.yaml")
+    before = sum(holding.images for holding in catalogue.holdings())
+    assert project.stages("repro", "encode") == {"download", "encode"}
+    assert sum(holding.images for holding in catalogue.holdings()) == before + 1
+
+
+def test_a_linked_folder_is_watched(project, tmp_path):
+    for index in range(20):
+        folder = tmp_path / ("data/red" if index % 2 else "elsewhere")
+        folder.mkdir(parents=True, exist_ok=True)
+        tiny.picture(["red"], index).save(folder / f"{index}.png")
+    (tmp_path / "data/blue").symlink_to("../elsewhere")
+    project.edit("params.yaml", TABLE, str(tmp_path / "data"))
+    assert "DVC does not watch" in project.run("dvc", "repro", "download")
+    project.run("ddp", "configure")
+    assert "DVC does not watch" not in project.run("dvc", "repro", "download")
+    (tmp_path / "elsewhere/0.png").unlink()
+    assert project.stages("repro", "download") == {"download"}
+    assert len(project.json("artifacts/data/index.json")["images"]) == 19
+
+
+def test_an_earlier_scenarios_files_enter_no_hash(project):
+    project.run("ddp", "configure", "--scenario", "B2-C1", "pcd.tau_max=5")
+    project.run("dvc", "repro")
+    project.run("git", "checkout", "params.yaml")
+    assert project.stages("repro") <= {"plan", "evaluate"}  # the rest comes from DVC's cache
+    assert not list(project.root.glob("artifacts/*/*t3*"))
+    now = YAML(typ="safe").load(project.root / "dvc.lock")["stages"]
+    before = YAML(typ="safe").load(project.run("git", "show", "HEAD:dvc.lock"))["stages"]
+    assert {name: now[name] for name in before} == before
+
+
+def test_a_colleague_pulls_and_experiments_without_encoding(project, tmp_path, empty_store, dino_name):
+    assert "WARNING" not in project.run("dvc", "checkout")
+    project.run("dvc", "push")
+    clone = project.clone(tmp_path / "clone", "--config", "core.autocrlf=true")
+    clone.run("dvc", "pull")
+    assert clone.run("dvc", "status", "dvc.yaml") == UP_TO_DATE
+    assert clone.stages("exp", "run", "-S", "pcd.tau_max=2", "-S", "runtime.precision=bf16") == CHEAP
+    assert not empty_store.exists()
+    (environment,) = clone.json("metrics/environment.json")
+    assert (environment["device"], environment["precision"], environment["torch"]) == ("cpu", "fp32", torch.__version__)
+    assert {"train@t2", "gate"} < set(environment["stages"])
+    # With an empty store, a stage that needs features encodes them, and no other stage reruns for that.
+    assert clone.stages("exp", "run", "-S", "gate.blend=0.5") == CHEAP | {"gate"}
+
+
+@pytest.mark.parametrize("gate", [True, False])
+def test_the_tagger_learns_the_pipelines_model_from_its_features(project, tmp_path, dino_name, gate):
+    project.run("dvc", "exp", "run", "package", "-S", f"gate.enabled={gate}")
+    stored = sum(holding.images for holding in catalogue.holdings())
+    rows = (project.root / TABLE).read_text().splitlines()[1:]
+    folder = shutil.copytree(project.root / "colours", tmp_path / "copy")
+    model = ddp.create(dino_name, settings={"runtime.device": "cpu", "gate.enabled": gate})
+    for task in project.json("artifacts/split.json")["tasks"].values():
+        (folder / "task.csv").write_text("\n".join(["image,labels,split", *(rows[row] for row in task["train"])]))
+        model.learn(folder / "task.csv", task["classes"])
+    expected = ModelFile.load(project.root / "artifacts/model.safetensors")
+    np.testing.assert_equal(model.file.bank.arrays, expected.bank.arrays)
+    np.testing.assert_equal(model.file.gate, expected.gate)
+    assert (model.tasks, model.file.decision) == (expected.bank.tasks, expected.decision)
+    assert sum(holding.images for holding in catalogue.holdings()) == stored
