@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 import ddp
-from ddp.backbone.layers import Block
+from ddp.backbone import layers
 from ddp.data import images as decoding
 from ddp.features import catalogue, extractor
 from ddp.features.encoder import Encoder
@@ -142,11 +142,11 @@ def test_a_kill_keeps_what_was_done(saved, photos, empty_store, encoded):
     for index in range(10, 400):
         tiny.picture(["blue"], index).save(photos / f"{index}.png")
     child = process("predict", saved, photos)
-    while len(list(empty_store.glob("*/??/*.f16"))) < 10 and child.poll() is None:
+    while len(list(empty_store.glob("*/??/*.bin"))) < 10 and child.poll() is None:
         time.sleep(0.005)
     child.kill()
     child.communicate()
-    done = len(list(empty_store.glob("*/??/*.f16")))
+    done = len(list(empty_store.glob("*/??/*.bin")))
     resumed = scores(saved, photos)
     assert 0 < encoded() == 400 - done
     catalogue.clear()
@@ -175,9 +175,9 @@ def test_other_code_gets_other_features_and_rounding_does_not(saved, photos, enc
         return encoded()
 
     assert encodings_with(ddp, "__version__", "1.0") == 10
-    assert encodings_with(Block, "_activate", lambda self, x: torch.nn.functional.gelu(x.double()).float()) == 0
-    assert encodings_with(Block, "_activate", lambda self, x: x * torch.sigmoid(1.702 * x)) == 10
-    assert encodings_with(decoding, "as_seen", lambda image: image.convert("RGB")) == 10 + 1  # and another probe
+    assert encodings_with(layers, "activate", lambda x, _: torch.nn.functional.gelu(x.double()).float()) == 0
+    assert encodings_with(layers, "activate", lambda x, _: x * torch.sigmoid(1.702 * x)) == 10
+    assert encodings_with(decoding, "as_rgb", lambda image: image.convert("RGB")) == 10 + 1  # and another probe
     assert encodings_with(ddp, "__version__", "2.0") == 0
 
 

@@ -1,6 +1,7 @@
 """A backbone's weights under open_clip's names, whatever they were converted from."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,20 +16,27 @@ from ddp.base.files import write_bytes
 
 KINDS = (
     "ddp runs open_clip models with a standard ViT (class token, plain blocks) and CLIP's causal text tower and "
-    "tokenizer, DINOv2 without registers or SwiGLU, and plain ViTs in the format of `transformers`."
+    "tokenizer and, in the format of `transformers`, SigLIP and SigLIP 2 of a fixed size, DINOv2 without SwiGLU, "
+    "and plain ViTs."
 )
+TOKENIZER = "tokenizer.json"  # the file's bytes, kept among the text tower's weights
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     spec: BackboneSpec
     weights: dict[str, Tensor]
+    more_weights: Callable[[], dict[str, Tensor]] = dict  # a text tower's, where they can be left unread
+
+    def all_weights(self) -> dict[str, Tensor]:
+        return self.weights | self.more_weights()
 
     def save(self, path: Path) -> None:
-        write_bytes(path, save(self.weights, {"spec": self.spec.model_dump_json()}))
+        write_bytes(path, save(self.all_weights(), {"spec": self.spec.model_dump_json()}))
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """The file is mapped, so what is never used is never read."""
         with safe_open(path, "pt") as file:
             weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             return cls(BackboneSpec.model_validate_json(file.metadata()["spec"]), weights)

@@ -10,6 +10,7 @@ import open_clip
 import torch
 
 from ddp.backbone.checkpoint import Checkpoint, check_size, fingerprint, unreachable, unsupported
+from ddp.backbone.repository import Repository
 from ddp.backbone.spec import BackboneSpec, TowerSpec
 from ddp.base.errors import DDPError, listing
 
@@ -63,6 +64,13 @@ def read(name: str, model: str, tag: str | None, image_size: int | None) -> Chec
         text=_tower(getattr(clip, "text", clip).transformer),
     )
     return Checkpoint(spec, weights)
+
+
+def snapshot(name: str, pinned: str) -> str:
+    """The folder of OWNER/NAME@REVISION on the hub."""
+    repository = Repository(name, pinned)
+    repository.file("open_clip_model.safetensors")
+    return str(repository.file("open_clip_config.json").parent)
 
 
 def check_activation(name: str, model: str, tag: str) -> None:

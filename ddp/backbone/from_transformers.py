@@ -1,98 +1,161 @@
-"""DINOv2 and plain ViT repositories, converted to the weights of open_clip's vision transformer."""
+"""DINOv2, plain ViT and SigLIP repositories, with their weights under the names of open_clip's towers.
 
-import json
+The weights are only renamed, and `transformers` itself is not imported, which would double a prediction's start-up.
+"""
+
 import math
-from pathlib import Path
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import Tensor
 
-from ddp.backbone.checkpoint import Checkpoint, check_size, fingerprint, unreachable, unsupported
-from ddp.backbone.spec import BackboneSpec, TowerSpec
+from ddp.backbone.checkpoint import TOKENIZER, Checkpoint, check_size, fingerprint, unreachable, unsupported
+from ddp.backbone.layers import Weights, with_prefix
+from ddp.backbone.repository import Repository
+from ddp.backbone.spec import BackboneSpec, TokenizerSpec, TowerSpec
 
 # open_clip's name for each part of a block, and the source's.
-PARTS = {
-    "dinov2": {"ln_1": "norm1", "ln_2": "norm2", "mlp.c_fc": "mlp.fc1", "mlp.c_proj": "mlp.fc2"},
-    "vit": {
-        "ln_1": "layernorm_before",
-        "ln_2": "layernorm_after",
-        "mlp.c_fc": "intermediate.dense",
-        "mlp.c_proj": "output.dense",
-    },
-}
+MLP = {"mlp.c_fc": "mlp.fc1", "mlp.c_proj": "mlp.fc2"}
+ATTENTION = {part: f"attention.attention.{part}" for part in ("query", "key", "value")}
+ATTENTION |= {"attn.out_proj": "attention.output.dense"}
+DINOV2 = ATTENTION | MLP | {"ln_1": "norm1", "ln_2": "norm2"}
+VIT = ATTENTION | {"ln_1": "layernorm_before", "ln_2": "layernorm_after"}
+VIT |= {"mlp.c_fc": "intermediate.dense", "mlp.c_proj": "output.dense"}
+SIGLIP = MLP | {"ln_1": "layer_norm1", "ln_2": "layer_norm2", "attn.out_proj": "self_attn.out_proj"}
+SIGLIP |= {part: f"self_attn.{part[0]}_proj" for part in ("query", "key", "value")}
+PARTS = {"dinov2": DINOV2, "dinov2_with_registers": DINOV2, "vit": VIT}
+
 ACTIVATIONS = {"gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "quick_gelu": "quick_gelu"}
+# SigLIP's config.json leaves out whatever is at these values.
+SIGLIP_DEFAULTS = {
+    "num_attention_heads": 12,
+    "hidden_act": "gelu_pytorch_tanh",
+    "layer_norm_eps": 1e-6,
+    "image_size": 224,
+    "patch_size": 16,
+}
 
 
-def read(name: str, repository: str, image_size: int | None) -> Checkpoint:
-    """`repository` is a folder, or a name on the Hugging Face hub."""
-    config = json.loads(_file(name, repository, "config.json").read_bytes())
-    kind, activation = config.get("model_type"), config.get("hidden_act", "gelu")
-    if kind not in PARTS:
-        raise unsupported(name, f"its type is {kind}")
+def read(name: str, place: str, image_size: int | None) -> Checkpoint:
+    repository = Repository(name, place)
+    config = repository.json("config.json")
+    kind = config.get("model_type")
+    if kind != "siglip" and kind not in PARTS:
+        raise unsupported(name, "it takes images of any shape" if kind == "siglip2" else f"its type is {kind}")
+    try:
+        return (_siglip if kind == "siglip" else _image_only)(repository, config, image_size)
+    except KeyError as error:
+        raise unreachable(name, "its config.json and model.safetensors, which lack something", error) from None
+
+
+def _tower(name: str, config: dict[str, Any]) -> TowerSpec:
+    activation = config.get("hidden_act", "gelu")
     if config.get("use_swiglu_ffn") or activation not in ACTIVATIONS:
         raise unsupported(name, "its MLP is not a GELU between two linear layers")
     if not config.get("qkv_bias", True) or config.get("num_channels", 3) != 3:
         raise unsupported(name, "it has no attention bias, or does not take RGB")
-    image_size = image_size or config["image_size"]
-    check_size(name, image_size, config["patch_size"])
-    preprocess = json.loads(_file(name, repository, "preprocessor_config.json").read_bytes())
-    try:
-        stored = load_file(_file(name, repository, "model.safetensors"))
-        source = {key.removeprefix(f"{kind}."): value.float() for key, value in stored.items()}
-        weights = _convert(source, config, image_size // config["patch_size"])
-    except (SafetensorError, KeyError) as error:
-        raise unreachable(name, "its model.safetensors, which is damaged or lacks a tensor", error) from None
-    tower = {"heads": config["num_attention_heads"], "activation": ACTIVATIONS[activation]}
-    spec = BackboneSpec(
-        name=name,
-        fingerprint=fingerprint(weights),
-        image_size=image_size,
-        mean=preprocess["image_mean"],
-        std=preprocess["image_std"],
-        image=TowerSpec(**tower, eps=config["layer_norm_eps"]),
-    )
-    return Checkpoint(spec, weights)
+    values = {"heads": config["num_attention_heads"], "activation": ACTIVATIONS[activation]}
+    return TowerSpec(**values, eps=config["layer_norm_eps"])
 
 
-def _file(name: str, repository: str, file: str) -> Path:
-    if Path(repository).is_dir():
-        path = Path(repository, file)
-        if not path.is_file():
-            raise unreachable(name, str(path), FileNotFoundError("no such file"))
-        return path
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        cached = try_to_load_from_cache(repository, file)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file))
-    except Exception as error:  # the hub's client passes on those of its HTTP library
-        raise unreachable(name, f"a folder of that name, then {repository}/{file} on huggingface.co", error) from None
+def _renamed(source: Weights, names: dict[str, str]) -> Weights:
+    """The weight and the bias of each of the source's layers, under our name for it."""
+    return {
+        f"{ours}.{kind}": source[f"{theirs}.{kind}"] for ours, theirs in names.items() for kind in ("weight", "bias")
+    }
 
 
-def _convert(source: dict[str, Tensor], config: dict[str, Any], side: int) -> dict[str, Tensor]:
-    first, grid = source["embeddings.position_embeddings"][0].tensor_split([1])
+def _blocks(layers: Weights, parts: dict[str, str]) -> Weights:
+    weights: Weights = {}
+    for index in {name.partition(".")[0] for name in layers}:
+        source = with_prefix(layers, f"{index}.")
+        block = _renamed(source, parts)
+        for kind in ("weight", "bias"):
+            block[f"attn.in_proj_{kind}"] = torch.cat(
+                [block.pop(f"{part}.{kind}") for part in ("query", "key", "value")]
+            )
+        if "layer_scale1.lambda1" in source:
+            block |= {f"ls_{n}.gamma": source[f"layer_scale{n}.lambda1"] for n in (1, 2)}
+        weights |= {f"transformer.resblocks.{index}.{key}": value for key, value in block.items()}
+    return weights
+
+
+def _positions(grid: Tensor, side: int, bias: Tensor, antialias: bool = False) -> Tensor:
+    """For side × side patches. conv1 has no bias, and adding it to every patch's position is the same."""
     if len(grid) != side**2:
         square = grid.T.unflatten(1, (math.isqrt(len(grid)), -1))
-        grid = F.interpolate(square[None], (side, side), mode="bicubic")[0].flatten(1).T
+        grid = F.interpolate(square[None], (side, side), mode="bicubic", antialias=antialias)[0].flatten(1).T
+    return grid + bias
+
+
+def _visual(weights: Weights) -> Weights:
+    return {f"visual.{key}": value.contiguous() for key, value in weights.items()}
+
+
+def _spec(repository: Repository, weights: Weights, image_size: int, **towers: Any) -> BackboneSpec:
+    mean, std = repository.normalisation()
+    identity = {"name": repository.name, "fingerprint": fingerprint(weights)}
+    return BackboneSpec.model_validate(identity | {"image_size": image_size, "mean": mean, "std": std} | towers)
+
+
+def _image_only(repository: Repository, config: dict[str, Any], image_size: int | None) -> Checkpoint:
+    kind = config["model_type"]
+    tower = _tower(repository.name, config)
+    image_size = image_size or config["image_size"]
+    check_size(repository.name, image_size, config["patch_size"])
+    source = {key.removeprefix(f"{kind}."): value for key, value in repository.tensors().items()}
+    registers = kind == "dinov2_with_registers"
+    first, grid = source["embeddings.position_embeddings"][0].tensor_split([1])
+    bias = source["embeddings.patch_embeddings.projection.bias"]
     weights = {
         "conv1.weight": source["embeddings.patch_embeddings.projection.weight"],
         "class_embedding": source["embeddings.cls_token"].flatten(),
-        # conv1 has no bias. Adding it to every patch's position is the same.
-        "positional_embedding": torch.cat([first, grid + source["embeddings.patch_embeddings.projection.bias"]]),
+        "positional_embedding": torch.cat(
+            [first, _positions(grid, image_size // config["patch_size"], bias, registers)]
+        ),
     }
-    parts = PARTS[config["model_type"]] | {"attn.out_proj": "attention.output.dense"}
-    for kind in ("weight", "bias"):
-        weights[f"ln_post.{kind}"] = source[f"layernorm.{kind}"]
-    for index in range(config["num_hidden_layers"]):
-        old, new = f"encoder.layer.{index}", f"transformer.resblocks.{index}"
-        for kind in ("weight", "bias"):
-            weights |= {f"{new}.{ours}.{kind}": source[f"{old}.{theirs}.{kind}"] for ours, theirs in parts.items()}
-            qkv = [source[f"{old}.attention.attention.{part}.{kind}"] for part in ("query", "key", "value")]
-            weights[f"{new}.attn.in_proj_{kind}"] = torch.cat(qkv)
-        if config["model_type"] == "dinov2":
-            weights |= {f"{new}.ls_{n}.gamma": source[f"{old}.layer_scale{n}.lambda1"] for n in (1, 2)}
-    return {f"visual.{key}": value.contiguous() for key, value in weights.items()}
+    if registers:
+        weights["registers"] = source["embeddings.register_tokens"][0]
+    weights |= _renamed(source, {"ln_post": "layernorm"})
+    weights = _visual(weights | _blocks(with_prefix(source, "encoder.layer."), PARTS[kind]))
+    return Checkpoint(_spec(repository, weights, image_size, image=tower), weights)
+
+
+def _siglip(repository: Repository, config: dict[str, Any], image_size: int | None) -> Checkpoint:
+    """The fingerprint leaves out the text tower, which prediction never reads."""
+    name = repository.name
+    vision = SIGLIP_DEFAULTS | config.get("vision_config", {})
+    towers = {"image": _tower(name, vision), "text": _tower(name, SIGLIP_DEFAULTS | config.get("text_config", {}))}
+    patch = vision["patch_size"]
+    image_size = image_size or vision["image_size"] // patch * patch  # some leave the last few pixels unread
+    check_size(name, image_size, patch)
+    stored = repository.tensors(("vision_model.", "logit_"))
+    source = with_prefix(stored, "vision_model.")
+    grid = source["embeddings.position_embedding.weight"]
+    weights = {
+        "conv1.weight": source["embeddings.patch_embedding.weight"],
+        "positional_embedding": _positions(grid, image_size // patch, source["embeddings.patch_embedding.bias"]),
+    }
+    weights |= _renamed(source, {"ln_post": "post_layernorm"})
+    weights |= {key: value for key, value in source.items() if key.startswith("head.")}
+    weights = _visual(weights | _blocks(with_prefix(source, "encoder.layers."), SIGLIP))
+    weights |= {key: stored[key].reshape(()) for key in ("logit_scale", "logit_bias")}
+    # SigLIP 2 has a token for padding, and SigLIP pads with its end token. Their config.json says neither rightly.
+    pads_with_end = repository.json("tokenizer_config.json").get("pad_token") == "</s>"
+    tokenizer = TokenizerSpec(pad=1 if pads_with_end else 0, end=1)
+    spec = _spec(repository, weights, image_size, tokenizer=tokenizer, **towers)
+    return Checkpoint(spec, weights, partial(_siglip_text, repository))
+
+
+def _siglip_text(repository: Repository) -> Weights:
+    source = with_prefix(repository.tensors(("text_model.",)), "text_model.")
+    weights = {
+        "token_embedding.weight": source["embeddings.token_embedding.weight"],
+        "positional_embedding": source["embeddings.position_embedding.weight"],
+        TOKENIZER: torch.from_numpy(np.fromfile(repository.file(TOKENIZER), np.uint8)),
+    }
+    weights |= _renamed(source, {"ln_final": "final_layer_norm", "head": "head"})
+    return weights | _blocks(with_prefix(source, "encoder.layers."), SIGLIP)

@@ -39,11 +39,18 @@ class Linear(nn.Module):
 class Norm(nn.Module):
     def __init__(self, weights: Weights, name: str, eps: float) -> None:
         super().__init__()
-        self.weight, self.bias = nn.Buffer(weights[f"{name}.weight"]), nn.Buffer(weights[f"{name}.bias"])
+        self.weight = nn.Buffer(weights[f"{name}.weight"])
+        self.bias = nn.Buffer(weights[f"{name}.bias"])
         self.eps = eps
 
     def forward(self, x: Tensor) -> Tensor:
         return F.layer_norm(x, self.weight.shape, self.weight, self.bias, self.eps)
+
+
+def activate(x: Tensor, activation: str) -> Tensor:
+    if activation == "quick_gelu":
+        return x * torch.sigmoid(1.702 * x)
+    return F.gelu(x, approximate="tanh" if activation == "gelu_tanh" else "none")
 
 
 class Block(nn.Module):
@@ -57,8 +64,11 @@ class Block(nn.Module):
                 Linear(weight, bias, dtype) if gamma is None else Linear(gamma[:, None] * weight, gamma * bias, dtype)
             )
 
-        self.heads, self.activation, self.causal = spec.heads, spec.activation, causal
-        self.ln_1, self.ln_2 = Norm(weights, "ln_1", spec.eps), Norm(weights, "ln_2", spec.eps)
+        self.heads = spec.heads
+        self.activation = spec.activation
+        self.causal = causal
+        self.ln_1 = Norm(weights, "ln_1", spec.eps)
+        self.ln_2 = Norm(weights, "ln_2", spec.eps)
         self.in_proj = Linear(weights["attn.in_proj_weight"], weights["attn.in_proj_bias"], dtype)
         self.out_proj = scaled("attn.out_proj", "ls_1")
         self.c_fc = Linear(weights["mlp.c_fc.weight"], weights["mlp.c_fc.bias"], dtype)
@@ -80,12 +90,7 @@ class Block(nn.Module):
             x = x + self.out_proj(attend(qkv, self.heads, self.causal))
         else:
             x = x + self.out_proj(attend_with_prefix(qkv, self.prefix(prompts), self.heads))
-        return x + self.c_proj(self._activate(self.c_fc(self.ln_2(x))))
-
-    def _activate(self, x: Tensor) -> Tensor:
-        if self.activation == "quick_gelu":
-            return x * torch.sigmoid(1.702 * x)
-        return F.gelu(x, approximate="tanh" if self.activation == "gelu_tanh" else "none")
+        return x + self.c_proj(activate(self.c_fc(self.ln_2(x)), self.activation))
 
 
 class Blocks(nn.Module):

@@ -5,9 +5,9 @@ from pathlib import Path
 from ddp.backbone import from_transformers
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
+from ddp.backbone.naming import meaning, prefix_and_rest
 from ddp.backbone.spec import BackboneSpec, check_backbone
-
-ALIASES = {"clip-b16": "ViT-B-16-quickgelu:openai", "dinov2-s": "facebook/dinov2-small"}
+from ddp.base.errors import DDPError
 
 
 def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = None) -> Checkpoint:
@@ -21,18 +21,24 @@ def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = Non
 
 def _read(config: BackboneConfig, new_model: bool) -> Checkpoint:
     name = config.name
-    source = ALIASES.get(name, name)
-    image_size = config.image_size or (224 if name == "dinov2-s" else None)
+    source, default_size = meaning(name)
+    image_size = config.image_size or default_size
     if (Path(source) / "open_clip_config.json").is_file():
         source = f"local-dir:{source}"
-    if ":" not in source or Path(source).is_dir():
+    model, tag = prefix_and_rest(source)
+    if not model:
         return from_transformers.read(name, source, image_size)
 
     from ddp.backbone import from_open_clip  # importing open_clip takes seconds
 
-    model, _, tag = source.partition(":")
+    if model == "hf-hub" and "@" in tag:
+        source = f"local-dir:{from_open_clip.snapshot(name, tag)}"
     if model in ("hf-hub", "local-dir"):
         return from_open_clip.read(name, source, None, image_size)
+    if "@" in tag and not Path(tag).exists():
+        raise DDPError(
+            f"{name}: open_clip's tags have no revisions. Name the repository, as hf-hub:OWNER/NAME@REVISION."
+        )
     if new_model:  # a saved model goes on with the activation that it was trained with
         from_open_clip.check_activation(name, model, tag)
     return from_open_clip.read(name, model, tag, image_size)

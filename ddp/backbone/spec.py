@@ -13,6 +13,13 @@ class TowerSpec(BaseModel, frozen=True):
     eps: float
 
 
+class TokenizerSpec(BaseModel, frozen=True):
+    """Of a text tower that brings a tokenizer.json, and reads sentences padded to its whole length."""
+
+    pad: int
+    end: int
+
+
 class BackboneSpec(BaseModel, frozen=True):
     name: str
     fingerprint: str
@@ -22,12 +29,13 @@ class BackboneSpec(BaseModel, frozen=True):
     resize: Literal["squash, bilinear", "centre crop, bicubic"] = "squash, bilinear"
     image: TowerSpec
     text: TowerSpec | None = None
+    tokenizer: TokenizerSpec | None = None  # None is CLIP's
 
     def require_text(self, needed_by: str) -> TowerSpec:
         if self.text is None:
             raise DDPError(
                 f"{needed_by} needs a text tower, and the backbone {self.name} has none. "
-                "Use clip-b16 or another open_clip checkpoint."
+                "Use siglip2-b, clip-b16 or another SigLIP or open_clip checkpoint."
             )
         return self.text
 

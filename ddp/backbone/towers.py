@@ -1,18 +1,17 @@
-"""The frozen image and text towers. They compute what open_clip's do, from the same weights."""
+"""The frozen image tower, and the backbone that holds it with its text tower."""
 
-from collections.abc import Sequence
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ddp.backbone.checkpoint import Checkpoint
+from ddp.backbone.heads import ClassTokenHead, PoolingHead
 from ddp.backbone.layers import Blocks, Linear, Norm, Weights, with_prefix
-from ddp.backbone.spec import BackboneSpec, TowerSpec
+from ddp.backbone.spec import BackboneSpec
+from ddp.backbone.text import CausalTextTower, PaddedTextTower, TextTower
 from ddp.backbone.tokens import Tokens
-from ddp.base.errors import DDPError
 
 
 class ImageTower(nn.Module):
@@ -24,23 +23,30 @@ class ImageTower(nn.Module):
         self.size = spec.image_size
         self.side = spec.image_size // self.patch
         self.grid = (self.side, self.side)
-        self.length = 1 + self.side**2
         self.mean = nn.Buffer(255 * torch.tensor(spec.mean))
         self.std = nn.Buffer(255 * torch.tensor(spec.std))
         self.conv = Linear(weights["conv1.weight"].permute(0, 2, 3, 1).flatten(1), None, dtype)
-        self.class_token = nn.Buffer(weights["class_embedding"])
-        self.positions = nn.Buffer(weights["positional_embedding"])
+        positions = weights["positional_embedding"]
+        leading = positions[:0]  # what stands before the patches, with its positions
+        if "class_embedding" in weights:
+            leading = torch.cat([weights["class_embedding"] + positions[:1], weights.get("registers", leading)])
+        self.leading = nn.Buffer(leading)
+        self.positions = nn.Buffer(positions[-(self.side**2) :])
+        self.length = len(leading) + self.side**2
         self.ln_pre = Norm(weights, "ln_pre", spec.image.eps) if "ln_pre.weight" in weights else nn.Identity()
         self.blocks = Blocks(weights, spec.image, dtype)
         self.ln_post = Norm(weights, "ln_post", spec.image.eps)
-        self.proj = Linear(weights["proj"].T, None, dtype) if "proj" in weights else nn.Identity()
-        self.output_width = weights["proj"].shape[1] if "proj" in weights else self.width
+        pooling = with_prefix(weights, "head.")
+        self.head = PoolingHead(pooling, spec.image, dtype) if pooling else ClassTokenHead(weights, dtype)
+        self.output_width = self.head.width
 
     def embed(self, pixels: Tensor, appended: Tensor | None = None) -> Tensor:
         """RGB from 0 to 255, [B, size, size, 3] → the first block's input, followed by `appended` [L, W]."""
         grid = ((pixels - self.mean) / self.std).reshape(-1, self.side, self.patch, self.side, self.patch * 3)
         patches = self.conv(grid.transpose(2, 3).flatten(3).flatten(1, 2)).float()
-        x = torch.cat([self.class_token.expand(patches.shape[0], 1, -1), patches], 1) + self.positions
+        x = patches + self.positions
+        if len(self.leading):
+            x = torch.cat([self.leading.expand(x.shape[0], -1, -1), x], 1)
         if appended is not None:
             x = torch.cat([x, appended.expand(x.shape[0], -1, -1)], 1)
         return self.ln_pre(x)
@@ -51,63 +57,14 @@ class ImageTower(nn.Module):
 
     def embedding(self, x: Tensor) -> Tensor:
         """The last block's output [B, length, W] → the summary before it is normalised, [B, E]"""
-        return self.proj(self.ln_post(x[:, 0])).float()
+        return self.head.summary(self.ln_post(x)).float()
 
     def tokens(self, x: Tensor) -> Tokens:
         """From the last block's output [..., length, W]."""
-        return Tokens(F.normalize(self.proj(self.ln_post(x)).float(), dim=-1), self.grid)
+        return Tokens(F.normalize(self.head(self.ln_post(x)).float(), dim=-1), self.grid)
 
     def forward(self, pixels: Tensor) -> Tokens:
         return self.tokens(self.blocks(self.embed(pixels)))
-
-
-@cache
-def _tokenizer() -> Any:
-    from open_clip import SimpleTokenizer
-
-    return SimpleTokenizer()
-
-
-class TextTower(nn.Module):
-    def __init__(self, weights: Weights, spec: TowerSpec, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.vocabulary = nn.Buffer(weights["token_embedding.weight"])
-        self.positions = nn.Buffer(weights["positional_embedding"])
-        self.width = self.positions.shape[1]
-        self.blocks = Blocks(weights, spec, dtype, causal=True)
-        self.ln_final = Norm(weights, "ln_final", spec.eps)
-        self.proj = Linear(weights["text_projection"].T, None, dtype)
-
-    def words(self, text: str) -> Tensor:
-        """The embeddings of a phrase, [tokens, W]."""
-        return self.vocabulary[_tokenizer().encode(text)]
-
-    def sentences(self, texts: Sequence[str], context: int = 0) -> tuple[Tensor, Tensor]:
-        """`[start] text [end]` embedded, [n, T, W], and where each ends. The tower is causal, so T is the longest."""
-        tokenizer = _tokenizer()
-        rows = [[tokenizer.sot_token_id, *tokenizer.encode(text), tokenizer.eot_token_id] for text in texts]
-        longest = max(map(len, rows))
-        if longest + context > len(self.positions):
-            text = texts[[len(row) for row in rows].index(longest)]
-            raise DDPError(
-                f"{text!r} takes {longest} tokens and its prompt {context}, past the text tower's limit of "
-                f"{len(self.positions)}. Shorten the name or the prompt."
-            )
-        ids = torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=self.positions.device)
-        return self.vocabulary[ids], torch.tensor([len(row) - 1 for row in rows], device=ids.device)
-
-    def positioned(self, sentences: Tensor, context: Tensor | None = None) -> Tensor:
-        """The first block's input, with `context` [n, L, W] after `[start]`."""
-        x = sentences if context is None else torch.cat([sentences[:, :1], context, sentences[:, 1:]], 1)
-        return x + self.positions[: x.shape[1]]
-
-    def read(self, x: Tensor, ends: Tensor) -> Tensor:
-        """The last block's output at `ends`, projected. [n, E]"""
-        return self.proj(self.ln_final(x.take_along_dim(ends[:, None, None], 1)[:, 0])).float()
-
-    def forward(self, sentences: Tensor, ends: Tensor, context: Tensor | None = None) -> Tensor:
-        x = self.blocks(self.positioned(sentences, context))
-        return F.normalize(self.read(x, ends if context is None else ends + context.shape[1]), dim=-1)
 
 
 class Backbone:
@@ -122,4 +79,8 @@ class Backbone:
 
     @cached_property
     def text(self) -> TextTower:
-        return TextTower(self.checkpoint.weights, self.spec.require_text("This method"), self.dtype).to(self.device)
+        spec = self.spec.require_text("This method")
+        weights = self.checkpoint.all_weights()
+        if self.spec.tokenizer:
+            return PaddedTextTower(weights, spec, self.spec.tokenizer, self.dtype).to(self.device)
+        return CausalTextTower(weights, spec, self.dtype).to(self.device)

@@ -1,58 +1,145 @@
-"""Finding, opening and checking image files."""
+"""Opening and checking image files."""
 
 import hashlib
 import os
+import stat
+import struct
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from tqdm import tqdm
 
 from ddp.base.errors import DDPError, listing
 
 MAX_PIXELS = 120_000_000
-HEIC = {".heic", ".heif"}
+LARGE_PIXELS = 25_000_000  # larger images are decoded one at a time, whatever the number of threads
+ORIENTATION = 0x0112
+TURNS = {
+    "2": Image.Transpose.FLIP_LEFT_RIGHT,
+    "3": Image.Transpose.ROTATE_180,
+    "4": Image.Transpose.FLIP_TOP_BOTTOM,
+    "5": Image.Transpose.TRANSPOSE,
+    "6": Image.Transpose.ROTATE_270,
+    "7": Image.Transpose.TRANSVERSE,
+    "8": Image.Transpose.ROTATE_90,
+}
+HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+
+Result = TypeVar("Result")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # about tags that play no part
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors keep megabytes of history in a PNG
+_large_image = threading.Lock()
 
 
-def as_seen(image: Image.Image) -> Image.Image:
-    """8-bit RGB as a viewer shows it: upright, on white where transparent, deep pixels scaled."""
-    image = ImageOps.exif_transpose(image)
+def _upright(image: Image.Image) -> Image.Image:
+    """Only the one tag is read. Pillow's own function writes all the others back, and fails on an odd one."""
+    try:
+        orientation = image.getexif().get(ORIENTATION)
+    except (SyntaxError, ValueError, TypeError, struct.error):
+        return image
+    if isinstance(orientation, bytes):
+        orientation = int.from_bytes(orientation[:1])
+    turn = TURNS.get(str(orientation).removesuffix(".0"))
+    return image if turn is None else image.transpose(turn)
+
+
+def _white_of(values: np.ndarray) -> float:
+    """Floating-point and 32-bit files do not say. It is the usual range that all but a few of the values fit."""
+    sample = values.ravel()[:: 1 + values.size // 1_000_003]
+    finite = sample[np.isfinite(sample)]
+    high = float(np.quantile(finite, 0.99, method="lower")) if len(finite) else 0
+    white = next((white for white in (1, 255, 65535, 2**31) if high <= 1.1 * white), high)
+    return high if 1 < white > 8 * high else white  # between two ranges, the brightest is white
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    values = np.array(image, dtype=np.float32)
+    values *= 255 / (65535 if image.mode.startswith("I;16") else _white_of(values))
+    return Image.fromarray(
+        np.nan_to_num(values, copy=False).round(out=values).clip(0, 255, out=values).astype(np.uint8)
+    )
+
+
+def as_rgb(image: Image.Image) -> Image.Image:
+    """8-bit RGB: upright, on white where transparent, deep pixels scaled. A colour profile is not applied."""
+    image.load()
+    image = _upright(image)
     if image.mode.startswith(("I", "F")):
-        values = np.asarray(image, dtype=np.float32)
-        white = 65535 if image.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
-        image = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+        image = _eight_bit(image)
+    if not image.has_transparency_data:
+        return image if image.mode == "RGB" else image.convert("RGB")
+    image = image if image.mode == "RGBA" else image.convert("RGBA")
+    ground = Image.new("RGB", image.size, "white")
+    ground.paste(image, mask=image)
+    return ground
+
+
+def _opened(path: Path) -> Image.Image:
+    """By its content, whatever its name says."""
+    try:
+        return Image.open(path)
+    except UnidentifiedImageError:
+        with path.open("rb") as file:
+            start = file.read(12)
+    if start[8:] not in HEIF_BRANDS:
+        raise DDPError(f"{path}: {'not an image' if start else 'the file is empty'}")
+    try:
+        from pillow_heif import register_heif_opener
+    except ImportError:
+        raise DDPError(f"{path}: HEIC needs the extra `heic`, which is: pip install pillow-heif") from None
+    register_heif_opener()
+    return Image.open(path)
+
+
+def _check_regular(path: Path) -> None:
+    """Reading a pipe or a device might never end."""
+    try:
+        regular = stat.S_ISREG(path.stat().st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        raise DDPError(f"{path}: no such file") from None
+    except (OSError, ValueError) as error:
+        raise DDPError(f"{path}: cannot be read ({getattr(error, 'strerror', error)})") from None
+    if not regular:
+        raise DDPError(f"{path}: not a file")
+
+
+def read_image(path: Path, shrink: Callable[[Image.Image], Result]) -> Result:
+    """What `shrink` makes of the image as RGB. A large one is gone from memory before the next is decoded."""
+    _check_regular(path)
+    too_large = DDPError(f"{path}: the image is past the limit of {MAX_PIXELS // 10**6} megapixels")
+    with ExitStack() as stack:
+        try:
+            image = stack.enter_context(_opened(path))
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            if image.width * image.height > LARGE_PIXELS:
+                stack.enter_context(_large_image)
+            rgb = as_rgb(image)
+        except DDPError:
+            raise
+        except Image.DecompressionBombError:
+            raise too_large from None
+        except Exception as error:  # each decoder has exceptions of its own, and one bad file must cost only itself
+            raise DDPError(f"{path}: cannot be read ({error})") from None
+        result = shrink(rgb)
+        for decoded in (image, rgb):
+            if decoded is not result:
+                decoded.close()
+        return result
 
 
 def open_image(path: Path) -> Image.Image:
-    if path.suffix.lower() in HEIC:
-        try:
-            from pillow_heif import register_heif_opener
-        except ImportError:
-            raise DDPError(f"{path}: HEIC needs the extra `heic`, which is: pip install pillow-heif") from None
-        register_heif_opener()
-    too_large = f"{path}: the image is past the limit of {MAX_PIXELS // 10**6} megapixels"
-    try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise DDPError(too_large)
-            return as_seen(image)
-    except Image.DecompressionBombError:
-        raise DDPError(too_large) from None
-    except FileNotFoundError:
-        raise DDPError(f"{path}: no such file") from None
-    except UnidentifiedImageError:
-        raise DDPError(f"{path}: {'not an image' if path.stat().st_size else 'the file is empty'}") from None
-    except (OSError, ValueError, SyntaxError) as error:
-        raise DDPError(f"{path}: cannot be read ({error})") from None
+    return read_image(path, lambda image: image)
 
 
 def squash(image: Image.Image, size: int) -> Image.Image:
@@ -61,11 +148,10 @@ def squash(image: Image.Image, size: int) -> Image.Image:
 
 def file_digest(path: Path) -> str:
     """What identifies an image, wherever it lies."""
+    _check_regular(path)
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    except FileNotFoundError:
-        raise DDPError(f"{path}: no such file") from None
     except OSError as error:
         raise DDPError(f"{path}: cannot be read ({error.strerror})") from None
 
@@ -77,7 +163,7 @@ def check_images(paths: Sequence[Path], known: Callable[[str], bool] = lambda di
         try:
             digest = file_digest(path)
             if not known(digest):
-                open_image(path)
+                read_image(path, lambda image: None)
         except DDPError as error:
             return error
         return digest

@@ -27,7 +27,7 @@ def probe_pixels(size: int) -> np.ndarray:
 
 def encoding_of(encoder: Encoder, spec: BackboneSpec) -> dict[str, Any]:
     """All that decides an image's features, on any machine. A backbone's name does not."""
-    backbone = spec.model_dump(mode="json", exclude={"name", "text"}, exclude_defaults=True)
+    backbone = spec.model_dump(mode="json", exclude={"name", "text", "tokenizer"}, exclude_defaults=True)
     return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final}
 
 

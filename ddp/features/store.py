@@ -21,7 +21,7 @@ from platformdirs import user_cache_path
 
 DAY = 24 * 3600
 CHECKSUM_BYTES = 4
-ENTRIES = "??/*.f16"
+ENTRIES = "??/*.bin"
 DRAFTS = "??/*.tmp"
 
 
@@ -50,7 +50,7 @@ class Shelf:
         return 2 * math.prod(self.shape) + CHECKSUM_BYTES
 
     def path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / f"{digest}.f16"
+        return self.folder / digest[:2] / f"{digest}.bin"
 
     def entries(self) -> Iterator[Path]:
         return self.folder.glob(ENTRIES)

@@ -10,7 +10,7 @@ from typing import TypeVar
 from PIL import Image
 
 from ddp.base.errors import DDPError
-from ddp.data.images import as_seen
+from ddp.data.images import as_rgb
 from ddp.readers.walk import find_images
 
 Picture = str | os.PathLike[str] | Image.Image
@@ -20,7 +20,7 @@ Read = TypeVar("Read")
 def _each(pictures: Iterable[Picture]) -> Iterator[tuple[str, Path | Image.Image]]:
     for index, picture in enumerate(pictures):
         if isinstance(picture, Image.Image):
-            yield getattr(picture, "filename", "") or f"<image {index}>", as_seen(picture)
+            yield getattr(picture, "filename", "") or f"<image {index}>", as_rgb(picture)
         else:
             found = find_images(path := Path(picture))  # a file or an empty folder stands for itself
             yield from ((str(file), file) for file in chain([next(found, path)], found))

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ddp.data.images import HEIC
-
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", *HEIC}
+SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".heic", ".heif"}
 
 
 def entries(folder: Path) -> list[Path]:

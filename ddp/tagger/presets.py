@@ -1,11 +1,10 @@
 """Named settings: the recipes, the backbones' sizes and the paper's PCD values."""
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ddp.backbone.config import BackboneConfig
+from ddp.backbone.naming import anchored, meaning
 from ddp.base.errors import DDPError
 from ddp.decide.rules.pcd import PcdConfig
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
@@ -36,11 +35,7 @@ def recipe(name: str) -> dict[str, Any]:
 
 
 def backbone(name: str) -> BackboneConfig:
-    """A local path is made absolute, so that it holds in any working folder."""
-    kind, colon, place = name.rpartition(":")
-    if kind != "hf-hub" and (local := Path(place).expanduser()).exists() and name not in ("clip-b16", "dinov2-s"):
-        name = f"{kind}{colon}{os.path.abspath(local)}"  # noqa: PTH100
-    return BackboneConfig(name=name, image_size=224 if name == "dinov2-s" else None)
+    return BackboneConfig(name=anchored(name), image_size=meaning(name).image_size)
 
 
 def pcd(benchmark: str | None, scenario: str) -> PcdConfig:

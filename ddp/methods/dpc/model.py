@@ -62,7 +62,8 @@ class Classes:
             TEXT_BATCH
         ):
             context = None if text is None else text[0].expand(len(rows), -1, -1)
-            x = _deep(self.tower.blocks, self.tower.positioned(self.sentences[rows], context), text, 1)
+            deep = None if text is None else self.tower.prompt_scale * text
+            x = _deep(self.tower.blocks, self.tower.positioned(self.sentences[rows], context), deep, self.tower.first)
             parts.append(self.tower.read(x, self.ends[rows] + (0 if text is None else text.shape[1])))
         return torch.cat(parts)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ddp.backbone.towers import TextTower
+from ddp.backbone.text import TextTower
 from ddp.compute.runtime import Runtime
 from ddp.methods.prompts.placement import Placement
 
@@ -23,7 +23,9 @@ def chunks(
     tower = placement.tower
     polarities = 2 if config.polarity == "both" else 1
     # For one class's text, and for one pair of an image and a visual prompt's owner:
-    sentence = polarities * (config.length + 8) * text.width * len(text.blocks) * BYTES_A_VALUE if text else 0
+    sentence = (
+        polarities * text.length_with(config.length) * text.width * len(text.blocks) * BYTES_A_VALUE if text else 0
+    )
     values = polarities * (tower.length + (config.length if config.attach == "input" else 0))
     if config.visual:
         values *= tower.width

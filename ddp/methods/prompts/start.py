@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.backbone.towers import TextTower
+from ddp.backbone.text import TextTower
 from ddp.compute.batches import sweep
 from ddp.compute.draws import normal
 from ddp.methods.prompts.config import PromptsConfig

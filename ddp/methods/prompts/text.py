@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ddp.backbone.spec import BackboneSpec
-from ddp.backbone.towers import TextTower
+from ddp.backbone.text import TextTower
 from ddp.base.errors import DDPError
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 

@@ -1,0 +1,44 @@
+"""What a backbone's name stands for. No torch."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Alias(NamedTuple):
+    source: str
+    image_size: int | None = None  # where the checkpoint's own is not the one to use
+
+
+ALIASES = {
+    "clip-b16": Alias("ViT-B-16-quickgelu:openai"),
+    "siglip2-b": Alias("google/siglip2-base-patch16-224"),
+    "dinov2-s": Alias("facebook/dinov2-small", 224),
+    "dinov2-b": Alias("facebook/dinov2-base", 224),
+}
+# open_clip's `MODEL:` or `local-dir:`. A single letter before the colon is a drive of Windows.
+PREFIX = re.compile(r"[\w.-]{2,}:")
+
+
+def meaning(name: str) -> Alias:
+    """An alias, like any name on the hub, may end in @REVISION."""
+    alias, at, revision = name.partition("@")
+    if alias not in ALIASES:
+        return Alias(name)
+    return ALIASES[alias]._replace(source=ALIASES[alias].source + at + revision)
+
+
+def prefix_and_rest(name: str) -> tuple[str, str]:
+    """Such as ("local-dir", FOLDER), or ("", name) for a name without a prefix."""
+    prefix = PREFIX.match(name)
+    return (prefix[0][:-1], name[prefix.end() :]) if prefix and not Path(name).is_dir() else ("", name)
+
+
+def anchored(name: str) -> str:
+    """With a local path made absolute, so that it holds in any working folder."""
+    prefix, place = prefix_and_rest(name)
+    local = Path(place).expanduser()
+    if name in ALIASES or prefix == "hf-hub" or not local.exists():
+        return name
+    return f"{prefix}{':' if prefix else ''}{os.path.abspath(local)}"  # noqa: PTH100
