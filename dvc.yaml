@@ -31,12 +31,12 @@ stages:
     cmd: python -m stages.backbone
     deps: [artifacts/plan/backbone.json]
     params: [backbone]
-    outs: [artifacts/backbone.safetensors, artifacts/backbone.json]
+    outs: [artifacts/backbone.safetensors, artifacts/partner.safetensors, artifacts/backbone.json]
 
   encode:
     cmd: python -m stages.encode
-    deps: [artifacts/plan/encode.json, artifacts/data/index.json, artifacts/backbone.safetensors]
-    params: [prompts.visual, prompts.blocks, prompts.attach, train.augment]
+    deps: [artifacts/plan/encode.json, artifacts/data/index.json, artifacts/backbone.safetensors, artifacts/backbone.json]
+    params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment]
     outs: [artifacts/features]
 
   statistics:
@@ -123,6 +123,7 @@ stages:
       - artifacts/backbone.json
       - artifacts/prompts
       - artifacts/statistics
+      - artifacts/methods/names
       - artifacts/environment
     params: [data, scenario, backbone, prompts, train, pcd, gate]
     outs: [artifacts/model.safetensors]

@@ -19,6 +19,7 @@ scenario:
 backbone:
   name: dinov2-s
   image_size: 84  # null is the checkpoint's own
+  regions: null  # such as 32, in place of an image's patches; for `fast`
 
 prompts:
   text: true
@@ -55,6 +56,11 @@ gate:
   centre: 0.73  # present above this
   vote: 0.1  # the most that the prompts add or take away
   screen: 0.5  # `--screen` skips the prompts at or below this
+  partner: 0.3  # on A+B, the share of the backbone without the prompts
+  names: 0.4  # the weight of the names' vote
+
+names:
+  enabled: false  # on a backbone with a text tower; `fast` turns it on
 
 runtime:  # reruns nothing costly
   device: auto  # cpu, cuda, cuda:N or mps

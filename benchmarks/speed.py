@@ -59,8 +59,8 @@ class Benchmark:
         self.compile = self.runtime.compiles(float("inf"))  # as in a long stage
         checkpoint = load_checkpoint(BackboneConfig(name=f"{MODEL}:random"))
         self.backbone = Backbone(checkpoint, self.device, self.runtime.dtype)
-        self.placement = Placement(self.backbone.image, config.prompts)
-        self.encoder = encoder_for(self.backbone.image, config.prompts, augmented=True)
+        self.encoder = encoder_for(self.backbone, config.prompts, augmented=True)
+        self.placement = Placement(self.encoder, config.prompts)
         self.clip = open_clip.CLIP(**open_clip.get_model_config(MODEL)).eval().requires_grad_(False).to(self.device)
         self.clip.load_state_dict(checkpoint.weights)
         self.rate = matmul_rate(self.runtime)
@@ -151,10 +151,11 @@ class Benchmark:
     @torch.no_grad()
     def fast(self) -> None:
         config, count = self.config.updated(presets.recipe("fast")), self.runtime.batch_size
-        encoder = encoder_for(self.backbone.image, config.prompts, augmented=False)
+        encoder = encoder_for(self.backbone, config.prompts, augmented=False)
         tokens = torch.nn.functional.normalize(torch.randn(80, 197, 512, device=self.device), dim=-1)
         batch = torch.arange(80, device=self.device), Features(encoder, tokens)
         images: Any = SimpleNamespace(encoder=encoder, load=lambda batches, runtime: [batch])
+        images.each = lambda: [images]
         bank = self.bank(80)
         sums = Statistics().learn({}, Task(bank.classes, images, range(80), np.eye(80), self.runtime)).state
         predictor = Predictor(ModelFile(self.backbone.spec, config, bank, sums), self.backbone, self.runtime)

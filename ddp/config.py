@@ -14,6 +14,7 @@ from ddp.compute.config import RuntimeConfig
 from ddp.data.scenario import ScenarioConfig
 from ddp.decide.rules.pcd import PcdConfig
 from ddp.methods.gate.config import GateConfig
+from ddp.methods.names.config import NamesConfig
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from ddp.readers.config import DataConfig
 
@@ -26,6 +27,7 @@ class Config(Settings):
     train: TrainConfig = TrainConfig()
     pcd: PcdConfig = PcdConfig()
     gate: GateConfig = GateConfig()
+    names: NamesConfig = NamesConfig()
     runtime: RuntimeConfig = RuntimeConfig()
 
     @classmethod

@@ -9,4 +9,5 @@ rules:
   gate: ddp.decide.rules.gate
   gated: ddp.decide.rules.gated
 
-methods: {}  # beside DDP's prompts and the gate
+methods:  # beside DDP's prompts and the gate
+  names: ddp.methods.names.method

@@ -1,16 +1,23 @@
 """Fetch and convert the backbone once, so that later stages need neither the network nor open_clip's loader."""
 
+from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
-from ddp.backbone.load import load_checkpoint
+from ddp.backbone.load import load_checkpoints
+from ddp.base.arrays import write_arrays
 from ddp.base.errors import reporting
 from ddp.base.files import write_json
 from stages import layout
 
 
 def main() -> None:
-    checkpoint = load_checkpoint(layout.read_section("backbone", BackboneConfig))
-    checkpoint.save(layout.BACKBONE)
-    write_json(layout.BACKBONE_SPEC, checkpoint.spec.model_dump())
+    first, *others = load_checkpoints(layout.read_section("backbone", BackboneConfig))
+    first.save(layout.BACKBONE)
+    write_arrays(layout.PARTNER, {})
+    described = first.spec.model_dump()
+    for partner in others:
+        Checkpoint(partner.spec, partner.weights).save(layout.PARTNER)
+        described["partner"] = partner.spec.model_dump()
+    write_json(layout.BACKBONE_SPEC, described)
 
 
 if __name__ == "__main__":

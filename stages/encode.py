@@ -12,15 +12,16 @@ from stages.session import Session
 log = logging.getLogger("ddp")
 
 REMEDY = (
-    "Make room, as with `ddp cache --prune`, point DDP_CACHE elsewhere, or lower data.limit or backbone.image_size."
+    "Make room, as with `ddp cache --prune`, point DDP_CACHE elsewhere, set backbone.regions=32, or lower data.limit."
 )
 
 
 def fill_store(session: Session) -> None:
-    (shelf,) = session.images.extractor.shelves
+    shelves = [shelf for part in session.images.extractor.each for shelf in part.shelves]
+    shelf = shelves[0]
     rows = session.images.unstored()
     session.runtime.wait()  # so that all processes divide the same rows
-    size = len(rows) * shelf.entry_bytes
+    size = sum(each.entry_bytes for each in shelves for row in rows if session.index.digests[row] not in each)
     total = len(session.index.images)
     log.info(
         "Encoding %s of %s images, which adds %.3g GB to %s.",
@@ -32,8 +33,8 @@ def fill_store(session: Session) -> None:
     if size > (free := shelf.free_bytes()):
         raise DDPError(f"The feature store needs {size / 1e9:.2f} GB more, and {free / 1e9:.2f} GB are free. {REMEDY}")
     session.images.encode(rows, session.runtime)
-    if shelf.refusal:
-        raise DDPError(f"The feature store {shelf.refusal}. What it holds is kept. {REMEDY}")
+    if refusal := max(each.refusal for each in shelves):
+        raise DDPError(f"The feature store {refusal}. What it holds is kept. {REMEDY}")
 
 
 def main() -> None:
@@ -42,7 +43,9 @@ def main() -> None:
         fill_store(session)
     if session.runtime.leads:
         encoding = encoding_of(session.encoder, session.backbone.spec)
-        write_json(layout.ENCODING, encoding | {"stored": session.encoder.storable})
+        partner = layout.read_partner()
+        more = {"stored": session.encoder.storable, "partner": partner and partner.model_dump(exclude={"name"})}
+        write_json(layout.ENCODING, encoding | more)
 
 
 if __name__ == "__main__":

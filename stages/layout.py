@@ -1,5 +1,6 @@
 """Where the stages find their settings and each other's outputs."""
 
+import json
 import os
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +24,7 @@ DATA = ARTIFACTS / "data"
 INDEX = DATA / "index.json"
 SPLIT = ARTIFACTS / "split.json"
 BACKBONE = ARTIFACTS / "backbone.safetensors"
+PARTNER = ARTIFACTS / "partner.safetensors"  # the second backbone of A+B; otherwise it holds no array
 BACKBONE_SPEC = ARTIFACTS / "backbone.json"
 ENCODING = ARTIFACTS / "features" / "encoding.json"
 GATE = ARTIFACTS / "gate"
@@ -45,6 +47,11 @@ def environment(*stage: str) -> Path:
 
 def method(name: str) -> Path:
     return ARTIFACTS / "methods" / name
+
+
+def state(name: str) -> Path:
+    """An added method's, after the last task. Its header has the title, and says whether the method ran."""
+    return method(name) / "state.safetensors"
 
 
 def start(task: str) -> Path:
@@ -83,6 +90,11 @@ def read_extension(kind: extensions.Kind, name: str) -> Settings | None:
 
 def read_backbone() -> BackboneSpec:
     return BackboneSpec.model_validate_json(BACKBONE_SPEC.read_bytes())
+
+
+def read_partner() -> BackboneSpec | None:
+    partner = json.loads(BACKBONE_SPEC.read_bytes()).get("partner")
+    return BackboneSpec.model_validate(partner) if partner else None
 
 
 def read_index() -> Index:

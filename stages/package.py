@@ -15,9 +15,10 @@ def main() -> None:
     config = Config.read(layout.PARAMS)
     statistics = read_arrays(layout.statistics(last))[0] if needs_statistics(config) else {}
     environment = json.loads(layout.environment("train", last).read_bytes())
-    ModelFile(layout.read_backbone(), config, Bank.load(layout.prompts(last)), statistics, environment).save(
-        layout.MODEL
-    )
+    names = read_arrays(layout.state("names"))[0] if config.gate.enabled else {}
+    bank = Bank.load(layout.prompts(last))
+    model = ModelFile(layout.read_backbone(), config, bank, statistics, environment, names, layout.read_partner())
+    model.save(layout.MODEL)
 
 
 if __name__ == "__main__":

@@ -11,20 +11,19 @@ from stages.digest import digests
 from stages.leftovers import remove_others
 
 UNEXTENDED = ("download", "split", "backbone", "encode", "statistics", "infer", "gate", "visuals")
-TAKEN = {"last", "avg", "forgetting", "prompts"}  # in summary.json, or among the scores
+TAKEN = {"last", "avg", "forgetting", "prompts", "partner"}  # in summary.json, or among the scores
 
 
 def plan_of(stage: str, config: Config, *used: tuple[extensions.Kind, str]) -> dict[str, Any]:
     """The stage's code, and that of the extensions which it uses, with their settings."""
     modules = {name: extensions.module_name(kind, name) for kind, name in used}
-    own_sections = [name for name in modules if name not in Config.model_fields]
     code = digests([f"stages.{stage}", *modules.values()])
     if "stages.launch" in code:  # which starts the worker by its name
         code = digests([f"stages.{stage}", *modules.values(), "stages.worker"])
     return {
         "code": code,
         "extensions": modules,
-        "settings": config.model_dump(mode="json", include=set(own_sections)),
+        "settings": config.model_dump(mode="json", include=set(modules)),
     }
 
 

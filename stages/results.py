@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from ddp import extensions
+from ddp.base.arrays import read_arrays
 from ddp.config import Config
 from ddp.decide.experiment import Experiment, Step
 from ddp.methods.prompts.similarities import margins_by_task
 from stages import layout
 
+GATE_KEYS = {"gate": "scores", "partner": "partner"}
+
 
 def _enabled_methods() -> dict[str, str]:
     """With their titles."""
-    about = {
-        name: json.loads((layout.method(name) / "method.json").read_bytes()) for name in extensions.listed("methods")
-    }
+    about = {name: read_arrays(layout.state(name))[1] for name in extensions.listed("methods")}
     return {name: method["title"] for name, method in about.items() if method["enabled"]}
 
 
@@ -26,13 +27,15 @@ def read_experiment() -> Experiment:
     tasks = layout.read_split().tasks
     held = index.images.rows(index.eval_rows)
     methods = _enabled_methods()
-    folders = {name: layout.method(name) for name in methods} | ({"gate": layout.GATE} if config.gate.enabled else {})
     steps: list[Step] = []
     seen: list[str] = []
     for name, margins in zip(tasks, margins_by_task([layout.similarities(name) for name in tasks]), strict=True):
         seen = seen + tasks[name].classes
         rows = tasks[name].evaluate
-        scores = {method: np.load(folder / f"{name}.npz")["scores"][rows] for method, folder in folders.items()}
+        scores = {method: np.load(layout.method(method) / f"{name}.npz")["scores"][rows] for method in methods}
+        if config.gate.enabled:
+            gates = np.load(layout.GATE / f"{name}.npz")
+            scores |= {method: gates[key][rows] for method, key in GATE_KEYS.items() if key in gates}
         steps.append(Step(seen, held.columns(seen).labels[rows], scores | {"prompts": margins[rows]}))
     return Experiment(steps, config, methods)
 

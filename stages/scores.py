@@ -13,13 +13,17 @@ from stages import layout
 from stages.session import Session
 
 
-def write_scores(session: Session, scorers: Mapping[str, Scorer], folder: Path) -> None:
-    """A file for each task, all from one pass."""
+def write_scores(session: Session, scorers: Mapping[str, Mapping[str, Scorer]], folder: Path) -> None:
+    """From each task's scorers to a file for that task, with an array for each of them. All in one pass."""
     tasks = layout.read_split().tasks
     classes = np.array([name for task in tasks.values() for name in task.classes])
-    seen = list(accumulate(len(task.classes) for task in tasks.values()))
+    seen = dict(zip(tasks, accumulate(len(task.classes) for task in tasks.values()), strict=True))
+    keys = [(task, array) for task in tasks for array in scorers[task]]
+    ordered = [scorers[task][array] for task, array in keys]
     rows = session.index.eval_rows.tolist()
-    scores = scores_by_task([scorers[name] for name in tasks], seen, session.images, rows, session.runtime)
+    results = scores_by_task(ordered, [seen[task] for task, _ in keys], session.images, rows, session.runtime)
+    scores = dict(zip(keys, results, strict=True))
     if session.runtime.leads:
-        for name, count, part in zip(tasks, seen, scores, strict=True):
-            write_npz(folder / f"{name}.npz", classes=classes[:count], scores=part)
+        for task, count in seen.items():
+            arrays = {array: scores[task, array] for array in scorers[task]}
+            write_npz(folder / f"{task}.npz", classes=classes[:count], **arrays)

@@ -3,14 +3,13 @@
 from functools import cached_property
 
 from ddp.backbone.checkpoint import Checkpoint
+from ddp.backbone.config import BackboneConfig
 from ddp.backbone.towers import Backbone
 from ddp.base.files import write_json
 from ddp.compute.config import RuntimeConfig
 from ddp.compute.runtime import Runtime
-from ddp.features.extractor import Extractor
 from ddp.features.images import Images
-from ddp.features.probe import shelf_folder
-from ddp.features.store import Shelf
+from ddp.features.setup import stored_extractor
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from ddp.methods.prompts.placement import encoder_for
 from ddp.methods.task import Task
@@ -25,17 +24,16 @@ class Session:
         self.train = layout.read_section("train", TrainConfig)
         self.runtime = Runtime.of(layout.read_section("runtime", RuntimeConfig))
         self.index = layout.read_index()
-        self.backbone = Backbone(Checkpoint.load(layout.BACKBONE), self.runtime.device, self.runtime.dtype)
-        self.encoder = encoder_for(self.backbone.image, self.prompts, self.train.augment)
+        partner = Checkpoint.load(layout.PARTNER) if layout.read_partner() else None
+        self.backbone = Backbone(Checkpoint.load(layout.BACKBONE), self.runtime.device, self.runtime.dtype, partner)
+        regions = layout.read_section("backbone", BackboneConfig).regions
+        self.encoder = encoder_for(self.backbone, self.prompts, self.train.augment, regions)
 
     @cached_property
     def images(self) -> Images:
         """All of the index. What the store lacks, on this machine or since a pruning, is encoded when it is read."""
-        shelves = []
-        if self.encoder.storable:
-            folder = shelf_folder(self.encoder, self.backbone.spec, self.runtime)
-            shelves.append(Shelf(folder, self.encoder.shape, reserve=RESERVE))
-        return Images(Extractor(self.encoder, self.runtime, shelves), self.index.images.paths, self.index.digests)
+        extractor = stored_extractor(self.backbone, self.encoder, self.runtime, RESERVE)
+        return Images(extractor, self.index.images.paths, self.index.digests)
 
     def task(self, name: str) -> Task:
         """Its own images and its own classes' labels: nothing else reaches a method."""

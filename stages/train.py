@@ -24,6 +24,7 @@ def main(name: str, previous: str) -> None:
         layout.INDEX,
         layout.SPLIT,
         layout.BACKBONE,
+        layout.ENCODING,
         layout.prompts(previous),
         layout.start(name),
     ]

@@ -4,13 +4,12 @@ from typing import Any
 
 from ddp.base.errors import reporting
 from ddp.base.files import write_json
-from ddp.compute.batches import Batch
 from ddp.data.images import open_image
 from ddp.figures.canvas import data_uri
 from ddp.figures.cases import notable, tile
 from ddp.figures.prompts import embedding, similarity_map
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.inference import BankScorer
+from ddp.methods.prompts.inference import activation_maps
 from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.similarities import margins_by_task
 from stages import layout
@@ -22,20 +21,18 @@ def main() -> None:
     tasks = layout.read_split().tasks
     *_, last = tasks
     bank = Bank.load(layout.prompts(last))
-    placement = Placement(session.backbone.image, session.prompts)
+    placement = Placement(session.encoder, session.prompts)
     rows = session.index.eval_rows[tasks[last].evaluate].tolist()
     images = session.index.images.rows(rows).columns(bank.classes)
     margins = margins_by_task([layout.similarities(name) for name in tasks])[-1][tasks[last].evaluate]
 
     cases: dict[str, list[dict[str, Any]]] = {}
-    chosen = list(notable(margins, images.labels))
-    batches = session.images.load([Batch([rows[row]]) for _, row, _ in chosen], session.runtime)
-    for (kind, row, column), (_, features) in zip(chosen, batches, strict=True):
+    for kind, row, column in notable(margins, images.labels):
         name = bank.classes[column]
         path = images.paths[row]
-        _, maps = BankScorer(placement, bank.select([name]), session.runtime)(features)
+        (weights,) = activation_maps(placement, bank.select([name]), path, session.runtime)
         case = {"class": name, "image": path.name, "margin": float(margins[row, column])}
-        cases.setdefault(kind, []).append(case | {"picture": tile(open_image(path), maps[0, 0].numpy(force=True))})
+        cases.setdefault(kind, []).append(case | {"picture": tile(open_image(path), weights)})
     signs = ["positive", "negative"][session.prompts.polarities]
     figures = {"embedding": embedding(bank, signs), "similarity": similarity_map(bank)}
     pictures = {name: content and data_uri(content) for name, content in figures.items()}

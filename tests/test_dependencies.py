@@ -14,7 +14,7 @@ from stages import digest
 from stages.plan import plans
 from tests.conftest import ROOT
 
-ENCODING = {"encode", "statistics", "train", "infer", "gate", "visuals"}
+ENCODING = {"method-names", "encode", "statistics", "train", "infer", "gate", "visuals"}
 LAYERS = ["base", "extensions", "data", "readers", "backbone", "compute", "features", "methods", "decide", "config"]
 LAYERS += ["figures", "engine", "tagger", "cli"]
 

@@ -121,9 +121,11 @@ def test_the_weights_ends_are_exact_and_the_originals_untouched(trained):
 
 
 def test_it_reads_only_the_shots_and_samples_alike_whatever_the_parallel_prompt(trained, monkeypatch):
-    opened, texts, open_image = [], [], pixels_module.open_image
+    opened, texts, read_image = [], [], pixels_module.read_image
     sentences = (tower := (trained.teacher or trained.tuned).backbone.text).sentences
-    monkeypatch.setattr(pixels_module, "open_image", lambda path: opened.append(path) or open_image(path))
+    monkeypatch.setattr(
+        pixels_module, "read_image", lambda path, shrink: opened.append(path) or read_image(path, shrink)
+    )
     monkeypatch.setattr(tower, "sentences", lambda given, context: texts.extend(given) or sentences(given, context))
     slow, first = trained.parallel(run(2, 1, lr=1e-6)), list(opened)
     opened.clear()

@@ -14,7 +14,6 @@ from ddp.methods.prompts.chunks import chunks
 from ddp.methods.prompts.inference import BankScorer
 from ddp.methods.prompts.losses import asymmetric, bce
 from ddp.methods.prompts.objective import Objective
-from ddp.methods.prompts.placement import Placement, encoder_for
 from ddp.methods.prompts.scorer import margins
 from ddp.methods.prompts.text import ClassTexts
 from tests import tiny
@@ -26,7 +25,7 @@ BCE = partial(bce.loss, classes_seen=3, config=None)
 
 def build(backbone, runtime=None, names=NAMES, **prompts):
     config = tiny.settings(**{f"prompts__{key}": value for key, value in prompts.items()}).prompts
-    placement, tower = Placement(backbone.image, config), backbone.text
+    placement, tower = tiny.placement(backbone, config), backbone.text
     lead = (len(names) if config.sharing == "class" else 1, 2 if config.polarity == "both" else 1)
     blocks = (len(placement.blocks),) if config.attach == "prefix" else ()
     shapes = {
@@ -41,7 +40,7 @@ def build(backbone, runtime=None, names=NAMES, **prompts):
 
 
 def features(objective, pixels):
-    return encoder_for(objective.placement.tower, objective.placement.config, augmented=True).features(pixels)
+    return objective.placement.encoder.features(pixels)
 
 
 def step(objective, pixels, labels=LABELS):
@@ -201,7 +200,7 @@ def test_class_vectors_have_the_literal_margins_and_gradients(dino_backbone, vis
     parameters = {"vectors": torch.randn(3, 2, 64, generator=random)}
     if visual:
         parameters["visual"] = torch.randn(3, 2, 16, 64, generator=random)
-    placement = Placement(dino_backbone.image, tiny.settings(prompts__visual=visual).prompts)
+    placement = tiny.placement(dino_backbone, tiny.settings(prompts__visual=visual).prompts)
     objective, pixels = Objective(placement, None, parameters, BCE, tiny.runtime()), tiny.pixels(5)
 
     leaves = {key: value.clone().requires_grad_() for key, value in parameters.items()}

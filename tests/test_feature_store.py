@@ -16,7 +16,7 @@ from PIL import Image
 import ddp
 from ddp.backbone import layers
 from ddp.data import images as decoding
-from ddp.features import catalogue, extractor
+from ddp.features import catalogue, fetching
 from ddp.features.encoder import Encoder
 from ddp.features.probe import probe_pixels
 from ddp.features.store import DAY, Shelf
@@ -193,11 +193,11 @@ def test_each_encoding_has_features_of_its_own(saved, photos, dino_name, table):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_stored(saved, photos, empty_store, monkeypatch):
-    def replacing(path):
+    def replacing(path, shrink):
         tiny.picture(["blue"], 1).save(path)
-        return Image.open(path)
+        return shrink(Image.open(path))
 
-    monkeypatch.setattr(extractor, "open_image", replacing)
+    monkeypatch.setattr(fetching, "read_image", replacing)
     with pytest.raises(ddp.DDPError, match="has changed"):
         scores(saved, photos / "0.png")
     assert entries(empty_store) == []

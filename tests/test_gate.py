@@ -35,12 +35,15 @@ class Planted:
 
     encoder = SimpleNamespace(tower=SimpleNamespace(output_width=WIDTH))
 
-    def tokens(self, rows=slice(None)):
-        return Tokens(torch.from_numpy(self.values[rows]), (3, 3))
+    def features(self, rows=slice(None)):
+        return SimpleNamespace(tokens=Tokens(torch.from_numpy(self.values[rows]), (3, 3)))
+
+    def each(self):
+        return [self]
 
     def load(self, batches, runtime):
         for batch in batches:
-            yield torch.tensor(batch.rows), SimpleNamespace(tokens=self.tokens(list(batch.rows)))
+            yield torch.tensor(batch.rows), self.features(list(batch.rows))
 
     def task(self, columns):
         rows = np.flatnonzero(self.labels[:, columns].any(1)).tolist()
@@ -88,7 +91,7 @@ def literal_gate(tasks, test):
 def test_scores_follow_the_formulas():
     train, test = Planted(90), Planted(50, seed=1)
     tasks = [train.task([0, 1]), train.task([2, 3])]
-    scores = Gate(statistics(*tasks), GateConfig())(test.tokens()).numpy()
+    scores = Gate(statistics(*tasks), GateConfig())(test.features()).numpy()
     np.testing.assert_allclose(scores, literal_gate(tasks, test.values), atol=1e-4)
     assert average_precision_score(test.labels, scores) > 0.8  # chance is 0.3
 
@@ -128,5 +131,5 @@ def test_the_starting_vectors_point_at_their_class():
 def test_a_first_task_of_positives_alone_stays_finite(images):
     train = Planted(images)
     sums = statistics(Task(["thing"], train, range(images), np.ones((images, 1), np.int8), tiny.runtime()))
-    assert Gate(sums, GateConfig())(Planted(5, 1).tokens()).isfinite().all()
+    assert Gate(sums, GateConfig())(Planted(5, 1).features()).isfinite().all()
     assert starting_vectors(as_sums(sums), 1).isfinite().all()

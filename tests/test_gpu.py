@@ -13,7 +13,6 @@ from ddp.compute.optimizers import Adam
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import score_rows
 from ddp.methods.prompts.objective import Objective
-from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.text import ClassTexts
 from ddp.methods.prompts.training import Prompts
 from ddp.methods.task import Task
@@ -51,7 +50,7 @@ def objective(name, runtime, compile=False, classes=("cat", "hot dog", "zebra"))
     }
     parameters = {key: value.to(runtime.device) for key, value in parameters.items()}
     texts = ClassTexts(backbone.text, classes, config)
-    return Objective(Placement(backbone.image, config), texts, parameters, BCE, runtime, compile)
+    return Objective(tiny.placement(backbone, config), texts, parameters, BCE, runtime, compile)
 
 
 @pytest.mark.parametrize(

@@ -96,10 +96,10 @@ def test_a_tasks_gate_uses_statistics_up_to_that_task(project, table):
     config, artifacts = Config.read(project.root / "params.yaml"), project.root / "artifacts"
     paths = [table.parent / f"{row:03}.png" for row in range(37, 58)]
     images = tiny.images(tiny.backbone(config.backbone.name), paths, config)
-    tokens = next(images.load([Batch(range(21))], tiny.runtime()))[1].tokens
+    features = next(images.load([Batch(range(21))], tiny.runtime()))[1]
     first, second = (np.load(artifacts / f"gate/{task}.npz")["scores"] for task in ("t1", "t2"))
     np.testing.assert_allclose(
-        first, Gate(load_file(artifacts / "statistics/t1.safetensors"), config.gate)(tokens), atol=1e-4
+        first, Gate(load_file(artifacts / "statistics/t1.safetensors"), config.gate)(features), atol=1e-4
     )
     assert abs(second[:, :2] - first).max() > 0.01
 

@@ -73,15 +73,15 @@ def test_the_seed_alone_decides(clip_backbone, train):
 
 def test_an_interrupted_task_resumes_to_the_same_prompts(clip_backbone, train, tmp_path, monkeypatch):
     task, checkpoint = task_of(train, ["blue", "green"]), tmp_path / "epoch"
-    opened, open_image = [], pixels.open_image
+    opened, read_image = [], pixels.read_image
 
-    def failing_once(path):
+    def failing_once(path, shrink):
         opened.append(path)
         if len(opened) == len(task.rows) + 9:
             raise KeyboardInterrupt
-        return open_image(path)
+        return read_image(path, shrink)
 
-    monkeypatch.setattr(pixels, "open_image", failing_once)
+    monkeypatch.setattr(pixels, "read_image", failing_once)
     with pytest.raises(KeyboardInterrupt):
         learn(clip_backbone, task, None, checkpoint, train__epochs=3)
     resumed = learn(clip_backbone, task, None, checkpoint, train__epochs=3)

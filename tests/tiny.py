@@ -18,7 +18,7 @@ from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
-from ddp.methods.prompts.placement import encoder_for
+from ddp.methods.prompts.placement import Placement, encoder_for
 
 SIZE = 32
 CLIP = {
@@ -113,9 +113,13 @@ def as_open_clip(dino):
     return vit.eval().requires_grad_(False)
 
 
+def placement(backbone, prompts):
+    return Placement(encoder_for(backbone, prompts, augmented=True), prompts)
+
+
 def images(backbone, paths, config, on=None):
     """Without a store."""
-    encoder = encoder_for(backbone.image, config.prompts, config.train.augment)
+    encoder = encoder_for(backbone, config.prompts, config.train.augment)
     return Images(Extractor(encoder, on or runtime()), paths)
 
 

@@ -10,6 +10,8 @@ from ddp.backbone.spec import TowerSpec
 class ClassTokenHead(nn.Module):
     """The class token comes first, then any registers, then the patches. All take one projection, if there is any."""
 
+    patches_match_text = False  # training compared only the class token with text
+
     def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
         super().__init__()
         self.registers = len(weights.get("registers", ()))
@@ -28,6 +30,8 @@ class ClassTokenHead(nn.Module):
 
 class PoolingHead(nn.Module):
     """SigLIP's: a learned query attends over the patches. A patch's token is the head's output for it alone."""
+
+    patches_match_text = True
 
     def __init__(self, weights: Weights, spec: TowerSpec, dtype: torch.dtype) -> None:
         super().__init__()

@@ -1,28 +1,43 @@
 """From a backbone's name to its checkpoint."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ddp.backbone import from_transformers
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
-from ddp.backbone.naming import meaning, prefix_and_rest
+from ddp.backbone.naming import meaning, members, prefix_and_rest
 from ddp.backbone.spec import BackboneSpec, check_backbone
 from ddp.base.errors import DDPError
 
 
+def load_checkpoints(config: BackboneConfig, made_with: Sequence[BackboneSpec] = ()) -> list[Checkpoint]:
+    """One, or for A+B the main one and its partner. B is the main one, unless only A has a text tower.
+
+    For a saved model, `made_with` is what they must be.
+    """
+    names = members(config.name)
+    if made_with and len(names) != len(made_with):
+        raise DDPError(f"The model was made with {'+'.join(spec.name for spec in made_with)}, unlike {config.name}.")
+    found = [_read(name, config.image_size if len(made_with) < 2 else None, not made_with) for name in reversed(names)]
+    found.sort(key=lambda checkpoint: checkpoint.spec.text is None)
+    for index, expected in enumerate(made_with):
+        if found[index].spec.image_size != expected.image_size:
+            found[index] = _read(found[index].spec.name, expected.image_size, new_model=False)
+        check_backbone(expected, found[index].spec)
+    return found
+
+
 def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = None) -> Checkpoint:
-    """For a saved model, `made_with` is what the checkpoint must be."""
-    if made_with is None:
-        return _read(config, new_model=True)
-    checkpoint = _read(config.updated({"image_size": made_with.image_size}), new_model=False)
-    check_backbone(made_with, checkpoint.spec)
-    return checkpoint
+    """For a method that takes one backbone as it is."""
+    if len(members(config.name)) > 1 or config.regions:
+        raise DDPError("A+B and backbone.regions are for DDP's `fast` recipe.")
+    return load_checkpoints(config, [made_with] if made_with else [])[0]
 
 
-def _read(config: BackboneConfig, new_model: bool) -> Checkpoint:
-    name = config.name
+def _read(name: str, image_size: int | None, new_model: bool) -> Checkpoint:
     source, default_size = meaning(name)
-    image_size = config.image_size or default_size
+    image_size = image_size or default_size
     if (Path(source) / "open_clip_config.json").is_file():
         source = f"local-dir:{source}"
     model, tag = prefix_and_rest(source)

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from ddp.base.errors import DDPError
+
 
 class Alias(NamedTuple):
     source: str
@@ -33,6 +35,21 @@ def prefix_and_rest(name: str) -> tuple[str, str]:
     """Such as ("local-dir", FOLDER), or ("", name) for a name without a prefix."""
     prefix = PREFIX.match(name)
     return (prefix[0][:-1], name[prefix.end() :]) if prefix and not Path(name).is_dir() else ("", name)
+
+
+def _is_single(name: str) -> bool:
+    return bool(name) and ("+" not in name or Path(prefix_and_rest(name)[1]).expanduser().exists())
+
+
+def members(name: str) -> list[str]:
+    """Both names of A+B, or the one name. A + in the path of a local copy joins nothing."""
+    if _is_single(name):
+        return [name]
+    cuts = [[name[:at], name[at + 1 :]] for at, letter in enumerate(name) if letter == "+"]
+    whole = [pair for pair in cuts if all(map(_is_single, pair))]
+    if not whole:
+        raise DDPError(f"backbone.name={name} should be one backbone, or two joined by a +.")
+    return whole[0]
 
 
 def anchored(name: str) -> str:

@@ -70,7 +70,14 @@ class ImageTower(nn.Module):
 class Backbone:
     """The text tower is built on demand: scoring needs only the constants that it once gave."""
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
+        partner: Checkpoint | None = None,
+    ) -> None:
+        self.partner = Backbone(partner, device, dtype) if partner else None  # the second backbone of A+B
         self.checkpoint = checkpoint
         self.spec = checkpoint.spec
         self.device = device

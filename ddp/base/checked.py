@@ -16,7 +16,7 @@ from ddp.base.errors import DDPError
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 
 
 def _checksum(arrays: Arrays, header: dict[str, Any]) -> str:

@@ -33,6 +33,9 @@ def configure(
     if scenario:
         changes["scenario.base"], changes["scenario.increment"] = parse_scenario(scenario)
     config = Config.parse(Config.merged(parse_yaml(read_text(file), file), changes | last))
+    before = document.get("backbone", {}).get("name", config.backbone.name)
+    if backbone and (chosen := presets.gate(backbone)) != presets.gate(str(before)):
+        config = config.updated({"gate": chosen, "gate.enabled": config.gate.enabled} | last)
     config.check_loss()
 
     nothing_named = not (changes or last)

@@ -23,10 +23,10 @@ Assignments = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...
 BackboneName = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="clip-b16, dinov2-s, MODEL:TAG, hf-hub:…, local-dir:…, or a DINOv2 or ViT repository."
+        metavar="NAME", help="dinov2-s, siglip2-b, A+B, dinov2-b, clip-b16, MODEL:TAG, a repository or a folder."
     ),
 ]
-Recipe = Annotated[str | None, typer.Option(metavar="paper|fast", help="Sets the prompts and train sections.")]
+Recipe = Annotated[str | None, typer.Option(metavar="paper|fast", help="Sets the prompts, train and names sections.")]
 
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]

@@ -68,6 +68,8 @@ def _describe(encoding: dict[str, Any]) -> str:
     if not encoding:
         return "unknown"
     blocks = "final tokens" if encoding["final"] else f"after block {encoding['depth']}"
+    if "regions" in encoding:
+        blocks = f"{encoding['regions']} regions"
     return f"{encoding['name']}, {encoding['backbone']['image_size']} pixels, {blocks}, {encoding['precision']}"
 
 

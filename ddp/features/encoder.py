@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ddp.backbone.tokens import Tokens
 from ddp.backbone.towers import ImageTower
+from ddp.features.regions import regions
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class Encoder:
 
     tower: ImageTower
     depth: int
-    storable: bool  # whether the values are rounded to half precision, as the feature store keeps them
+    storable: bool  # whether the values are rounded, as the feature store keeps them
+    regions: int | None = None  # how many take the place of the final patches
 
     @property
     def final(self) -> bool:
@@ -25,16 +28,30 @@ class Encoder:
     @property
     def shape(self) -> tuple[int, int]:
         if self.final:
-            return 1 + self.tower.side**2, self.tower.output_width
+            return 1 + (self.regions or self.tower.side**2), self.tower.output_width
         return self.tower.length, self.tower.width
 
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Regions lie on no grid, and count as one row of patches."""
+        return (1, self.regions) if self.regions else self.tower.grid
+
+    @property
+    def stored_type(self) -> str:
+        return "i1" if self.regions else "<f2"
+
     def encode(self, pixels: Tensor) -> Tensor:
+        """The values as they are stored."""
         x = self.tower.blocks(self.tower.embed(pixels), stop=self.depth)
         values = self.tower.tokens(x).every if self.final else x
-        return values.to(torch.float16 if self.storable else torch.float32)
+        values = values.to(torch.float16 if self.storable else torch.float32)
+        return regions(Tokens(values.float(), self.tower.grid), self.regions) if self.regions else values
+
+    def decode(self, stored: Tensor) -> Tensor:
+        return F.normalize(stored.float(), dim=-1) if self.regions else stored.float()
 
     def features(self, pixels: Tensor) -> "Features":
-        return Features(self, self.encode(pixels).float())
+        return Features(self, self.decode(self.encode(pixels)))
 
 
 @dataclass(frozen=True)
@@ -43,13 +60,11 @@ class Features:
 
     encoder: Encoder
     values: Tensor  # [B, *encoder.shape]
-
-    def __len__(self) -> int:
-        return len(self.values)
+    partner: "Features | None" = None  # the same images on the second backbone of A+B
 
     @cached_property
     def tokens(self) -> Tokens:
         tower = self.encoder.tower
         if self.encoder.final:
-            return Tokens(self.values, tower.grid)
+            return Tokens(self.values, self.encoder.grid)
         return tower.tokens(tower.blocks(self.values, self.encoder.depth))

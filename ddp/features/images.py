@@ -15,12 +15,13 @@ from ddp.compute.graphs import Graphed
 from ddp.compute.runtime import Runtime
 from ddp.data.images import squash
 from ddp.features.encoder import Encoder, Features
-from ddp.features.extractor import Extractor, Fetcher, Stacked, stacked
+from ddp.features.extractor import Extractor
+from ddp.features.fetching import Fetcher, Stacked, stacked
 from ddp.features.pixels import Pixels, Transform
 
 
-def _fetch(fetcher: Fetcher, paths: Sequence[Path], digests: Sequence[str], batch: Batch) -> Stacked:
-    return stacked([fetcher.fetch(paths[row], digests[row]) for row in batch.rows])
+def _fetch(fetcher: Fetcher, paths: Sequence[Path], digests: Sequence[str], batch: Batch) -> list[Stacked]:
+    return stacked([fetcher.fetch(paths[row], digests[row]) for row in batch.rows], len(fetcher.sizes))
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Images:
     def encoder(self) -> Encoder:
         return self.extractor.encoder
 
+    def each(self) -> list[Self]:
+        """The same files on each backbone by itself, the main one first."""
+        return [replace(self, extractor=replace(part, partner=None)) for part in self.extractor.each]
+
     def tuned(self, compile: bool, graph: bool = False) -> Self:
         """For a long run that encodes every batch anew."""
         return replace(self, compile=compile, graph=graph)
@@ -44,7 +49,7 @@ class Images:
         if self.extractor.shelves:
             fetch = partial(_fetch, self.extractor.fetcher, self.paths, self.digests)
             for rows, batch in read_ahead(fetch, batches, runtime):
-                yield rows, self.extractor.features(batch)
+                yield rows, self.extractor.features_of_stacked(batch)
             return
         encode: Callable[[Tensor], Tensor] = Compiled(self.encoder.encode, self.compile)
         if self.graph:
@@ -53,16 +58,15 @@ class Images:
             with torch.no_grad():
                 # A last batch may have fewer images than there are processes.
                 values = encode(pixels) if len(pixels) else pixels.new_empty(0, *self.encoder.shape)
-            yield rows, Features(self.encoder, values.float())
+            yield rows, Features(self.encoder, self.encoder.decode(values))
 
     def unstored(self) -> list[int]:
         """A row for each content that the store lacks."""
         first_rows = {digest: row for row, digest in reversed(list(enumerate(self.digests)))}
-        shelves = self.extractor.shelves
-        return sorted(row for digest, row in first_rows.items() if not any(digest in shelf for shelf in shelves))
+        return sorted(row for digest, row in first_rows.items() if not self.extractor.holds(digest))
 
     def encode(self, rows: Sequence[int], runtime: Runtime) -> None:
         """Put this process's share of `rows` into the store, until that takes no more."""
         for _ in sweep(self, rows, runtime, "encoding"):
-            if all(shelf.refusal for shelf in self.extractor.shelves):
+            if any(all(shelf.refusal for shelf in part.shelves) for part in self.extractor.each):
                 break

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ddp.compute.batches import Batch, read_ahead
 from ddp.compute.runtime import Runtime
-from ddp.data.images import open_image, squash
+from ddp.data.images import read_image, squash
 
 Transform = Callable[[Image.Image, int], Image.Image]
 """From an image and a side to a square of that side. Its randomness comes from torch's default generator."""
@@ -26,16 +26,17 @@ class Pixels:
     augment: Transform = squash
     plain: Transform = squash
 
+    def _one(self, row: int, seed: int | None) -> Image.Image:
+        if seed is None:
+            return read_image(self.paths[row], lambda image: self.plain(image, self.size))
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            return read_image(self.paths[row], lambda image: self.augment(image, self.size))
+
     def read(self, batch: Batch) -> Tensor:
         pixels = np.empty((len(batch.rows), self.size, self.size, 3), np.uint8)
         for index, row in enumerate(batch.rows):
-            image = open_image(self.paths[row])
-            if batch.seeds is None:
-                pixels[index] = np.asarray(self.plain(image, self.size))
-            else:
-                with torch.random.fork_rng([]):
-                    torch.default_generator.manual_seed(batch.seeds[index])
-                    pixels[index] = np.asarray(self.augment(image, self.size))
+            pixels[index] = np.asarray(self._one(row, None if batch.seeds is None else batch.seeds[index]))
         return torch.from_numpy(pixels)
 
     def load(self, batches: Iterable[Batch], runtime: Runtime) -> Iterator[tuple[Tensor, Tensor]]:

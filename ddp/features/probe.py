@@ -11,6 +11,7 @@ from ddp.compute.runtime import Runtime
 from ddp.data.images import open_image, squash
 from ddp.features.catalogue import folder_for
 from ddp.features.encoder import Encoder
+from ddp.features.store import Shelf
 
 # A large JPEG that lies on its side, a transparent PNG, a floating-point TIFF, and a JPEG with a colour profile.
 PROBES = Path(__file__).with_name("probes")
@@ -28,11 +29,13 @@ def probe_pixels(size: int) -> np.ndarray:
 def encoding_of(encoder: Encoder, spec: BackboneSpec) -> dict[str, Any]:
     """All that decides an image's features, on any machine. A backbone's name does not."""
     backbone = spec.model_dump(mode="json", exclude={"name", "text", "tokenizer"}, exclude_defaults=True)
-    return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final}
+    regions = {"regions": encoder.regions} if encoder.regions else {}
+    return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final} | regions
 
 
 @torch.no_grad()
-def shelf_folder(encoder: Encoder, spec: BackboneSpec, runtime: Runtime) -> Path:
+def shelf_for(encoder: Encoder, spec: BackboneSpec, runtime: Runtime, most: float, reserve: float) -> Shelf:
     pixels = torch.from_numpy(probe_pixels(encoder.tower.size))[None]
     probe = encoder.encode(pixels.to(runtime.device))[0].numpy(force=True)
-    return folder_for(encoding_of(encoder, spec) | {"precision": runtime.precision}, probe, spec.name)
+    folder = folder_for(encoding_of(encoder, spec) | {"precision": runtime.precision}, probe, spec.name)
+    return Shelf(folder, encoder.shape, encoder.stored_type, most, reserve)

@@ -40,6 +40,7 @@ class Shelf:
 
     folder: Path
     shape: tuple[int, ...]
+    dtype: str = "<f2"
     most: float = math.inf  # bytes that the shelf may grow to
     reserve: float = 0  # bytes that stay free on the disk
     refusal: str = ""  # why it takes no more, once that is so
@@ -47,7 +48,7 @@ class Shelf:
 
     @property
     def entry_bytes(self) -> int:
-        return 2 * math.prod(self.shape) + CHECKSUM_BYTES
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape) + CHECKSUM_BYTES
 
     def path(self, digest: str) -> Path:
         return self.folder / digest[:2] / f"{digest}.bin"
@@ -70,14 +71,14 @@ class Shelf:
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > DAY:
                 os.utime(path)  # pruning goes by the last use
-        return np.frombuffer(values, "<f2").reshape(self.shape)
+        return np.frombuffer(values, self.dtype).reshape(self.shape)
 
     def put(self, digest: str, values: np.ndarray) -> bool:
         """Whether they were kept."""
         try:
             self.refusal = self.refusal or self._limit_reached()
             if not self.refusal:
-                self._write(self.path(digest), values.astype("<f2").tobytes())
+                self._write(self.path(digest), values.astype(self.dtype).tobytes())
                 self.added += 1
         except OSError as error:
             self.refusal = f"cannot be written ({error.strerror})"

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ddp.decide.experiment import Experiment, Row
 from ddp.decide.metrics import NAMES
-from ddp.decide.rules.gated import gated_logit
+from ddp.decide.rules.gated import before_prompts, gated_logit
 from ddp.decide.rules.pcd import temperatures
 from ddp.figures.canvas import encoded, plain_text
 
@@ -47,7 +47,9 @@ def confidences(experiment: Experiment) -> bytes:
     margins = step.scores["prompts"]
     logits = {"plain": margins, "pcd": margins / temperatures(experiment.seen, pcd)[-1]}
     if "gate" in step.scores:
-        logits["gated"] = gated_logit(margins, step.scores["gate"], experiment.config.gate)
+        logits["gated"] = gated_logit(
+            margins, before_prompts(step.scores, experiment.config.gate), experiment.config.gate
+        )
     figure, panels = _row(len(logits))
     for axes, (rule, values) in zip(panels, logits.items(), strict=True):
         for label, name, colour in ((0, "absent", "#d55e00"), (1, "present", "#0072b2")):

@@ -13,7 +13,7 @@ from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
-from ddp.data.images import open_image
+from ddp.data.images import read_image
 from ddp.decide.scores import Scores, check_threshold
 from ddp.methods.dpc.images import centre_crop
 from ddp.methods.dpc.model import image_features, scale
@@ -49,8 +49,11 @@ class Classifier:
         check_threshold(threshold)
         tower = self.backbone.image
 
+        def cropped(image: Image.Image) -> np.ndarray:
+            return np.asarray(centre_crop(image, tower.size))
+
         def read(image: Path | Image.Image) -> np.ndarray:
-            return np.asarray(centre_crop(open_image(image) if isinstance(image, Path) else image, tower.size))
+            return read_image(image, cropped) if isinstance(image, Path) else cropped(image)
 
         for names, pixels in read_batches(images, read, self.runtime.batch_size, on_error):
             v = image_features(tower, torch.from_numpy(np.stack(pixels)).to(self.runtime.device), self.prompts)

@@ -47,7 +47,7 @@ def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: boo
         result["prompted"] = 100 * float(np.isfinite(margins).mean())
     else:
         result |= figures(margins, predictor.model.decision["tau"] * logit(tagger.config.pcd.threshold))
-    return rounded(result | ({"gated": figures(logits, 0)} if predictor.gate else {}))
+    return rounded(result | ({"gated": figures(logits, 0)} if predictor.voters else {}))
 
 
 def _labelled_images(

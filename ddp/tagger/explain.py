@@ -7,9 +7,9 @@ import numpy as np
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
 from ddp.data.images import open_image
-from ddp.features.extractor import stacked
 from ddp.figures.activation import explanation
 from ddp.figures.canvas import shortened
+from ddp.methods.prompts.inference import activation_maps
 from ddp.tagger.predictor import Predictor
 
 KINDS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
@@ -18,9 +18,11 @@ KINDS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 def panels(predictor: Predictor, image: Path) -> list[tuple[str, np.ndarray]]:
     """A caption and a map for each present class. With none present, the likeliest one is marked as absent."""
     extractor = predictor.extractor
-    prediction = predictor(extractor.features(stacked([extractor.fetcher.fetch(image)])))
+    prediction = predictor(extractor.features([extractor.fetcher.fetch(image)]))
     assert prediction.maps is not None
     maps = prediction.maps[0].numpy(force=True)
+    if predictor.encoder.regions:  # which have no place in the picture
+        maps = activation_maps(predictor.scorer.placement, predictor.model.bank, image, predictor.runtime)
     found = predictor.decided([str(image)], prediction)
     shown = []
     for column in np.argsort(-found.logits[0])[: max(1, found.present.sum())]:

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
-from ddp.methods.prompts.placement import encoder_for
+from ddp.features.encoder import Features
+from ddp.features.setup import partner_encoder
 from ddp.methods.prompts.scorer import first_qkv, margins, similarities
 from ddp.tagger.predictor import Predictor
 
@@ -25,21 +26,22 @@ class Graph(nn.Module):
         super().__init__()
         self.predictor = predictor
         self.tower = predictor.backbone.image
-        self.gate = predictor.gate
-        config = predictor.model.config
-        self.encoder = encoder_for(self.tower, config.prompts, config.train.augment)
+        self.voters = predictor.voters
+        self.second = partner_encoder(predictor.backbone, predictor.encoder)
+        self.second_tower = self.second.tower if self.second else None
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         scorer = self.predictor.scorer
-        features = self.encoder.features(pixels)
+        features = self.predictor.encoder.features(pixels)
+        if self.second:
+            features = Features(features.encoder, features.values, self.second.features(pixels))
         qkv = first_qkv(scorer.placement, features.values)
         s = [
             similarities(scorer.placement, features.values, qkv, scorer.visual_of(group), scorer.vectors[group])[0]
             for group in scorer.groups
         ]
         margin = margins(torch.cat(s, 1))
-        gate = self.gate(features.tokens) if self.gate else None
-        return self.predictor.logits(margin, gate).sigmoid(), margin
+        return self.predictor.logits(margin, self.predictor.gate(features)).sigmoid(), margin
 
 
 def export(predictor: Predictor, path: Path) -> None:
@@ -48,6 +50,8 @@ def export(predictor: Predictor, path: Path) -> None:
         raise DDPError("Export needs the extra `onnx`, which is: pip install onnx onnxscript onnxruntime")
     graph = Graph(predictor).eval()
     size = graph.tower.size
+    if graph.second_tower and graph.second_tower.size != size:
+        raise DDPError("An ONNX file has one input, and these two backbones differ in backbone.image_size.")
     if sum(buffer.nbytes for buffer in graph.buffers()) >= MAX_BYTES:
         raise DDPError("This backbone is past ONNX's limit of 2 GiB for one file.")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -15,6 +15,7 @@ from ddp.config import Config
 from ddp.methods.prompts.bank import Bank
 
 GATE = "gate."
+NAMES = "names."
 
 
 def needs_statistics(config: Config) -> bool:
@@ -29,6 +30,12 @@ class ModelFile:
     bank: Bank
     gate: Arrays = field(default_factory=dict)
     environment: dict[str, Any] = field(default_factory=dict)  # in which the last task was learned
+    names: Arrays = field(default_factory=dict)
+    partner: BackboneSpec | None = None  # the second backbone of A+B
+
+    @property
+    def backbones(self) -> list[BackboneSpec]:
+        return [self.backbone, self.partner] if self.partner else [self.backbone]
 
     @property
     def decision(self) -> dict[str, Any]:
@@ -42,6 +49,12 @@ class ModelFile:
         rule = "gated score" if decision["rule"] == "gated" else f"PCD score at τ = {decision['tau']:g}"
         lines = {"decision": f"{rule} above {decision['threshold']:g}", "classes": str(len(self.bank.classes))}
         lines |= {f"task {number}": ", ".join(task) for number, task in enumerate(self.bank.tasks, 1)}
+        if self.partner:
+            lines["partner"] = f"{self.partner.name} at {self.partner.image_size} pixels"
+        if self.config.backbone.regions:
+            lines["regions"] = f"{self.config.backbone.regions} an image"
+        if self.names:
+            lines["names"] = "vote beside the gate"
         if self.gate:
             lines["background"] = f"sums over {self.gate['images']:,.0f} images"
         for section in ("prompts", "train", "pcd", "gate"):
@@ -53,8 +66,12 @@ class ModelFile:
     def without(self, classes: Collection[str]) -> Self:
         """The background keeps their images' share: sums cannot be taken apart."""
         kept = np.array([name not in classes for name in self.bank.classes])
-        gate = {name: array[kept] if name.startswith("class.") else array for name, array in self.gate.items()}
-        return replace(self, bank=self.bank.select(set(self.bank.classes) - set(classes)), gate=gate)
+
+        def remaining(state: Arrays) -> Arrays:
+            return {name: array[kept] if "class." in name else array for name, array in state.items()}
+
+        bank = self.bank.select(set(self.bank.classes) - set(classes))
+        return replace(self, bank=bank, gate=remaining(self.gate), names=remaining(self.names))
 
     def save(self, path: Path) -> str:
         sections = {*Config.model_fields, self.config.train.loss} - {"runtime"}
@@ -63,11 +80,13 @@ class ModelFile:
             "classes": self.bank.classes,
             "tasks": self.bank.tasks,
             "backbone": self.backbone.model_dump(mode="json"),
+            "partner": self.partner and self.partner.model_dump(mode="json"),
             "settings": self.config.model_dump(mode="json", include=sections),
             "decision": self.decision,
             "environment": self.environment,
         }
-        return write_checked(path, self.bank.arrays | {GATE + name: array for name, array in self.gate.items()}, header)
+        arrays = self.bank.arrays | {GATE + name: array for name, array in self.gate.items()}
+        return write_checked(path, arrays | {NAMES + name: array for name, array in self.names.items()}, header)
 
     @classmethod
     def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
@@ -77,10 +96,13 @@ class ModelFile:
             header["settings"]
         ).model_fields  # a loss that is absent here takes its settings along
         config = Config.parse({name: section for name, section in header["settings"].items() if name in known})
-        prompts = {name: array for name, array in arrays.items() if not name.startswith(GATE)}
+        prompts = {name: array for name, array in arrays.items() if not name.startswith((GATE, NAMES))}
         gate = {name.removeprefix(GATE): array for name, array in arrays.items() if name.startswith(GATE)}
         bank = Bank(header["tasks"], prompts, config.prompts.sharing)
-        return cls(BackboneSpec.model_validate(header["backbone"]), config, bank, gate, header.get("environment", {}))
+        names = {name.removeprefix(NAMES): array for name, array in arrays.items() if name.startswith(NAMES)}
+        backbone = BackboneSpec.model_validate(header["backbone"])
+        partner = BackboneSpec.model_validate(header["partner"]) if header.get("partner") else None
+        return cls(backbone, config, bank, gate, header.get("environment", {}), names, partner)
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from ddp.backbone.config import BackboneConfig
-from ddp.backbone.naming import anchored, meaning
+from ddp.backbone.naming import ALIASES, anchored, meaning, members
 from ddp.base.errors import DDPError
 from ddp.decide.rules.pcd import PcdConfig
+from ddp.methods.gate.config import GateConfig
+from ddp.methods.names.config import NamesConfig
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 
 RECIPES: dict[str, Mapping[str, Any]] = {
-    "paper": {"prompts": PromptsConfig(), "train": TrainConfig()},
+    "paper": {"prompts": PromptsConfig(), "train": TrainConfig(), "names": NamesConfig()},
     "fast": {
         "prompts": PromptsConfig(visual=False),
         "train": TrainConfig(
@@ -23,8 +25,11 @@ RECIPES: dict[str, Mapping[str, Any]] = {
             augment=False,
             start="prototype",
         ),
+        "names": NamesConfig(enabled=True),
     },
 }
+# Chosen by benchmarks.choose. Any other backbone has the defaults, which are those of dinov2-s.
+GATES: dict[frozenset[str], GateConfig] = {}
 PAPER_PCD = {("voc", "B4-C2"): PcdConfig(tau_max=7, gamma=0.2), ("coco", "B0-C5"): PcdConfig(tau_max=3, gamma=0.7)}
 
 
@@ -35,7 +40,13 @@ def recipe(name: str) -> dict[str, Any]:
 
 
 def backbone(name: str) -> BackboneConfig:
-    return BackboneConfig(name=anchored(name), image_size=meaning(name).image_size)
+    return BackboneConfig(name="+".join(map(anchored, members(name))), image_size=meaning(name).image_size)
+
+
+def gate(backbone_name: str) -> GateConfig:
+    aliases = {alias.source: name for name, alias in ALIASES.items()}
+    unpinned = [name.partition("@")[0] for name in members(backbone_name)]
+    return GATES.get(frozenset(aliases.get(name, name) for name in unpinned), GateConfig())
 
 
 def pcd(benchmark: str | None, scenario: str) -> PcdConfig:

@@ -3,32 +3,40 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ddp.backbone.towers import Backbone
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.data.images import check_images
+from ddp.features.encoder import Encoder
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
-from ddp.features.probe import shelf_folder
+from ddp.features.setup import stored_extractor
 from ddp.features.store import Shelf
 from ddp.methods.prompts.placement import encoder_for
 
 RESERVE = 2e9  # bytes that stay free on the disk
 
 
+def encoder_of(backbone: Backbone, config: Config) -> Encoder:
+    return encoder_for(backbone, config.prompts, config.train.augment, config.backbone.regions)
+
+
 def extractor_for(backbone: Backbone, config: Config, runtime: Runtime) -> Extractor:
-    encoder = encoder_for(backbone.image, config.prompts, config.train.augment)
-    if not encoder.storable:
-        return Extractor(encoder, runtime)
-    folder = shelf_folder(encoder, backbone.spec, runtime)
-    return Extractor(encoder, runtime, [Shelf(folder, encoder.shape, config.runtime.cache_gb * 1e9, RESERVE)])
+    return stored_extractor(backbone, encoder_of(backbone, config), runtime, RESERVE, config.runtime.cache_gb * 1e9)
+
+
+def _with_scratch(extractor: Extractor, folder: Path) -> Extractor:
+    scratch = Shelf(folder / "features", extractor.encoder.shape, extractor.encoder.stored_type, reserve=RESERVE)
+    partner = _with_scratch(extractor.partner, folder / "partner") if extractor.partner else None
+    return replace(extractor, shelves=[*extractor.shelves, scratch], partner=partner)
 
 
 def checked_digests(extractor: Extractor, paths: Sequence[Path]) -> list[str]:
     """An image whose features are stored need not be decoded to know that it is good."""
-    return check_images(paths, known=lambda digest: any(digest in shelf for shelf in extractor.shelves))
+    return check_images(paths, known=extractor.holds)
 
 
 @contextmanager
@@ -39,7 +47,6 @@ def lesson_images(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Image
         yield Images(extractor, paths)
         return
     with tempfile.TemporaryDirectory(prefix="ddp-") as folder:
-        scratch = Shelf(Path(folder, "features"), extractor.encoder.shape, reserve=RESERVE)
-        images = Images(Extractor(extractor.encoder, extractor.runtime, [*extractor.shelves, scratch]), paths, digests)
+        images = Images(_with_scratch(extractor, Path(folder)), paths, digests)
         images.encode(images.unstored(), extractor.runtime)
         yield images

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from PIL import Image
 
-from ddp.backbone.load import load_checkpoint
+from ddp.backbone.load import load_checkpoints
 from ddp.backbone.towers import Backbone
 from ddp.base.checked import lock, read_checked
 from ddp.base.errors import DDPError
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 FIXED = {
     "prompts": ("text", "visual", "length", "blocks", "attach", "sharing", "polarity"),
     "train": ("augment",),
-    "backbone": ("image_size",),
+    "backbone": ("image_size", "regions"),
 }
 
 
@@ -49,7 +49,14 @@ class Tagger:
 
     @classmethod
     def create(cls, backbone: str, recipe: str, settings: Mapping[str, Any]) -> Self:
-        config = Config().updated({"backbone": presets.backbone(backbone), **presets.recipe(recipe), **settings})
+        config = Config().updated(
+            {
+                "backbone": presets.backbone(backbone),
+                "gate": presets.gate(backbone),
+                **presets.recipe(recipe),
+                **settings,
+            }
+        )
         config.check_loss()
         return cls(config)
 
@@ -74,8 +81,8 @@ class Tagger:
 
     @cached_property
     def backbone(self) -> Backbone:
-        checkpoint = load_checkpoint(self.config.backbone, self.file.backbone if self.file else None)
-        return Backbone(checkpoint, self.runtime.device, self.runtime.dtype)
+        main, *others = load_checkpoints(self.config.backbone, self.file.backbones if self.file else [])
+        return Backbone(main, self.runtime.device, self.runtime.dtype, *others)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -105,7 +112,8 @@ class Tagger:
             spec = self.backbone.spec
             config = config.updated({"backbone.image_size": spec.image_size})
             earlier = self.file.without(lesson.classes) if self.file else ModelFile(spec, config, Bank())
-            before = changed(earlier, backbone=spec, config=config)
+            partner = self.backbone.partner.spec if self.backbone.partner else None
+            before = changed(earlier, backbone=spec, partner=partner, config=config)
             methods = methods_for(before, self.backbone)
             with lesson_images(extractor_for(self.backbone, config, self.runtime), lesson.paths) as images:
                 task = Task(lesson.classes, images, range(len(lesson)), lesson.labels, self.runtime, before.bank.tasks)

@@ -1,12 +1,25 @@
-"""The gate without the prompts."""
+"""The gate without the prompts or the names."""
+
+from collections.abc import Mapping
+from typing import Any
 
 from ddp.decide.evidence import Decision, Evidence
+from ddp.methods.gate.config import GateConfig
 
 TITLE = "Gate alone"
+Config = GateConfig
 THRESHOLD = 0.65
 
 
-def decide(evidence: Evidence, config: None) -> Decision | None:
+def both_gates(scores: Mapping[str, Any], config: GateConfig) -> Any:
+    """g, which on A+B is a weighted mean. For arrays or tensors."""
+    if "partner" not in scores:
+        return scores["gate"]
+    return (1 - config.partner) * scores["gate"] + config.partner * scores["partner"]
+
+
+def decide(evidence: Evidence, config: GateConfig) -> Decision | None:
     if "gate" not in evidence.scores:
         return None
-    return Decision(evidence.scores["gate"], evidence.scores["gate"] > THRESHOLD)
+    g = both_gates(evidence.scores, config)
+    return Decision(g, g > THRESHOLD)

@@ -14,3 +14,5 @@ class GateConfig(Settings):
     centre: float = 0.73
     vote: Annotated[float, Field(ge=0)] = 0.1
     screen: float = 0.5
+    partner: Annotated[float, Field(ge=0, le=1)] = 0.3
+    names: Annotated[float, Field(ge=0)] = 0.4

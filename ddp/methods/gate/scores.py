@@ -3,16 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from ddp.backbone.tokens import Tokens
 from ddp.base.arrays import Arrays
+from ddp.features.encoder import Features
 from ddp.methods.gate.config import GateConfig
 from ddp.methods.gate.detectors import BETWEEN, PEAK_SHARPNESS, as_sums, descriptor, image_detectors, patch_detectors
+from ddp.methods.gate.pair import apart
 
 FEW = 8  # a ridge fit to n positives scores new ones lower than those n; 1 + FEW/n makes up for it
 
 
 class Gate(nn.Module):
-    def __init__(self, statistics: Arrays, config: GateConfig) -> None:
+    def __init__(self, statistics: Arrays, config: GateConfig, on_partner: bool = False) -> None:
         super().__init__()
         sums = as_sums(statistics)
         w = image_detectors(sums, config.ridge) * (1 + FEW / sums["class.positives"])[:, None]
@@ -23,9 +24,16 @@ class Gate(nn.Module):
         self.offset = nn.Buffer(offset.float())
         self.level = nn.Buffer(level.float())
         self.blend = config.blend
+        self.on_partner = on_partner
 
-    def forward(self, tokens: Tokens) -> Tensor:
+    def forward(self, features: Features) -> Tensor:
         """g [B, C]"""
+        tokens = (features.partner if self.on_partner and features.partner else features).tokens
         a = tokens.patches @ self.u - self.offset
         q = (torch.softmax(PEAK_SHARPNESS * a, 1) * a).sum(1) / self.level
         return (1 - self.blend) * descriptor(tokens) @ self.w + self.blend * q
+
+
+def gates_of(statistics: Arrays, config: GateConfig) -> dict[str, Gate]:
+    """The main backbone's under "gate" and, on A+B, the other's under "partner"."""
+    return {name: Gate(own, config, on_partner=name == "partner") for name, own in apart(statistics).items()}

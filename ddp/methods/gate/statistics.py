@@ -4,7 +4,7 @@ Sums are float64 and their sizes depend on the number of classes, never on the n
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from ddp.methods.gate.detectors import (
     patch_detectors,
     starting_vectors,
 )
+from ddp.methods.gate.pair import apart, joined
 from ddp.methods.task import Learned, Task
 
 
@@ -72,6 +73,22 @@ def _weighted_patches(task: Task, detectors: tuple[Tensor, Tensor], weights: Cal
     return task.runtime.total(total)
 
 
+def _added(earlier: Arrays, task: Task) -> Sums:
+    before = as_sums(earlier)
+    sums, own = _first_pass(task)
+    sums = {name: value + before.get(name, 0) for name, value in sums.items()}
+    positives = own["positives"][:, None]
+
+    rough = patch_detectors(sums, own.pop("patches") / positives, 0)
+    own["prototypes"] = _weighted_patches(task, rough, lambda a: F.normalize(a.relu() ** 2 + 1e-9, 1, 1)) / positives
+    refined = patch_detectors(sums, own["prototypes"], BETWEEN)
+    own["peaks"] = _weighted_patches(task, refined, lambda a: torch.softmax(PEAK_SHARPNESS * a, 1)) / positives
+
+    for name, value in own.items():
+        sums[f"class.{name}"] = torch.cat([before[f"class.{name}"], value]) if before else value
+    return sums
+
+
 @dataclass(frozen=True)
 class Statistics:
     """The gate's learner."""
@@ -80,19 +97,9 @@ class Statistics:
 
     @torch.no_grad()
     def learn(self, earlier: Arrays, task: Task) -> Learned:
-        before = as_sums(earlier)
-        sums, own = _first_pass(task)
-        sums = {name: value + before.get(name, 0) for name, value in sums.items()}
-        positives = own["positives"][:, None]
-
-        rough = patch_detectors(sums, own.pop("patches") / positives, 0)
-        own["prototypes"] = (
-            _weighted_patches(task, rough, lambda a: F.normalize(a.relu() ** 2 + 1e-9, 1, 1)) / positives
-        )
-        refined = patch_detectors(sums, own["prototypes"], BETWEEN)
-        own["peaks"] = _weighted_patches(task, refined, lambda a: torch.softmax(PEAK_SHARPNESS * a, 1)) / positives
-
-        for name, value in own.items():
-            sums[f"class.{name}"] = torch.cat([before[f"class.{name}"], value]) if before else value
-        start = starting_vectors(sums, len(task.classes)).numpy() if self.offers_start else None
-        return Learned({name: value.numpy() for name, value in sums.items()}, start=start)
+        before = apart(earlier)
+        views = zip(("gate", "partner"), task.images.each(), strict=False)
+        sums = {name: _added(before.get(name, {}), replace(task, images=images)) for name, images in views}
+        states = {name: {key: value.numpy() for key, value in part.items()} for name, part in sums.items()}
+        start = starting_vectors(sums["gate"], len(task.classes)).numpy() if self.offers_start else None
+        return Learned(joined(states), start=start)

@@ -1,17 +1,20 @@
 """Scoring images with the prompts of a bank."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import map_rows
+from ddp.compute.batches import Batch, map_rows
 from ddp.compute.compiled import Compiled
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Features
 from ddp.features.images import Images
+from ddp.features.pixels import Pixels
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.chunks import chunks, operations
 from ddp.methods.prompts.config import PromptsConfig
@@ -41,7 +44,7 @@ class BankScorer:
         """s [B, C, 2] and the activation maps [B, C, rows, columns]"""
         x = features.values
         s = x.new_empty(len(x), len(self.owners), 2)
-        maps = x.new_empty(len(x), len(self.owners), *self.placement.tower.grid)
+        maps = x.new_empty(len(x), len(self.owners), *self.placement.encoder.grid)
         qkv = first_qkv(self.placement, x)
         for group in self.groups:
             for rows, part in chunks(self.placement, len(x), group.stop - group.start, self.runtime, training=False):
@@ -74,8 +77,20 @@ class BankScorer:
 
 def score_rows(config: PromptsConfig, bank: Bank, images: Images, rows: Sequence[int], runtime: Runtime) -> np.ndarray:
     """s [rows, C, 2]"""
-    placement = Placement(images.encoder.tower, config)
+    placement = Placement(images.encoder, config)
     compile = runtime.compiles(operations(placement, len(rows), len(bank.arrays.get("visual", ()))))
     scorer = BankScorer(placement, bank, runtime, compile)
     shape = (len(bank.classes), 2)
-    return map_rows(lambda features: scorer(features)[0], images.tuned(compile), rows, shape, runtime, "scoring")
+    return map_rows(
+        lambda features: scorer(features)[0], images.each()[0].tuned(compile), rows, shape, runtime, "scoring"
+    )
+
+
+def activation_maps(placement: Placement, bank: Bank, image: Path, runtime: Runtime) -> np.ndarray:
+    """[C, rows, columns], over the patches even where the classes were learned on regions."""
+    encoder = replace(placement.encoder, regions=None)
+    pixels = Pixels([image], encoder.tower.size).read(Batch([0]))
+    with torch.no_grad():
+        features = encoder.features(runtime.to_device(pixels))
+    _, maps = BankScorer(Placement(encoder, placement.config), bank, runtime)(features)
+    return maps[0].numpy(force=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ddp.backbone.towers import ImageTower
+from ddp.backbone.towers import Backbone, ImageTower
 from ddp.base.errors import DDPError
 from ddp.features.encoder import Encoder
 from ddp.methods.prompts.config import PromptsConfig
@@ -24,18 +24,30 @@ def prompted_blocks(config: PromptsConfig, depth: int) -> range:
     return range(numbers[0] - 1, numbers[-1])
 
 
-def encoder_for(tower: ImageTower, config: PromptsConfig, augmented: bool) -> Encoder:
+def encoder_for(backbone: Backbone, config: PromptsConfig, augmented: bool, regions: int | None = None) -> Encoder:
     """Storing features pays only if training sees each image as it is, and if some block lies before the prompts."""
-    depth = prompted_blocks(config, len(tower.blocks)).start
-    return Encoder(tower, depth, storable=depth > 0 and not augmented)
+    if (regions or backbone.partner) and (config.visual or augmented):
+        raise DDPError(
+            f"{'backbone.regions' if regions else 'A+B'} is for the `fast` recipe: it needs prompts.visual=false and "
+            "train.augment=false."
+        )
+    patches = min(each.image.side**2 for each in (backbone, backbone.partner) if each)
+    if regions and regions > patches:
+        raise DDPError(f"backbone.regions={regions} should be at most {patches}, the number of patches.")
+    depth = prompted_blocks(config, len(backbone.image.blocks)).start
+    return Encoder(backbone.image, depth, depth > 0 and not augmented, regions)
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A tower with prompts of some shape."""
+    """An encoder, and prompts of some shape in the blocks after it."""
 
-    tower: ImageTower
+    encoder: Encoder
     config: PromptsConfig
+
+    @property
+    def tower(self) -> ImageTower:
+        return self.encoder.tower
 
     @property
     def blocks(self) -> range:

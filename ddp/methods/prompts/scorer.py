@@ -28,7 +28,7 @@ def prompted_tokens(placement: Placement, x: Tensor, qkv: Tensor | None, visual:
     """x [B, N, W], visual [U, S, L, W] or, for `prefix`, [U, S, blocks, L, W] → v [U, S, B, N, E]"""
     tower = placement.tower
     if visual is None:
-        return Tokens(x, tower.grid)  # [B, N, E]
+        return Tokens(x, placement.encoder.grid)  # [B, N, E]
     prompts = visual.flatten(0, 1)
     x = x[None]
     if placement.config.attach == "input":

@@ -42,7 +42,6 @@ class Prompts:
         self.backbone = backbone
         self.config = config
         self.train = train
-        self.placement = Placement(backbone.image, config)
         self.origin = vector_origin(config, train, backbone.spec)
         self.loss = partial(extensions.load("losses", train.loss).loss, config=loss_config)
 
@@ -65,6 +64,7 @@ class Prompts:
 
     def starting_point(self, earlier: Arrays, task: Task) -> Tensors:
         config = self.config
+        placement = Placement(task.images.encoder, config)
         random = np.random.default_rng([self.train.seed, len(task.earlier) + 1])
         owners = len(task.classes) if config.sharing == "class" else 1
         values = {}
@@ -72,7 +72,7 @@ class Prompts:
             assert task.start is not None
             values["vectors"] = torch.tensor(task.start)[:, config.polarities]
         elif self.origin is VectorOrigin.RANDOM_VECTORS:
-            values["vectors"] = start.class_vectors(self.placement, len(task.classes), random)
+            values["vectors"] = start.class_vectors(placement, len(task.classes), random)
         if config.sharing == "global" and task.earlier:
             values |= {name: torch.tensor(array) for name, array in earlier.items() if name != "vectors"}
         else:
@@ -82,28 +82,29 @@ class Prompts:
                 from_mean = config.visual_init == "mean" or (
                     config.visual_init == "auto" and not self.origin.reads_text
                 )
-                mean = start.mean_patches(self.placement, task) if from_mean else None
-                values["visual"] = start.visual_prompts(self.placement, owners, mean, random)
+                mean = start.mean_patches(placement, task) if from_mean else None
+                values["visual"] = start.visual_prompts(placement, owners, mean, random)
         return {name: value.to(task.runtime.device, copy=True).contiguous() for name, value in values.items()}
 
     def _fit(self, parameters: Tensors, texts: ClassTexts | None, task: Task) -> list[float]:
         train = self.train
+        placement = Placement(task.images.encoder, self.config)
         runtime = task.runtime
         number = len(task.earlier) + 1
         steps = math.ceil(len(task.rows) / train.batch_size)
         epochs = max(train.epochs, math.ceil(train.min_steps / steps))
-        work = 2 * operations(self.placement, len(task.rows) * epochs, len(parameters.get("visual", ())))
+        work = 2 * operations(placement, len(task.rows) * epochs, len(parameters.get("visual", ())))
         compile = runtime.compiles(work)
         graph = runtime.device.type == "cuda"
 
         pair_loss = partial(self.loss, classes_seen=sum(map(len, task.earlier)) + len(task.classes))
         objective: Callable[[Tensor, Tensor], tuple[Tensor, Tensors]]
-        objective = Objective(self.placement, texts, parameters, pair_loss, runtime, compile)
+        objective = Objective(placement, texts, parameters, pair_loss, runtime, compile)
         if graph:
             objective = Graphed(objective)
         if train.augment:
             rand_augment()  # imported once here, and not in each forked worker
-        images = replace(task.images, augment=augment).tuned(compile, graph)
+        images = replace(task.images.each()[0], augment=augment).tuned(compile, graph)
         labels = task.labels_by_row()
 
         def batches(first: int) -> Iterator[tuple[Tensor, Features]]:

@@ -1,0 +1,79 @@
+"""The half of extracting features that reads files. It holds no tower, so threads and worker processes can do it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ddp.base.errors import DDPError
+from ddp.data.images import file_digest, read_image, squash
+from ddp.features.store import Shelf
+
+
+class Fetched(NamedTuple):
+    """One image for one backbone: its stored values, or else its pixels."""
+
+    digest: str | None  # None for an image that is no file
+    stored: bool
+    array: np.ndarray
+
+
+class Stacked(NamedTuple):
+    """A batch of them."""
+
+    digests: Sequence[str | None]
+    stored: Sequence[bool]
+    values: Tensor  # of those that were stored
+    pixels: Tensor  # of the others
+
+
+def _stored(shelves: Sequence[Shelf], digest: str | None) -> np.ndarray | None:
+    found = (shelf.get(digest) for shelf in shelves if digest)
+    return next((values for values in found if values is not None), None)
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    """With an image size and shelves for each backbone."""
+
+    sizes: Sequence[int]
+    shelves: Sequence[Sequence[Shelf]]
+
+    def fetch(self, image: Path | Image.Image, digest: str | None = None) -> list[Fetched]:
+        """`image` is a file or upright RGB, and is decoded once at most. `digest` is the file's, if that is known."""
+        if isinstance(image, Path) and any(self.shelves):
+            digest = digest or file_digest(image)
+        stored = [_stored(shelves, digest) for shelves in self.shelves]
+        sizes = {size for size, values in zip(self.sizes, stored, strict=True) if values is None}
+        pixels = self._pixels(image, sizes, digest) if sizes else {}
+        return [
+            Fetched(digest, values is not None, pixels[size] if values is None else values)
+            for size, values in zip(self.sizes, stored, strict=True)
+        ]
+
+    def _pixels(self, image: Path | Image.Image, sizes: set[int], digest: str | None) -> dict[int, np.ndarray]:
+        def squashed(whole: Image.Image) -> dict[int, np.ndarray]:
+            return {size: np.asarray(squash(whole, size)) for size in sizes}
+
+        if isinstance(image, Image.Image):
+            return squashed(image)
+        pixels = read_image(image, squashed)
+        if digest and file_digest(image) != digest:
+            raise DDPError(f"{image}: the file has changed since it was first read")
+        return pixels
+
+
+def stacked(images: Sequence[Sequence[Fetched]], backbones: int) -> list[Stacked]:
+    """From each image's results to a batch for each backbone."""
+    batches = []
+    for backbone in range(backbones):
+        own = [image[backbone] for image in images]
+        values = torch.from_numpy(np.array([image.array for image in own if image.stored]))
+        pixels = torch.from_numpy(np.array([image.array for image in own if not image.stored]))
+        batches.append(Stacked([image.digest for image in own], [image.stored for image in own], values, pixels))
+    return batches
