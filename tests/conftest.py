@@ -68,6 +68,27 @@ def dino_backbone(dino_name):
 
 
 @pytest.fixture(scope="session")
+def siglip_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("siglip")
+
+
+@pytest.fixture(scope="session")
+def siglip(siglip_folder):
+    """The model of `transformers` with the tiny SigLIP's weights."""
+    return tiny.write_siglip(siglip_folder)
+
+
+@pytest.fixture(scope="session")
+def siglip_name(siglip, siglip_folder):
+    return str(siglip_folder)
+
+
+@pytest.fixture(scope="session")
+def siglip_backbone(siglip_name):
+    return tiny.backbone(siglip_name)
+
+
+@pytest.fixture(scope="session")
 def table(tmp_path_factory):
     return tiny.write_table(tmp_path_factory.mktemp("colours"))
 

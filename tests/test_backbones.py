@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import open_clip
 import pytest
@@ -12,6 +13,7 @@ from benchmarks import literal
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
+from ddp.backbone.naming import anchored, members, prefix_and_rest
 from ddp.base.errors import DDPError
 from ddp.methods.prompts.config import PromptsConfig
 from ddp.methods.prompts.text import ClassTexts
@@ -102,7 +104,7 @@ def test_a_folder_without_weights_never_gives_random_ones(clip_name, clip_folder
 
 
 def test_an_unreachable_hub(monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise ConnectionError("no route")
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
@@ -111,8 +113,8 @@ def test_an_unreachable_hub(monkeypatch):
 
 
 def test_other_kinds_and_sizes(dino_name, tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "dinov2_with_registers"}')
-    with pytest.raises(DDPError, match="DINOv2 without registers"):
+    (tmp_path / "config.json").write_text('{"model_type": "siglip2"}')
+    with pytest.raises(DDPError, match=r"any shape.*SigLIP 2 of a fixed size"):
         load(tmp_path)
     with pytest.raises(DDPError, match="multiple of 8"):
         load(dino_name, 30)
@@ -162,3 +164,58 @@ def test_quick_gelu_is_checked_for_files(clip, clip_folder, tmp_path, monkeypatc
         load(f"Tiny:{file}")
     # A model that was trained with the mismatch still opens.
     assert load_checkpoint(BackboneConfig(name=f"Tiny:{file}"), made_with=unsure.spec).spec == unsure.spec
+
+
+@pytest.mark.parametrize(
+    "name", [r"C:\models\dino", "C:/models/dino", r"local-dir:C:\models\clip", r"ViT-B-16:D:\w.pt"]
+)
+def test_a_drive_letter_is_part_of_the_path(name, monkeypatch):
+    place = name[name.index(":") + 1 :] if name[1] != ":" else name
+    monkeypatch.setattr(Path, "exists", lambda path: str(path) == place)
+    monkeypatch.setattr("os.path.abspath", str)
+    assert (anchored(name), prefix_and_rest(name)[1]) == (name, place)
+
+
+def test_a_revision_reaches_the_hub(dino_name, monkeypatch):
+    asked = set()
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download",
+        lambda name, file, revision: asked.add((name, revision)) or f"{dino_name}/{file}",
+    )
+    assert load("dinov2-b@0123abc", 32).spec.name == "dinov2-b@0123abc"
+    assert asked == {("facebook/dinov2-base", "0123abc")}
+    with pytest.raises(DDPError, match="hf-hub:OWNER/NAME@REVISION"):
+        load("clip-b16@0123abc")
+
+
+@pytest.mark.parametrize(
+    ("preprocessing", "expected"),
+    [
+        ({"do_normalize": False, "image_mean": 9}, lambda x: x / 255),
+        (
+            {"do_rescale": False, "image_mean": 128, "image_std": [50, 60, 70]},
+            lambda x: (x - 128) / torch.tensor([50, 60, 70]),
+        ),
+        ({"rescale_factor": 1 / 127.5, "image_mean": 1, "image_std": 1}, lambda x: x / 127.5 - 1),
+        ({"do_flip_channel_order": True}, "sets do_flip_channel_order"),
+        ({"image_mean": [1, 2]}, "no image_mean and image_std"),
+    ],
+)
+def test_the_preprocessing_file_is_honoured_or_refused(dino_name, tmp_path, preprocessing, expected):
+    folder = shutil.copytree(dino_name, tmp_path / "copy")
+    (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
+    if isinstance(expected, str):
+        with pytest.raises(DDPError, match=expected):
+            load(folder)
+    else:
+        spec, pixels = load(folder).spec, tiny.pixels(1)
+        torch.testing.assert_close(
+            literal.normalised(pixels, spec.mean, spec.std).permute(0, 2, 3, 1), expected(pixels.float())
+        )
+
+
+def test_a_plus_in_a_path_joins_nothing(tmp_path):
+    (odd := tmp_path / "c++").mkdir()
+    assert [members(name) for name in (str(odd), f"{odd}+dinov2-s")] == [[str(odd)], [str(odd), "dinov2-s"]]
+    with pytest.raises(DDPError, match="two joined by a"):
+        members("a+b+c")

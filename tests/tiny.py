@@ -89,6 +89,35 @@ def write_dinov2(folder, seed=0):
     (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
 
 
+WORDS = ["<pad>", "<eos>", "<unk>", *"a photo of this is containing without hot dog cat .".split(), *COLOURS]  # noqa: SIM905
+
+
+def write_source_model(folder, model, seed=0):
+    """A model of `transformers`, with seeded weights."""
+    weights = seeded({name: tuple(value.shape) for name, value in model.state_dict().items()}, seed)
+    weights |= {name: 30 * value for name, value in weights.items() if "token_embedding" in name}
+    weights |= {name: torch.tensor([3.0]) for name in weights if name == "logit_scale"}
+    model.load_state_dict(weights)
+    model.save_pretrained(folder)
+    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
+    return model.eval().requires_grad_(False)
+
+
+def write_siglip(folder):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import SiglipConfig, SiglipModel
+
+    tower = {"hidden_size": 48, "intermediate_size": 72, "num_attention_heads": 3, "num_hidden_layers": 3}
+    text = tower | {"vocab_size": len(WORDS), "max_position_embeddings": 32, "bos_token_id": 0, "eos_token_id": 1}
+    config = SiglipConfig(text_config=text, vision_config=tower | {"image_size": SIZE, "patch_size": 8})
+    model = write_source_model(folder, SiglipModel(config))
+    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"pad_token": "<pad>"}')
+    return model
+
+
 def settings(**changes):
     """settings(train__epochs=2) on the CPU."""
     return Config().updated(
@@ -100,9 +129,9 @@ def runtime(**changes):
     return Runtime.of(settings(**{f"runtime__{key}": value for key, value in changes.items()}).runtime)
 
 
-def backbone(name, on=None):
+def backbone(name, on=None, size=None):
     on = on or runtime()
-    return Backbone(load_checkpoint(BackboneConfig(name=str(name))), on.device, on.dtype)
+    return Backbone(load_checkpoint(BackboneConfig(name=str(name), image_size=size)), on.device, on.dtype)
 
 
 def as_open_clip(dino):
