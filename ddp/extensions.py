@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import Literal
 
 from ddp.base.errors import DDPError
-from ddp.base.settings import Settings, parse_yaml
+from ddp.base.settings import Settings
+from ddp.base.yaml_text import parse_yaml
 
 Kind = Literal["losses", "rules", "methods"]
 KINDS: tuple[Kind, ...] = ("losses", "rules", "methods")

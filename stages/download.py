@@ -8,6 +8,7 @@ from ddp.data.index import Index
 from ddp.readers.config import DataConfig
 from ddp.readers.named import obtain
 from ddp.readers.read import both_sets
+from ddp.readers.records import overview
 from stages import layout
 
 
@@ -19,7 +20,7 @@ def warn_of_unwatched(data: Path, images: list[Path]) -> None:
 def main() -> None:
     config = layout.read_section("data", DataConfig)
     train, held = both_sets(obtain(Path(config.path), layout.DOWNLOADS, layout.DATA), config)
-    print(f"Training: {train.overview()}\nEvaluation: {len(held):,} images.")
+    print(f"Training: {overview(train)}\nEvaluation: {len(held):,} images.")
     warn_of_unwatched(Path(config.path), train.paths + held.paths)
     Index.of(train, held).save(layout.INDEX, layout.bases())
 

@@ -2,14 +2,14 @@
 
 from ddp.base.errors import reporting
 from ddp.base.files import write_bytes, write_csv, write_json
-from ddp.decide.metrics import rounded, warn_of_absent_classes
+from ddp.decide.metrics import rounded, warn_of_one_sided_classes
 from stages import layout
 from stages.results import read_environments, read_experiment
 
 
 def main() -> None:
     experiment = read_experiment()
-    warn_of_absent_classes(experiment.steps[-1].classes, experiment.steps[-1].labels)
+    warn_of_one_sided_classes(experiment.steps[-1].classes, experiment.steps[-1].labels)
     summary = experiment.summary()
     write_json(layout.METRICS / "summary.json", rounded(summary))
     tables = {"per_task": experiment.per_task(), "per_class": experiment.per_class(), "pcd_sweep": experiment.sweep()}

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from ddp import extensions
 from ddp.backbone.spec import BackboneSpec
-from ddp.base.files import read_text
-from ddp.base.settings import Settings, parse_yaml
+from ddp.base.settings import Settings
+from ddp.base.yaml_text import read_yaml
 from ddp.data.index import Index
 from ddp.data.scenario import Split
 
@@ -80,7 +80,7 @@ def bases() -> dict[str, Path]:
 
 def read_section(name: str, kind: type[Section]) -> Section:
     """A costly stage reads only its own sections, so that the code of the others is no concern of it."""
-    return kind.parse(parse_yaml(read_text(PARAMS), PARAMS).get(name) or {}, name)
+    return kind.parse(read_yaml(PARAMS).get(name) or {}, name)
 
 
 def read_extension(kind: extensions.Kind, name: str) -> Settings | None:

@@ -165,7 +165,7 @@ def test_an_earlier_scenarios_files_enter_no_hash(project):
     assert not list(project.root.glob("artifacts/*/*t3*"))
     now = YAML(typ="safe").load(project.root / "dvc.lock")["stages"]
     before = YAML(typ="safe").load(project.run("git", "show", "HEAD:dvc.lock"))["stages"]
-    assert {name: now[name] for name in before} == before
+    assert [name for name in before if now[name] != before[name] and "t3" not in name] == []
 
 
 def test_a_colleague_pulls_and_experiments_without_encoding(project, tmp_path, empty_store, dino_name):

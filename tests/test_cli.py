@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -84,9 +85,21 @@ def test_predict_reads_only_a_batch_ahead(model, photos):
 def test_evaluate(model, photos):
     result = json.loads(run("evaluate", model, photos, "--json").stdout)
     assert (result["images"], result["gated"]["last"]["mAP"], result["gated"]["classes"]["007"]["F1"]) == (24, 100, 100)
-    assert ["gated", "100.0", "100.0", "100.0", "0.0"] in [
-        line.split() for line in run("evaluate", model, photos).stdout.splitlines()
-    ]
+    text = run("evaluate", model, photos).stdout
+    assert ["007", "8", "100.0", "100.0", "100.0", "100.0"] in [line.split() for line in text.splitlines()]
+    assert not any(word in text for word in ("PCD", "CF1", "OF1"))
+
+
+def test_evaluate_on_positives_alone_claims_no_ranking(model, photos, caplog):
+    text = run("evaluate", model, photos / "007").stdout
+    assert ["007", "8", "100.0", "-", "-", "-"] in [line.split() for line in text.splitlines()]
+    assert "No evaluation image is a negative for '007'" in caplog.text
+
+
+def test_csv_is_utf8_on_any_console(model, photos):
+    command = [sys.executable, "-m", "ddp", "predict", model, photos / "007" / "0.png", "--format", "csv"]
+    result = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert str(photos) in result.stdout.decode("utf-8")
 
 
 def test_explain_draws_each_present_class(model, photos, tmp_path):

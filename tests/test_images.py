@@ -1,13 +1,17 @@
+import struct
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps, PngImagePlugin
 
 from ddp.base.errors import DDPError
 from ddp.data import images
 from ddp.data.images import check_images, open_image
-from ddp.readers.walk import find_images
+from ddp.readers.walk import Walk, find_images
 from tests import tiny
 
 CLEAN = tiny.picture(["red", "blue"], 0).resize((32, 24))
@@ -72,10 +76,84 @@ def test_every_bad_image_is_named(tmp_path):
         check_images([tmp_path / f"{name}.jpg" for name in ("good", "cut", "empty", "text", "gone")])
 
 
-def test_heic_names_its_extra(tmp_path, monkeypatch):
+def test_content_decides_the_format(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    (tmp_path / "phone.jpg").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
     with pytest.raises(DDPError, match="extra `heic`"):
-        open_image(tmp_path / "IMG_1.HEIC")
+        open_image(tmp_path / "phone.jpg")
+    for name in ("phone.HEIC", "no suffix"):
+        assert (reopened(CLEAN, tmp_path / name, format="PNG") == CLEAN).all()
+    (tmp_path / "README").write_text("no picture")
+    assert [path.name for path in find_images(tmp_path)] == ["no suffix", "phone.HEIC", "phone.jpg"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("name", ["a.png", "a.tiff"])
+def test_every_orientation_is_pillows(tmp_path, name, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    assert (reopened(CLEAN, tmp_path / name, exif=exif) == ImageOps.exif_transpose(Image.open(tmp_path / name))).all()
+
+
+@pytest.mark.parametrize("tag", [282, 296, 305, 34665])
+def test_an_oddly_typed_exif_tag(tmp_path, tag):
+    fields = struct.pack("<HHIHH", 274, 3, 1, 8, 0) + struct.pack("<HHI4s", tag, 11 if tag == 305 else 2, 1, b"7\0\0\0")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + fields + bytes(4)
+    assert reopened(CLEAN, tmp_path / "a.jpg", exif=exif, dpi=(72, 72)).shape == (32, 24, 3)
+
+
+def test_a_png_with_much_text(tmp_path):
+    info = PngImagePlugin.PngInfo()
+    info.add_text("History", "x" * 3_000_000, zip=True)
+    assert (reopened(CLEAN, tmp_path / "a.png", pnginfo=info) == CLEAN).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "white", "stray"),
+    [
+        ("f4", 1, 1.01),
+        ("f4", 1, -9999),
+        ("f4", 255, np.nan),
+        ("f4", 255, np.inf),
+        ("f4", 65535, 1e30),
+        ("i4", 255, 2**30),
+        ("i4", 65535, -1),
+        ("i4", 2**31, 0),
+    ],
+)
+def test_a_stray_value_in_a_deep_tiff(tmp_path, kind, white, stray):
+    values = (np.asarray(GREY) / 255 * white).astype(kind)
+    values[0, 0] = stray
+    assert abs(reopened(Image.fromarray(values), tmp_path / "a.tiff") - GREY.convert("RGB"))[1:].max() <= 1
+
+
+def test_large_images_are_decoded_one_at_a_time(tmp_path, monkeypatch):
+    def shrink(image):
+        held.append(image)
+        time.sleep(0.02)
+        count = len(held)
+        held.pop()
+        return count
+
+    CLEAN.save(tmp_path / "a.png")
+    monkeypatch.setattr(images, "LARGE_PIXELS", 100)
+    held = []
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: images.read_image(tmp_path / "a.png", shrink), range(8))) == {1}
+
+
+def test_a_folder_that_cannot_be_listed_costs_only_itself(tmp_path, monkeypatch):
+    def iterdir(folder, listed=Path.iterdir):
+        if folder.name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return listed(folder)
+
+    (tmp_path / "locked").mkdir()
+    CLEAN.save(tmp_path / "z.png")
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    walk = Walk()
+    assert list(walk.images(tmp_path)) == [tmp_path / "z.png"]
+    assert walk.problems == [f"{tmp_path / 'locked'}: Permission denied"]
 
 
 def test_an_image_past_the_limit(tmp_path):

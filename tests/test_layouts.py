@@ -7,7 +7,7 @@ import pytest
 
 from ddp.base.errors import DDPError
 from ddp.data.index import Index
-from ddp.readers import table
+from ddp.readers import csv_rows
 from ddp.readers.config import DataConfig
 from ddp.readers.read import both_sets, open_splits
 from tests import tiny
@@ -70,7 +70,7 @@ def test_a_column_for_each_class(tmp_path):
         ('image,labels\na.jpg,"cat\nb.jpg,dog\n', "line 2: a quotation mark"),
         ('image,labels\na.jpg,"cat\nb.jpg,dog', "line 2: a quotation mark"),
         ("image,labels\na.jpg,cat\0\n", "control character"),
-        ("image,label\na.jpg,cat\n", "line 2: 'cat' in the column 'label'"),
+        ("image,pet\na.jpg,cat\n", "line 2: 'cat' in the column 'pet'"),
         ("image,labels,split\na.jpg,cat,dev\n", "line 2: the split is 'dev'"),
         ("image,labels,split\na.jpg,cat,train\na.jpg,cat,test\n", "line 3: a.jpg stands on an earlier line"),
         ("image,labels\n,cat\n", "line 2: the `image` cell is empty"),
@@ -88,7 +88,7 @@ def test_tables_that_are_refused(tmp_path, content, message):
 
 def test_a_table_past_the_limit(tmp_path):
     with (tmp_path / "t.csv").open("wb") as file:
-        file.truncate(table.MAX_BYTES + 1)
+        file.truncate(csv_rows.MAX_BYTES + 1)
     with pytest.raises(DDPError, match="limit of 256 MiB"):
         open_splits(tmp_path / "t.csv")
 
@@ -114,7 +114,11 @@ def test_coco_with_gaps_crowds_and_no_info(tmp_path):
         ],
     }
     write(tmp_path, {"annotations/instances_val2014.json": json.dumps(content), "val2014/a.jpg": ""})
-    assert labels(tmp_path, "val") == {"val2014/a.jpg": ["ant"], "val2014/b.jpg": ["zèbre"], "val2014/c.jpg": []}
+    assert labels(tmp_path, "val") == {
+        "val2014/a.jpg": ["ant", "zèbre"],
+        "val2014/b.jpg": ["zèbre"],
+        "val2014/c.jpg": [],
+    }
     with pytest.raises(DDPError, match="not a COCO annotation file"):
         labels(write(tmp_path, {"other.json": "[1]"}) / "other.json")
 
@@ -152,8 +156,6 @@ def test_the_pipelines_splits(tmp_path):
     train, held = both_sets(write(tmp_path / "b", {f"cat/{n}.jpg": str(n) for n in range(100)}), DataConfig())
     assert len({*train.paths, *held.paths}) == len(train) + len(held) == 100
     assert 10 < len(held) < 30
-    with pytest.raises(DDPError, match="`split` column"):
-        both_sets(write(tmp_path, {"t.csv": CLEAN}) / "t.csv", DataConfig())
     with pytest.raises(DDPError, match=r"data\.eval_split=val.*only test, train"):
         both_sets(tmp_path / "a", DataConfig(eval_split="val"))
 

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, confusion_matrix, f1_score
 
 from ddp.config import Config
 from ddp.decide.experiment import Experiment, Step
-from ddp.decide.metrics import Outcome, Ranking, forgetting, judged, warn_of_absent_classes
+from ddp.decide.metrics import Outcome, Ranking, forgetting, judged, warn_of_one_sided_classes
 from ddp.decide.rules.pcd import PcdConfig, temperatures
 
 
@@ -74,6 +74,6 @@ def test_forgetting_takes_the_best_earlier_ap():
 
 
 def test_a_class_without_positives_is_named(caplog):
-    warn_of_absent_classes(["cat", "dog"], np.array([[1, 0], [0, -1]]))
+    warn_of_one_sided_classes(["cat", "dog"], np.array([[1, 0], [0, -1]]))
     assert "'dog'" in caplog.text
     assert "'cat'" not in caplog.text

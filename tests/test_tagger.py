@@ -2,7 +2,10 @@
 
 import errno
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,7 @@ import ddp
 from benchmarks import literal
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.checked import FORMAT
+from ddp.base.scratch import scratch_folder
 from ddp.figures.activation import overlay
 from ddp.tagger.explain import panels
 from tests import tiny
@@ -136,7 +140,12 @@ def test_without_the_gate_it_is_plain_ddp(dino_name, table, pictures):
 
 
 @pytest.mark.parametrize(
-    ("recipe", "settings"), [("fast", {}), ("paper", {}), ("paper", {"prompts.sharing": "task", "gate.enabled": False})]
+    ("recipe", "settings"),
+    [
+        ("fast", {}),
+        ("paper", {"prompts.blocks": "5-6"}),
+        ("paper", {"prompts.blocks": "6", "prompts.sharing": "task", "gate.enabled": False}),
+    ],
 )
 def test_onnx_gives_the_same_scores(clip_name, table, pictures, tmp_path, recipe, settings):
     import onnxruntime
@@ -151,6 +160,13 @@ def test_onnx_gives_the_same_scores(clip_name, table, pictures, tmp_path, recipe
     for count in (1, 5):
         scores = session.run(["scores"], {"pixels": np.stack(pictures[:count])})[0]
         np.testing.assert_allclose(scores.ravel(), model.predict(pictures[:count]).score, atol=1e-3)
+
+    cutout = Image.new("RGBA", (50, 40))
+    cutout.paste((255, 0, 0, 200), (5, 5, 30, 30))
+    cutout.save(tmp_path / "cutout.png")
+    guide = example("ONNX").replace("holiday/001.jpg", str(tmp_path / "cutout.png"))
+    exec(guide.replace("tagger.onnx", str(tmp_path / "model.onnx")), names := {})
+    np.testing.assert_allclose(names["scores"][0], model.predict(tmp_path / "cutout.png").score, atol=1e-3)
 
 
 def test_a_full_disk_leaves_the_old_model(saved, table, tmp_path, monkeypatch):
@@ -241,3 +257,65 @@ def test_an_overlay_is_hottest_where_the_weight_is():
     drawn = np.asarray(overlay(Image.new("RGB", (80, 40)), weights)).astype(int)
     redness = drawn[..., 0] - drawn[..., 2]
     assert redness[5, 70] > 40 > 0 > max(redness[35, 10], redness[5, 10], redness[35, 70])
+
+
+def test_saving_through_a_link_keeps_the_link_and_the_permissions(saved, table, tmp_path):
+    target, link = shutil.copy(saved, tmp_path / "model"), tmp_path / "link"
+    target.chmod(0o640)
+    link.symlink_to("model")
+    leftover, other = tmp_path / ".model.123.tmp", tmp_path / ".model.mine.tmp"
+    leftover.touch()
+    other.touch()
+    ddp.load(link, CPU).learn(table).save(link)
+    assert (link.is_symlink(), target.stat().st_mode & 0o777, leftover.exists(), other.exists()) == (
+        True,
+        0o640,
+        False,
+        True,
+    )
+    assert "yellow" in ddp.load(target).classes
+
+
+def test_a_dangling_link_and_a_protected_file_are_refused(model, tmp_path):
+    (tmp_path / "link").symlink_to("gone")
+    with pytest.raises(ddp.DDPError, match="a link to gone, which is not there"):
+        model.save(tmp_path / "link")
+    (tmp_path / "kept").write_text("mine")
+    (tmp_path / "kept").chmod(0o444)
+    with pytest.raises(ddp.DDPError, match="write-protected"):
+        model.save(tmp_path / "kept")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["kept", "link"]
+    assert (tmp_path / "kept").read_text() == "mine"
+
+
+def test_a_killed_runs_scratch_folder_is_cleared_and_a_live_one_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with scratch_folder() as live:
+        abandoned = shutil.copytree(live, tmp_path / "ddp-scratch-killed")
+        for folder in (live, abandoned):
+            os.utime(folder / ".lock", (0, 0))
+        with scratch_folder():
+            assert (live.exists(), abandoned.exists()) == (True, False)
+
+
+def example(heading):
+    return (ROOT / "docs/tagger.md").read_text().split(f"## {heading}\n")[1].split("```python\n")[1].split("```")[0]
+
+
+def test_the_guides_python_runs_where_processes_are_spawned(dino_name, tmp_path):
+    folder_of(folder_of(tmp_path / "pets", "cat", "red", 2), "dog", "blue", 2)
+    folder_of(tmp_path, "bicycle", "green", 2)
+    (tmp_path / "holiday").mkdir()
+    tiny.picture(["red"], 0).save(tmp_path / "holiday/001.jpg")
+    # A worker process, as on a GPU, in the one pass that there is to spare.
+    spawning = """import ddp, multiprocessing
+from ddp.features.images import Images, replace
+multiprocessing.set_start_method("spawn", force=True)
+encode = Images.encode
+Images.encode = lambda self, rows, runtime: encode(self, [0], replace(runtime, workers=int(len(self.paths) == 2)))
+"""
+    (tmp_path / "guide.py").write_text(
+        spawning + example("Python").replace("ddp.create()", f"ddp.create({dino_name!r})")
+    )
+    result = subprocess.run([sys.executable, "guide.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert result.stdout == "['cat', 'dog', 'bicycle']\n", result.stderr

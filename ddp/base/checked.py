@@ -13,10 +13,12 @@ from safetensors import SafetensorError
 
 from ddp.base.arrays import Arrays, read_arrays, write_arrays
 from ddp.base.errors import DDPError
+from ddp.base.files import remove_drafts, writable_target
 
 log = logging.getLogger(__name__)
 
 FORMAT = 2
+MAX_HEADER = 8 * 2**20
 
 
 def _checksum(arrays: Arrays, header: dict[str, Any]) -> str:
@@ -31,9 +33,13 @@ def read_checked(path: Path) -> tuple[Arrays, dict[str, Any]]:
     """The arrays and the header of a model file of any method, once it is known to be whole."""
     if not path.is_file():
         raise DDPError(f"There is no model file {path}.")
+    with path.open("rb") as file:
+        header_size = int.from_bytes(file.read(8), "little")
+    if MAX_HEADER < header_size < path.stat().st_size:
+        raise DDPError(f"{path} is not a model file of ddp: its header is past the limit of {MAX_HEADER // 2**20} MiB.")
     try:
         arrays, header = read_arrays(path)
-    except (SafetensorError, ValueError, TypeError) as error:
+    except (SafetensorError, ValueError, TypeError, RecursionError) as error:
         raise DDPError(f"{path} is damaged, or is not a model file: {error}") from None
     if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise DDPError(f"{path} is not a model file of ddp, or its header is damaged.")
@@ -55,17 +61,19 @@ def write_checked(path: Path, arrays: Arrays, header: dict[str, Any]) -> str:
 
 
 @contextmanager
-def lock(path: Path) -> Iterator[None]:
-    """Keep other processes from writing this model file. A holder may take the lock again."""
+def lock(path: Path) -> Iterator[Path]:
+    """Keep other processes from writing this model file, and give its real place. A holder may take the lock again."""
     from filelock import FileLock, Timeout
 
-    held = FileLock(path.parent.resolve() / f".{path.name}.lock", is_singleton=True)
+    target = writable_target(path)
+    held = FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
     try:
         held.acquire(blocking=False)
     except Timeout:
         log.info("Waiting for another run on %s to finish.", path)
         held.acquire()
     try:
-        yield
+        remove_drafts(target)
+        yield target
     finally:
         held.release()

@@ -30,3 +30,8 @@ def reporting() -> Iterator[None]:
     except (DDPError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
+
+
+def printable(text: str) -> str:
+    """A name cannot break a row or steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

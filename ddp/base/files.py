@@ -1,6 +1,7 @@
 """Reading text, and writing files whole or not at all."""
 
 import csv
+import glob
 import io
 import json
 import os
@@ -12,9 +13,18 @@ from typing import Any
 
 from ddp.base.errors import DDPError
 
+MAX_TEXT = 256 * 2**20
 
-def read_text(path: Path) -> str:
-    content = path.read_bytes()
+
+def read_text(path: Path, limit: int = MAX_TEXT) -> str:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise DDPError(f"{path} is not a file.")
+        if path.stat().st_size > limit:
+            raise DDPError(f"{path} is past the limit of {limit / 2**20:,.4g} MiB for such a file.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise DDPError(f"Cannot read {path}: {error.strerror}.") from None
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -28,16 +38,35 @@ def write_bytes(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with draft.open("wb") as file:
+            if path.exists() and path.stat().st_mode & stat.S_IWUSR:  # DVC's links are read-only, unlike a new file
+                shutil.copymode(path, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if path.exists() and path.stat().st_mode & stat.S_IWUSR:  # DVC's links are read-only, and a new file is not
-            shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
         raise DDPError(f"Cannot write {path}: {error.strerror}. Nothing was changed.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def writable_target(path: Path) -> Path:
+    """Where a file that a user named is to be written: through any link, and never over a protected file."""
+    target = Path(os.path.realpath(path))
+    if path.is_symlink() and not os.path.exists(target):  # noqa: PTH110 (pathlib raises on a loop)
+        raise DDPError(f"{path} is a link to {path.readlink()}, which is not there. Mend the link, or remove it.")
+    if target.exists() and not target.is_file():
+        raise DDPError(f"{path} is not a file.")
+    if target.exists() and not (target.stat().st_mode & stat.S_IWUSR and os.access(target, os.W_OK)):
+        raise DDPError(f"{path} is write-protected. Work on a copy, or make it writable.")
+    return target
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that killed runs left of this file. The caller must be its only writer."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
+        if draft.name[len(path.name) + 2 :].removesuffix(".tmp").isdigit():
+            draft.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:

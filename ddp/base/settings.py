@@ -8,19 +8,9 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ddp.base.errors import DDPError
-from ddp.base.files import read_text
+from ddp.base.yaml_text import parse_yaml, read_yaml
 
 Auto = Literal["auto"]
-
-
-def parse_yaml(text: str, source: object, kind: str = "safe") -> Any:
-    """`kind` is ruamel's: "safe" gives plain values, "base" only strings, and "rt" keeps comments."""
-    from ruamel.yaml import YAML, YAMLError
-
-    try:
-        return YAML(typ=kind).load(text)
-    except YAMLError as error:
-        raise DDPError(f"{source} is not valid YAML: {error}") from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -81,7 +71,7 @@ class Settings(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls.parse(parse_yaml(read_text(path), path))
+        return cls.parse(read_yaml(path))
 
     @classmethod
     def merged(cls, values: Any, changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML, CommentedMap, CommentedSeq
 
 from ddp.base.errors import DDPError
-from ddp.base.files import read_text, write_bytes
-from ddp.base.settings import parse_assignments, parse_yaml
+from ddp.base.files import write_bytes
+from ddp.base.settings import parse_assignments
+from ddp.base.yaml_text import read_yaml
 from ddp.cli.watching import further_places, portable, watch
 from ddp.config import Config
 from ddp.data.scenario import parse_scenario, task_map
@@ -23,7 +24,7 @@ def configure(
 ) -> Config:
     if not file.is_file():
         raise DDPError(f"There is no {file} here. `ddp configure` runs in a checkout of the project.")
-    document = parse_yaml(read_text(file), file, "rt")
+    document = read_yaml(file, "rt")
     last = parse_assignments(assignments)
     changes: dict[str, Any] = presets.recipe(recipe) if recipe else {}
     if data:
@@ -32,7 +33,7 @@ def configure(
         changes["backbone"] = presets.backbone(backbone)
     if scenario:
         changes["scenario.base"], changes["scenario.increment"] = parse_scenario(scenario)
-    config = Config.parse(Config.merged(parse_yaml(read_text(file), file), changes | last))
+    config = Config.parse(Config.merged(read_yaml(file), changes | last))
     before = document.get("backbone", {}).get("name", config.backbone.name)
     if backbone and (chosen := presets.gate(backbone)) != presets.gate(str(before)):
         config = config.updated({"gate": chosen, "gate.enabled": config.gate.enabled} | last)

@@ -138,7 +138,8 @@ def predict(
     from tqdm import tqdm
 
     from ddp.base.checked import read_checked
-    from ddp.cli.output import print_scores, printable
+    from ddp.base.errors import printable
+    from ddp.cli.output import print_scores
 
     failed = 0
 
@@ -170,7 +171,7 @@ def evaluate(
     screen: Screen = False,
     overrides: Overrides = None,
 ) -> None:
-    """mAP, CF1, OF1 and FPR on DATA's test split, or else on its val split, or else on all of it."""
+    """Show how well MODEL tags DATA's test split, or else its val split, or else all of it."""
     from ddp.cli.output import print_evaluation
     from ddp.tagger.evaluation import evaluate
 

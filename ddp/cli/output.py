@@ -1,7 +1,9 @@
 """Results as text on standard output."""
 
 import csv
+import io
 import json
+import statistics
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import date
@@ -9,20 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from ddp.backbone.spec import BackboneSpec
+from ddp.base.errors import printable
 from ddp.base.files import cell
-from ddp.decide.metrics import NAMES
 from ddp.decide.scores import COLUMNS, Scores
 from ddp.features.catalogue import Holding
 
 
-def printable(text: str) -> str:
-    """A name cannot break a row or steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
 def print_scores(batches: Iterable[Scores], kind: str, everything: bool) -> tuple[int, int]:
     """Returns how many images there were, and how many had no class present."""
-    writer, images, empty, width = csv.writer(sys.stdout, lineterminator="\n"), 0, 0, len("image")
+    if kind != "table" and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # for programs, whatever the console
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    images = 0
+    empty = 0
+    width = len("image")
     if kind == "csv":
         writer.writerow(COLUMNS)
     for batch in batches:
@@ -40,32 +42,41 @@ def print_scores(batches: Iterable[Scores], kind: str, everything: bool) -> tupl
                 shown = "" if margin is None else f"{margin:.2f}"
                 print(line.format(printable(image), printable(name), shown, f"{score:.3f}", "yes" if present else "no"))
         sys.stdout.flush()
-        images, empty = images + len(batch.images), empty + int((~batch.present.any(1)).sum())
+        images += len(batch.images)
+        empty += int((~batch.present.any(1)).sum())
     return images, empty
 
 
+EXPLANATION = """
+found    of the images that show the class, the share that got its tag
+right    of the images that got its tag, the share that show it
+F1       found and right in one figure
+ranking  100 if all images of the class score above all others, whatever the threshold (average precision)"""
+
+
 def print_evaluation(result: dict[str, Any]) -> None:
-    rules = {
-        name: part
-        for name, part in {"prompts, PCD": result, "gated": result.get("gated", {})}.items()
-        if "last" in part
-    }
-    rule, deciding = list(rules.items())[-1]
-    width = max(map(len, [*rules, *deciding["classes"], f"class ({rule})"]))
+    """For the rule that the model decides by, in plain words. The JSON has the papers' metrics."""
+    classes = result.get("gated", result)["classes"]
+    width = max(map(len, ["class", *classes]))
 
-    def row(name: str, values: Iterable[float | str | None]) -> None:
+    def row(name: str, images: str, values: Iterable[float | str | None]) -> None:
         cells = ("-" if value is None else value if isinstance(value, str) else f"{value:.1f}" for value in values)
-        print(f"{printable(name):<{width}}", *(f"{text:>6}" for text in cells))
+        print(f"{printable(name):<{width}} {images:>8}", *(f"{text:>8}" for text in cells))
 
-    row(f"{result['images']:,} images", NAMES)
-    for name, part in rules.items():
-        row(name, part["last"].values())
+    print(f"{result['images']:,} images. Figures are in per cent, and higher is better.\n")
+    row("class", "images", ("found", "right", "F1", "ranking"))
+    table = []
+    for name, figures in classes.items():
+        # With no image that lacks the class, no tag can be wrong.
+        against_others = [figures[key] if figures["negatives"] else None for key in ("precision", "F1", "AP")]
+        values = [figures["recall"], *against_others]
+        row(name, f"{figures['positives']:,}", values)
+        table += [values] if figures["positives"] else []
+    columns = [[value for value in column if value is not None] for column in zip(*table, strict=True)]
+    row("mean", "", [statistics.mean(column) if column else None for column in columns])
+    print(EXPLANATION)
     if "prompted" in result:
-        print(f"Screening left {result['prompted']:.1f}% of the pairs to the prompts.")
-    print()
-    row(f"class ({rule})", ("AP", "F1"))
-    for name, figures in deciding["classes"].items():
-        row(name, figures.values())
+        print(f"\nScreening left {result['prompted']:.1f}% of the pairs to the prompts.")
 
 
 def print_info(format: int, backbone: BackboneSpec, lines: dict[str, str]) -> None:

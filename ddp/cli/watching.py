@@ -7,9 +7,12 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from ddp.base.files import read_text, write_bytes
-from ddp.base.settings import parse_yaml
+from ddp.base.files import write_bytes
+from ddp.base.yaml_text import read_yaml
+from ddp.readers.annotations import holds_boxes
 from ddp.readers.named import is_named
+from ddp.readers.walk import Walk, is_file
+from ddp.readers.yolo_settings import is_yaml
 
 OWN_DEPS = ("artifacts/plan/download.json", "${data.path}")
 
@@ -51,6 +54,8 @@ def further_places(data: Path, images: Iterable[Path]) -> list[str]:
     if is_named(data):
         return []
     data = absolute(data)
+    if is_file(data) and is_yaml(data):  # YOLO's labels lie in files of their own
+        images = [*images, *filter(holds_boxes, Walk().files(data.parent))]
     outside = [image for image in map(absolute, images) if not image.is_relative_to(data)]
     places = {_place_of(image, data.parent) for image in outside}
     places = {place for place in places if place.exists() and places.isdisjoint(place.parents)}
@@ -59,14 +64,14 @@ def further_places(data: Path, images: Iterable[Path]) -> list[str]:
 
 
 def watched_places(pipeline: Path) -> list[str]:
-    deps = parse_yaml(read_text(pipeline), pipeline)["stages"]["download"]["deps"]
+    deps = read_yaml(pipeline)["stages"]["download"]["deps"]
     return [dep for dep in deps if dep not in OWN_DEPS]
 
 
 def watch(pipeline: Path, places: list[str]) -> None:
     """Make them the stage's further deps."""
     if places != watched_places(pipeline):
-        document = parse_yaml(read_text(pipeline), pipeline, "rt")
+        document = read_yaml(pipeline, "rt")
         deps = document["stages"]["download"]["deps"]
         deps[:] = [*OWN_DEPS, *places]
         yaml = YAML()

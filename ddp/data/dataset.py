@@ -1,10 +1,10 @@
 """Images with their labels, whatever layout they came in."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,6 @@ from ddp.base.errors import DDPError, listing
 UNKNOWN = -1
 MAX_CLASSES = 2000
 MAX_NAME = 100
-UNSPLIT = "all"
-
-
-class Record(NamedTuple):
-    path: Path
-    present: Iterable[str]
-    unknown: Iterable[str] = ()
 
 
 def clean_name(name: str) -> str:
@@ -48,18 +41,6 @@ class Dataset:
     labels: np.ndarray  # int8 [images, classes]: 1, 0 or UNKNOWN
     benchmark: str | None = None  # "voc" or "coco", where the layout and the classes are that benchmark's
 
-    @classmethod
-    def of(cls, records: Sequence[Record], declared: Iterable[str] = ()) -> Self:
-        names = {*declared, *(name for record in records for name in record.present)}
-        classes = sorted({clean_name(name) for name in names})
-        check_names(classes)
-        column = {name: classes.index(clean_name(name)) for name in names}
-        labels = np.zeros((len(records), len(classes)), np.int8)
-        for row, record in enumerate(records):
-            labels[row, [column[name] for name in record.unknown]] = UNKNOWN
-            labels[row, [column[name] for name in record.present]] = 1
-        return cls([record.path for record in records], classes, labels)
-
     def __len__(self) -> int:
         return len(self.paths)
 
@@ -81,27 +62,9 @@ class Dataset:
         if empty := [repr(name) for name, count in zip(self.classes, self.positives, strict=True) if not count]:
             raise DDPError(f"No training image is a positive for {listing(empty)}. {remedy}")
 
-    def overview(self) -> str:
-        width = max(map(len, self.classes), default=0)
-        lines = [f"{len(self):,} images, {len(self.classes)} class{'es' * (len(self.classes) != 1)}. Positives:"]
-        for name, count, unknown in zip(self.classes, self.positives, (self.labels == UNKNOWN).sum(0), strict=True):
-            lines.append(f"  {name:<{width}} {count:>7,}" + (f"  ({unknown:,} unknown)" if unknown else ""))
-        return "\n".join(lines)
-
 
 def choose_classes(wanted: Sequence[str], available: Sequence[str], option: str) -> list[str]:
     chosen = list(dict.fromkeys(map(clean_name, wanted)))
     if missing := [repr(name) for name in chosen if name not in available]:
         raise DDPError(f"{option} names {listing(missing)}, which the data lacks. It has: {listing(available)}.")
     return chosen
-
-
-Splits = dict[str, Callable[[], Dataset]]
-"""A reader for each split, since reading one can be slow. Data without splits has the single key UNSPLIT."""
-
-
-def split_name(name: str) -> str | None:
-    """The standard name of a split as people spell it, or None for any other word."""
-    spellings = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
-    name = spellings.get(name.lower(), name.lower())
-    return name if name in ("train", "val", "test") else None

@@ -82,9 +82,15 @@ def summary(outcomes: list[Outcome]) -> dict:
     return {"last": per_task[-1], "avg": average, "forgetting": forgetting(outcomes)}
 
 
-def warn_of_absent_classes(classes: list[str], labels: np.ndarray) -> None:
+def warn_of_one_sided_classes(classes: list[str], labels: np.ndarray) -> None:
     if absent := [repr(name) for name, found in zip(classes, (labels == 1).any(0), strict=True) if not found]:
         log.warning("Left out of the means, for want of a positive among the evaluation images: %s.", listing(absent))
+    if everywhere := [repr(name) for name, lacking in zip(classes, (labels == 0).any(0), strict=True) if not lacking]:
+        log.warning(
+            "No evaluation image is a negative for %s, so no tag can be wrong: an AP of 100 says nothing, and F1 "
+            "flatters. Add images of other things.",
+            listing(everywhere),
+        )
 
 
 def rounded(value: Any) -> Any:

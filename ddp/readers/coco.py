@@ -1,64 +1,158 @@
-"""COCO's layout: annotations/instances_SPLIT.json, SPLIT/_annotations.coco.json, or one JSON file."""
+"""COCO's layout: one JSON file for each split, which lists the images, the categories and the annotations."""
 
-import contextlib
-import io
 import json
+import logging
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from ddp.base.errors import DDPError
+from ddp.base.errors import DDPError, listing
 from ddp.base.files import read_text
-from ddp.data.dataset import UNSPLIT, Dataset, Record, Splits, split_name
+from ddp.data.dataset import Dataset
+from ddp.readers.annotations import resembles_coco
+from ddp.readers.locate import locate
+from ddp.readers.records import Record, dataset_of
+from ddp.readers.splits import UNSPLIT, Splits, by_split, split_folders, split_name
+from ddp.readers.walk import child, entries, is_file, subfolders
 
+log = logging.getLogger(__name__)
+
+MAX_BYTES = 2**31  # COCO's own largest file has 0.45 GB
 SOME_CLASSES = {"airplane", "hair drier", "potted plant", "toothbrush", "zebra"}
 
 
 def find(path: Path) -> Splits:
-    if path.is_file():
-        files = {UNSPLIT: path} if path.suffix.lower() == ".json" else {}
-    else:
-        files = {file.stem.removeprefix("instances_"): file for file in path.glob("annotations/instances_*.json")}
-        files |= {file.parent.name: file for file in path.glob("*/_annotations.coco.json")}
-        alone = [file for name in ("_annotations.coco.json", "annotations.json") if (file := path / name).is_file()]
-        files = files or dict(zip([UNSPLIT], alone, strict=False))
-    splits: Splits = {}
-    for name, file in sorted(files.items()):
-        standard = split_name(re.sub(r"\d{4}$", "", name)) or (UNSPLIT if len(files) == 1 else name)
-        splits[name] = partial(_read, file)
-        splits.setdefault(standard, splits[name])  # train2014 is also `train`, and ahead of train2017
+    """A JSON file itself, or those with the usual names."""
+    if is_file(path):
+        return {UNSPLIT: partial(_read, path, "")} if path.suffix.lower() == ".json" else {}
+    listed = entries(child(path, "annotations") or path / "annotations")
+    files = [(file.stem.removeprefix("instances_"), file) for file in listed if file.match("instances_*.json")]
+    files += [(folder.name, file) for folder in subfolders(path) if is_file(file := folder / "_annotations.coco.json")]
+    alone = [(UNSPLIT, file) for name in ("_annotations.coco.json", "annotations.json") if is_file(file := path / name)]
+    return _splits(files or alone[:1], path)
+
+
+def find_by_content(path: Path) -> Splits:
+    """Label Studio's result.json, FiftyOne's labels.json, or any other name."""
+    files = [(folder.name, file) for folder in split_folders(path) for file in _coco_files(folder)]
+    for file in _coco_files(path):
+        words = [word for word in re.split(r"[\W_]", file.stem) if split_name(_without_year(word))]
+        files.append((words[0] if len(words) == 1 else file.stem, file))
+    return _splits(files, path)
+
+
+def _coco_files(folder: Path) -> list[Path]:
+    candidates = entries(folder) + entries(child(folder, "annotations") or folder / "annotations")
+    return list(filter(resembles_coco, candidates))
+
+
+def _without_year(name: str) -> str:
+    return re.sub(r"\d{4}$", "", name)
+
+
+def _splits(files: list[tuple[str, Path]], path: Path) -> Splits:
+    readers = [(name, partial(_read, file, name)) for name, file in sorted(files)]
+    splits: Splits = dict(by_split(readers, path))
+    for name, reader in readers:
+        if name[-4:].isdigit() and (standard := split_name(_without_year(name))):
+            splits.pop(UNSPLIT, None)
+            splits[name] = reader
+            splits.setdefault(standard, reader)  # train2014 is also `train`, and ahead of train2017
     return splits
 
 
-def _read(file: Path) -> Dataset:
-    from pycocotools.coco import COCO
+class Annotation(NamedTuple):
+    id: Any
+    image: Any
+    category: Any
+    crowd: bool
 
-    coco = COCO()
+
+def _slimmed(item: dict[str, Any]) -> Any:
+    """Outlines are most of a file, and are dropped as soon as each is read."""
+    if "image_id" not in item or "category_id" not in item:
+        return item
+    return Annotation(item.get("id"), item["image_id"], item["category_id"], bool(int(item.get("iscrowd") or 0)))
+
+
+def _by_id(items: list[dict[str, Any]], kind: str, file: Path) -> dict[Any, dict[str, Any]]:
+    found: dict[Any, dict[str, Any]] = {}
+    for item in items:
+        if found.setdefault(item["id"], item) != item:
+            raise DDPError(f"{file}: two {kind} have the id {item['id']!r}, so their labels cannot be told apart.")
+    return found
+
+
+def _class_names(categories: dict[Any, dict[str, Any]], used: set[Any]) -> dict[Any, str]:
+    """A category that only groups others is no class."""
+    names = {key: "" if item["name"] is None else str(item["name"]) for key, item in categories.items()}
+    members = Counter(item.get("supercategory") for item in categories.values())
+
+    def groups_others(key: Any) -> bool:
+        return members[names[key]] > (categories[key].get("supercategory") == names[key])
+
+    return {key: name for key, name in names.items() if key in used or not groups_others(key)}
+
+
+def _is_benchmark(file: Path, names: dict[Any, str]) -> bool:
+    """COCO's classes, under its own ids or file names. A labelling tool may offer the same classes."""
+    official = names.get(90) == "toothbrush" or re.search(r"(train|val)\d{4}", file.stem)
+    return len(names) == 80 and set(names.values()) > SOME_CLASSES and bool(official)
+
+
+def _check_references(file: Path, annotations: list[Annotation], images: dict, categories: dict) -> None:
+    for key, known, used in (
+        ("image_id", images, {item.image for item in annotations}),
+        ("category_id", categories, {item.category for item in annotations}),
+    ):
+        if strays := sorted(map(repr, used - known.keys())):
+            raise DDPError(
+                f"{file}: annotations have the {key} {listing(strays, most=5)}, which the file does not list."
+            )
+    counts = Counter(item.id for item in annotations if item.id is not None)
+    if repeated := [repr(key) for key, count in counts.items() if count > 1]:
+        log.warning("%s: several annotations have the id %s. All of them count.", file, listing(repeated, most=5))
+
+
+def _folders(file: Path, split: str) -> list[Path]:
+    beside = file.parent
+    root = beside.parent
+    split = split or file.stem.removeprefix("instances_")
+    own = [base / inner / split for base in (root, beside) for inner in ("", "images")]
+    return [*own, beside, beside / "images", beside / "data", root / "images", root]
+
+
+def _read(file: Path, split: str) -> Dataset:
     try:
-        coco.dataset = json.loads(read_text(file))
-        with contextlib.redirect_stdout(io.StringIO()):
-            coco.createIndex()
-        names = {key: "" if category["name"] is None else str(category["name"]) for key, category in coco.cats.items()}
-        files = {key: image["file_name"].replace("\\", "/") for key, image in coco.imgs.items()}
-        present = {
-            key: [names[item["category_id"]] for item in coco.imgToAnns[key] if not int(item.get("iscrowd") or 0)]
-            for key in files
-        }
+        content = json.loads(read_text(file, MAX_BYTES), object_hook=_slimmed)
+        images = _by_id(content["images"], "images", file)
+        categories = _by_id(content["categories"], "categories", file)
+        annotations = content.get("annotations") or []
+        _check_references(file, annotations, images, categories)
+        names = _class_names(categories, {item.category for item in annotations})
+        file_names = [image["file_name"].strip() for image in images.values()]
     except json.JSONDecodeError as error:
         raise DDPError(f"{file} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise DDPError(f"{file} is nested too deeply to be a COCO annotation file.") from None
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise DDPError(
-            f"{file} is not a COCO annotation file: a key, id or value is missing or wrong ({error})."
+            f"{file} is not a COCO annotation file: a key, id or value is missing or wrong ({error}). "
+            "Export the labels as COCO, YOLO, VOC or a table."
         ) from None
-    if not files or not names:
-        raise DDPError(f"{file} is not a COCO annotation file: it lists no `images` or no `categories`.")
-    if strays := coco.imgToAnns.keys() - files.keys():
-        raise DDPError(f"{file}: an annotation has the image_id {next(iter(strays))!r}, which no image has.")
+    if images and not names:
+        raise DDPError(f"{file} is not a COCO annotation file: it lists no `categories`.")
 
-    split, root = file.stem.removeprefix("instances_"), file.parent.parent
-    folders = [root / split, root / "images" / split, file.parent, file.parent / "images", root / "images", root]
-    sample = list(files.values())[:20]
-    folder = max(folders, key=lambda folder: sum((folder / name).is_file() for name in sample))
-    dataset = Dataset.of([Record(folder / name, present[key]) for key, name in files.items()], names.values())
-    return replace(dataset, benchmark="coco") if len(names) == 80 and set(names.values()) > SOME_CLASSES else dataset
+    benchmark = _is_benchmark(file, names)
+    paths = dict(zip(images, locate(file_names, _folders(file, split), file), strict=True))
+    present: dict[Path, list[str]] = {path: [] for path in paths.values()}
+    if twice := [path.name for path, count in Counter(paths.values()).items() if count > 1]:
+        log.warning("%s lists %s under several ids. Each gets the labels of all.", file, listing(twice, most=5))
+    for item in annotations:
+        if not (item.crowd and benchmark):
+            present[paths[item.image]].append(names[item.category])
+    dataset = dataset_of([Record(*labelled) for labelled in present.items()], names.values())
+    return replace(dataset, benchmark="coco") if benchmark else dataset

@@ -4,42 +4,64 @@ from functools import partial
 from pathlib import Path
 
 from ddp.base.errors import DDPError
-from ddp.data.dataset import UNSPLIT, Dataset, Record, Splits, split_name
+from ddp.data.dataset import Dataset
 from ddp.data.images import file_digest
-from ddp.readers.walk import entries, find_images, is_image
+from ddp.readers.annotations import is_annotation
+from ddp.readers.records import Record, dataset_of
+from ddp.readers.splits import UNSPLIT, Splits, by_split, split_name
+from ddp.readers.walk import Walk, entries, find_images, is_image, subfolders
 
 NEGATIVES = "_none"
+NO_CLASS = (NEGATIVES, "no_label", "_unlabeled", "unlabeled")  # as CVAT, FiftyOne and Roboflow call it
 
 
 def find(path: Path) -> Splits:
     if next(find_images(path), None) is None:
         return {}
-    folders = [entry for entry in entries(path) if entry.is_dir()]
-    if tables := [entry for entry in entries(path) if entry.suffix.lower() in (".csv", ".tsv")]:
-        raise DDPError(f"{path} holds {tables[0].name}. Name that file if it is the label table, or else move it away.")
-    splits = {name: folder for folder in folders if (name := split_name(folder.name))}
-    nested = [folder for folder in splits.values() if any(map(Path.is_dir, entries(folder)))]
-    if len(splits) < 2 and not nested:  # a lone folder of photographs called `train` is the vehicle
+    _refuse_annotations(path)
+    folders = subfolders(path)
+    named = [folder for folder in folders if split_name(folder.name)]
+    filled = [folder for folder in named if next(find_images(folder), None)]
+    nested = [folder for folder in filled if subfolders(folder)]
+    if len(named) < 2 and not nested:  # a lone folder of photographs called `train` is the vehicle
         return {UNSPLIT: partial(_read, path)}
-    if odd := [folder for folder in folders if folder not in nested]:
+    if odd := [folder for folder in folders if folder not in nested and (folder in filled or folder not in named)]:
         raise DDPError(
             f"{path} has splits, but {odd[0].name}/ is not a train, val or test folder with a folder for each class. "
             "Move it away, or name one split's folder."
         )
-    return {name: partial(_read, folder) for name, folder in splits.items()}
+    return dict(by_split([(folder.name, partial(_read, folder, path)) for folder in nested], path))
 
 
-def _read(root: Path) -> Dataset:
-    folders = [entry for entry in entries(root) if entry.is_dir()]
+def _refuse_annotations(root: Path) -> None:
+    """Where labels lie in files, the folders' names are not the classes."""
+    if tables := [entry for entry in entries(root) if entry.suffix.lower() in (".csv", ".tsv")]:
+        raise DDPError(f"{root} holds {tables[0].name}. Name that file if it is the label table, or else move it away.")
+    if file := next(filter(is_annotation, Walk().files(root)), None):
+        raise DDPError(
+            f"{root} holds the annotations {file.relative_to(root)}, in a layout that ddp does not read. Name the "
+            "export's own folder, or export as COCO, YOLO with class names, VOC or a table. If the folders are the "
+            "classes, move the annotations away."
+        )
+
+
+def _read(root: Path, *above: Path) -> Dataset:
+    folders = subfolders(root)
     if folders and (loose := [entry for entry in entries(root) if is_image(entry)]):
         raise DDPError(
             f"{loose[0]} lies beside the class folders. Move it into one, or into {NEGATIVES}/ if it shows no class."
         )
-    classes = {folder: [] if folder.name == NEGATIVES else [folder.name] for folder in folders or [root]}
+    classes = {folder: [] if folder.name.lower() in NO_CLASS else [folder.name] for folder in folders or [root]}
     images: dict[str | Path, tuple[Path, list[str]]] = {}
     for folder, names in classes.items():
-        for image in find_images(folder):
-            # A photograph copied into several folders is one image with several labels.
-            identity = file_digest(image) if image.is_file() and image.stat().st_size else image
-            images.setdefault(identity, (image, []))[1].extend(names)
-    return Dataset.of([Record(*found) for found in images.values()], [n for names in classes.values() for n in names])
+        for image in find_images(folder, root, *above):
+            images.setdefault(_identity(image), (image, []))[1].extend(names)
+    return dataset_of([Record(*found) for found in images.values()], [n for names in classes.values() for n in names])
+
+
+def _identity(image: Path) -> str | Path:
+    """A photograph copied into several folders is one image with several labels. A bad file is named later."""
+    try:
+        return file_digest(image) if image.stat().st_size else image
+    except (DDPError, OSError):
+        return image

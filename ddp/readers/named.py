@@ -8,6 +8,8 @@ from pydantic import Field, PositiveInt, model_validator
 from ddp.base.settings import Settings
 from ddp.readers.demo import Scenes, generate
 from ddp.readers.download import Archive, download
+from ddp.readers.walk import is_file
+from ddp.readers.yolo_settings import from_yaml, is_yaml
 
 DOWNLOADS = Path("data", "downloads")
 
@@ -22,7 +24,7 @@ class NamedData(Settings):
     @classmethod
     def _one_origin(cls, values: Any) -> Any:
         if not isinstance(values, dict) or bool(values.get("archives")) == bool(values.get("scenes")):
-            raise ValueError("A data set's YAML file needs either `archives` or `scenes`. For YOLO, name the folder.")
+            raise ValueError("A data set's YAML file needs either `archives` or `scenes`. YOLO's needs `names`.")
         return values
 
 
@@ -38,7 +40,8 @@ def resolved(data: str) -> Path:
 
 
 def is_named(path: Path) -> bool:
-    return path.suffix in (".yaml", ".yml")
+    """Unlike YOLO's YAML files, which name their classes."""
+    return is_yaml(path) and not (is_file(path) and from_yaml(path))
 
 
 def obtain(path: Path, downloads: Path, generated: Path) -> Path:

@@ -3,69 +3,103 @@
 import logging
 import os
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from ddp.base.errors import DDPError
-from ddp.data.dataset import UNSPLIT, Dataset, Splits, check_names, choose_classes
+from ddp.data.dataset import Dataset, check_names, choose_classes
 from ddp.readers import coco, folders, table, voc, yolo
 from ddp.readers.config import DataConfig
+from ddp.readers.splits import UNSPLIT, Splits, split_name
+from ddp.readers.walk import is_file, is_folder, report_skipped
 
 log = logging.getLogger(__name__)
 
 HELD_OUT = 5
+LAYOUTS: list[tuple[str, Callable[[Path], Splits]]] = [
+    ("COCO", coco.find),
+    ("VOC", voc.find),
+    ("YOLO", yolo.find),
+    ("a label table", table.find),
+    ("COCO", coco.find_by_content),
+    ("a label table", table.find_in_folder),
+    ("a folder for each class", folders.find),
+]
 
 
 def open_splits(path: Path) -> Splits:
     path = Path(os.path.abspath(path.expanduser()))  # noqa: PTH100 (links stay: a table's images lie beside the link)
-    if not path.exists():
+    if not (is_file(path) or is_folder(path)):
         raise DDPError(f"There is no file or folder {path}.")
-    for layout in (coco, table, voc, yolo, folders):
-        if splits := layout.find(path):
-            return splits
+    if is_folder(path):
+        report_skipped(path)
+    for layout, find in LAYOUTS:
+        if splits := find(path):
+            log.info("Reading %s as %s.", path, layout)
+            return {name: cache(read) for name, read in splits.items()}
     raise DDPError(f"{path} holds no images in a folder per class, and no VOC, COCO or YOLO data. Name a label table.")
+
+
+def _first_with_images(splits: Splits, names: list[str]) -> str | None:
+    """An empty split counts as absent."""
+    return next((name for name in names if name in splits and len(splits[name]())), None)
 
 
 def _read(splits: Splits, config: DataConfig, key: str, preferred: list[str]) -> Dataset:
     wanted = getattr(config, key)
-    name = next((name for name in (preferred if wanted == "auto" else [wanted]) if name in splits), None)
+    names = preferred if wanted == "auto" else [wanted, split_name(wanted) or wanted]
+    name = _first_with_images(splits, names)
     if name is None:
-        looked_for = " or ".join(preferred) if wanted == "auto" else wanted
-        raise DDPError(f"data.{key}={wanted}: the data has no split {looked_for}, only {', '.join(splits)}.")
-    dataset = splits[name]()
-    if not len(dataset):
-        raise DDPError(f"The split {name!r} has no images.")
+        others = [other for other in splits if other not in names]
+        if not others:
+            raise DDPError("The data lists no images.")
+        looked_for = " or ".join(name for name in dict.fromkeys(names) if name != UNSPLIT)
+        raise DDPError(
+            f"data.{key}={wanted}: the data has no images in a split {looked_for}, only {', '.join(others)}. "
+            f"To use one of those, set data.{key}={others[0]}."
+        )
     if name != UNSPLIT:
         log.info("Using the split %r.", name)
+    dataset = splits[name]()
     return dataset.rows(range(len(dataset))[: config.limit])
 
 
 def training_set(splits: Splits, config: DataConfig) -> Dataset:
     # Without a test split, `val` is the evaluation split and must stay out of training.
-    preferred = ["trainval", "train", UNSPLIT] if "test" in splits else ["train", "trainval", UNSPLIT]
-    return _read(splits, config, "train_split", preferred)
+    tested = "trainval" in splits and _first_with_images(splits, ["test"])
+    return _read(
+        splits, config, "train_split", ["trainval", "train", UNSPLIT] if tested else ["train", "trainval", UNSPLIT]
+    )
 
 
-def evaluation_set(splits: Splits, config: DataConfig, last_resort: str = UNSPLIT) -> Dataset:
-    return _read(splits, config, "eval_split", ["test", "val", last_resort])
+def evaluation_set(splits: Splits, config: DataConfig) -> Dataset:
+    """With neither a test nor a val split, whichever there is."""
+    return _read(splits, config, "eval_split", ["test", "val", *splits])
+
+
+def _held_out(path: Path, whole: Dataset, limit: int | None) -> tuple[Dataset, Dataset]:
+    log.info("The data has no val or test split, so about one image in %d, chosen by its name, is held out.", HELD_OUT)
+    out = np.array([zlib.crc32(os.fsencode(image.name)) % HELD_OUT == 0 for image in whole.paths])
+    if out.all() or not out.any():
+        raise DDPError(f"{path} has too few images to hold some out. Add a val or test split.")
+    return whole.rows(np.flatnonzero(~out)[:limit]), whole.rows(np.flatnonzero(out)[:limit])
 
 
 def both_sets(path: Path, config: DataConfig) -> tuple[Dataset, Dataset]:
     """The training and the evaluation images, with the same classes."""
     splits = open_splits(path)
-    if UNSPLIT not in splits:
-        train, held = training_set(splits, config), evaluation_set(splits, config)
-    elif path.is_file() and path.suffix.lower() != ".json":
-        raise DDPError(f"{path}: the pipeline needs a `split` column that says train, val or test.")
+    judged_on = [name for name in ("test", "val") if name != split_name(config.train_split)]
+    if UNSPLIT in splits:
+        train, held = _held_out(path, splits[UNSPLIT](), config.limit)
+    elif config.eval_split == "auto" and not _first_with_images(splits, judged_on):
+        train, held = _held_out(path, training_set(splits, config.updated({"limit": None})), config.limit)
     else:
-        log.info("The data has no splits, so about one image in %d, chosen by its name, is held out.", HELD_OUT)
-        whole = splits[UNSPLIT]()
-        out = np.array([zlib.crc32(os.fsencode(image.name)) % HELD_OUT == 0 for image in whole.paths])
-        if out.all() or not out.any():
-            raise DDPError(f"{path} has too few images to hold some out. Add train/ and test/ folders.")
-        train, held = (whole.rows(np.flatnonzero(chosen)[: config.limit]) for chosen in (~out, out))
+        train = training_set(splits, config)
+        held = _read(splits, config, "eval_split", judged_on)
     if shared := len(set(train.paths) & set(held.paths)):
         log.warning("%d evaluation images are also training images, so the figures will flatter.", shared)
     classes = sorted({*train.classes, *held.classes})

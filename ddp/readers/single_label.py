@@ -47,6 +47,8 @@ def _zhou(file: Path) -> Labelled:
         )
     except json.JSONDecodeError as error:
         raise DDPError(f"{file} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise DDPError(f"{file} is nested too deeply to be a split file.") from None
     except ValidationError as error:
         where = "/".join(map(str, error.errors()[0]["loc"])) or "the top"
         raise DDPError(f"{file}, at {where}: each split should be a list of [path, label, class name].") from None

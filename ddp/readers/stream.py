@@ -11,18 +11,19 @@ from PIL import Image
 
 from ddp.base.errors import DDPError
 from ddp.data.images import as_rgb
-from ddp.readers.walk import find_images
+from ddp.readers.walk import Walk, is_folder
 
 Picture = str | os.PathLike[str] | Image.Image
 Read = TypeVar("Read")
 
 
-def _each(pictures: Iterable[Picture]) -> Iterator[tuple[str, Path | Image.Image]]:
+def _each(pictures: Iterable[Picture], walk: Walk) -> Iterator[tuple[str, Path | Image.Image]]:
     for index, picture in enumerate(pictures):
         if isinstance(picture, Image.Image):
             yield getattr(picture, "filename", "") or f"<image {index}>", as_rgb(picture)
         else:
-            found = find_images(path := Path(picture))  # a file or an empty folder stands for itself
+            found = walk.images(path) if is_folder(path := Path(picture)) else iter(())
+            # A file or an empty folder stands for itself.
             yield from ((str(file), file) for file in chain([next(found, path)], found))
 
 
@@ -35,14 +36,15 @@ def read_batches(
     """Names, and what `read` gives for each. An image that cannot be read goes to `on_error`, or else raises."""
 
     def attempt(picture: Path | Image.Image) -> Read | DDPError:
-        if isinstance(picture, Path) and picture.is_dir():
+        if isinstance(picture, Path) and is_folder(picture):
             return DDPError(f"{picture}: the folder holds no images")
         try:
             return read(picture)
         except DDPError as error:
             return error
 
-    waiting = _each(pictures)
+    walk = Walk()
+    waiting = _each(pictures, walk)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         while batch := list(islice(waiting, batch_size)):
             names, results = [], []
@@ -56,3 +58,4 @@ def read_batches(
                     raise result
             if names:
                 yield names, results
+    walk.report()

@@ -1,115 +1,100 @@
 """A label table: `image`, then either `labels` joined by | or one 0/1 column a class, and perhaps `split`."""
 
-import csv
-import io
-import unicodedata
-from collections.abc import Iterator
+from collections import Counter
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from ddp.base.errors import DDPError
-from ddp.base.files import read_text
-from ddp.data.dataset import UNSPLIT, Dataset, Record, Splits, clean_name, split_name
-
-MAX_BYTES = 256 * 2**20
-DELIMITERS = ",;\t"
-VALUES = {"": None} | dict.fromkeys(["1", "1.0", "1.00", "1,0", "1,00", "true"], True)
-VALUES |= dict.fromkeys(["0", "0.0", "0.00", "0,0", "0,00", "false"], False)
+from ddp.data.dataset import MAX_CLASSES
+from ddp.readers.annotations import is_annotation
+from ddp.readers.columns import labels_of
+from ddp.readers.csv_rows import IMAGE_COLUMNS, Row, read_rows
+from ddp.readers.locate import locate
+from ddp.readers.records import Record, dataset_of
+from ddp.readers.splits import UNSPLIT, Splits, by_split, split_folders, split_name
+from ddp.readers.walk import entries, is_file
 
 
 def find(path: Path) -> Splits:
-    if not path.is_file():
+    if not is_file(path):
         return {}
-    if path.stat().st_size > MAX_BYTES:
-        raise DDPError(f"{path} is past the limit of {MAX_BYTES // 2**20} MiB for a label table.")
-    if path.suffix.lower() in (".yaml", ".yml"):
-        raise DDPError(f"{path} is not a label table. For YOLO data, name the folder that holds it.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise DDPError(f"{path} is a workbook. Save the sheet as CSV (UTF-8).")
-    text = read_text(path)
-    rows = _rows(path, text, _delimiter(path, text))
-    header_line, header = next(rows)
+    if path.suffix.lower() == ".xml":
+        raise DDPError(f"{path} is not a label table. For VOC, name its folder. From CVAT, export as COCO 1.0.")
+    if not (splits := _read(path)):
+        raise DDPError(f"{path} has a header and no rows.")
+    return splits
+
+
+def find_in_folder(path: Path) -> Splits:
+    """One table at the top, or one in each split's folder."""
+    if own := [(folder.name, table) for folder in split_folders(path) if (table := _only_table(folder))]:
+        tables = [(name, splits) for name, table in own if (splits := _read(table))]
+        if any(UNSPLIT not in splits for _, splits in tables):
+            raise DDPError(f"{path} has splits both as folders and as a column. Name one table.")
+        return by_split([(name, splits[UNSPLIT]) for name, splits in tables], path)
+    table = _only_table(path)
+    return find(table) if table else {}
+
+
+def _only_table(folder: Path) -> Path | None:
+    tables = [file for file in entries(folder) if file.suffix.lower() in (".csv", ".tsv") and is_annotation(file)]
+    if len(tables) > 1:
+        raise DDPError(f"{folder} holds {tables[0].name} and {tables[1].name}. Name the label table.")
+    return tables[0] if tables else None
+
+
+def _checked_keys(where: str, header: list[str]) -> list[str]:
     keys = [name.lower() for name in header]
-    if twice := [name for name, key in zip(header, keys, strict=True) if key and keys.count(key) > 1]:
-        raise DDPError(f"{path}, line {header_line}: the columns {twice} have one name, or differ only in case.")
-    classes = [] if "labels" in keys else [name for name in header if name.lower() not in ("", "image", "split")]
-    if "labels" not in keys and not classes:
-        raise DDPError(f"{path}, line {header_line}: add a `labels` column, or one 0/1 column for each class.")
+    counts = Counter(filter(None, keys))
+    if len(counts) > MAX_CLASSES + 2:
+        raise DDPError(f"{where}: the table has {len(counts):,} columns, and the limit is {MAX_CLASSES:,} classes.")
+    if twice := [name for name in header if counts[name.lower()] > 1]:
+        raise DDPError(f"{where}: the columns {twice[:4]} have one name, or differ only in case.")
+    return keys
+
+
+def _cells(path: Path, keys: list[str], row: Row) -> dict[str, str]:
+    line, cells = row
+    if any(cells[len(keys) :]):
+        raise DDPError(f"{path}, line {line}: more cells than the header has. Join an image's labels with |.")
+    return dict.fromkeys(keys, "") | dict(zip(keys, cells, strict=False))
+
+
+def _read(path: Path) -> Splits:
+    lines = read_rows(path)
+    header_line, header = next(lines)
+    at_header = f"{path}, line {header_line}"
+    keys = _checked_keys(at_header, header)
+    rows = list(lines)
+    if not (image_key := next((key for key in IMAGE_COLUMNS if key in keys), None)):
+        raise DDPError(f"{at_header}: a label table starts with a header that has the column `image`.")
+    others = [name for name in header if name.lower() not in ("", image_key, "split")]
+    classes, labels_in = labels_of(at_header, others, (_cells(path, keys, row) for row in rows))
+    column = keys.index(image_key)
+    names = [cells[column] if column < len(cells) else "" for _, cells in rows]
+    paths = locate(names, [path.parent, path.parent / "images", path.parent / "data"], path)
 
     images: dict[Path, tuple[str, dict[str, bool]]] = {}
-    for line, cells in rows:
-        where = f"{path}, line {line}"
-        if any(cells[len(header) :]):
-            raise DDPError(f"{where}: more cells than the header has. Join an image's labels with |.")
-        row = dict.fromkeys(keys, "") | dict(zip(keys, cells, strict=False))
-        if any("\n" in row.get(key, "") or "\r" in row.get(key, "") for key in ("image", "labels", "split")):
-            raise DDPError(f"{where}: a cell has a line break in it, or a quotation mark is not closed on its line.")
-        if not row["image"]:
+    for row, name, image in zip(rows, names, paths, strict=True):
+        where = f"{path}, line {row[0]}"
+        cells = _cells(path, keys, row)
+        if not name:
             raise DDPError(f"{where}: the `image` cell is empty.")
-        split = split_name(row["split"]) if "split" in row else UNSPLIT
+        if "\n" in name or "\r" in name:
+            raise DDPError(f"{where}: a cell has a line break in it, or a quotation mark is not closed on its line.")
+        split = split_name(cells["split"]) if "split" in cells else UNSPLIT
         if split is None:
-            raise DDPError(f"{where}: the split is {row['split']!r}, and should be train, val or test.")
-        known = _columns(row, classes, where) if classes else _joined(row["labels"])
-        first_split, labels = images.setdefault(_image_path(path.parent, row["image"]), (split, {}))
-        if first_split != split or any(labels.get(name, value) != value for name, value in known.items()):
-            raise DDPError(f"{where}: {row['image']} stands on an earlier line with another split or opposite labels.")
+            raise DDPError(f"{where}: the split is {cells['split']!r}, and should be train, val or test.")
+        known = labels_in(cells, where)
+        first_split, labels = images.setdefault(image, (split, {}))
+        if first_split != split or any(labels.get(key, value) != value for key, value in known.items()):
+            raise DDPError(f"{where}: {name} stands on an earlier line with another split or opposite labels.")
         labels.update(known)
-    if not images:
-        raise DDPError(f"{path} has a header and no rows.")
 
     records: dict[str, list[Record]] = {}
     for image, (split, labels) in images.items():
-        present, unknown = [name for name in labels if labels[name]], [name for name in classes if name not in labels]
-        records.setdefault(split, []).append(Record(image, present, unknown))
-    return {split: partial(Dataset.of, found, classes) for split, found in records.items()}
-
-
-def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
-    """The rows that hold something, with their line numbers."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            if strict and any(delimiter in "".join(cell.splitlines()[1:]) for cell in row):  # it has swallowed rows
-                raise csv.Error("a quotation mark is not closed on its line")
-            if any(cells := [cell.strip() for cell in row]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise DDPError(f"{path}, line {line}: {error}.") from None
-
-
-def _delimiter(path: Path, text: str) -> str:
-    """The delimiter under which the first row has an `image` column."""
-    for delimiter in DELIMITERS:
-        for index, (line, cells) in enumerate(islice(_rows(path, text[:100_000], delimiter, strict=False), 20)):
-            if "image" in map(str.lower, cells):
-                if index:
-                    raise DDPError(f"{path}: the header is on line {line}, below a title. Delete the lines above it.")
-                return delimiter
-    raise DDPError(f"{path}, line 1: a label table starts with a header that has the column `image`.")
-
-
-def _joined(cell: str) -> dict[str, bool]:
-    return {name: True for name in map(clean_name, cell.split("|")) if name}
-
-
-def _columns(row: dict[str, str], classes: list[str], where: str) -> dict[str, bool]:
-    known = {}
-    for name in classes:
-        if (text := row[name.lower()]).lower() not in VALUES:
-            raise DDPError(
-                f"{where}: {text!r} in the column {name!r} should be 1, 0 or blank. "
-                "Without a `labels` column, every column but `image` and `split` is a class."
-            )
-        if (value := VALUES[text.lower()]) is not None:
-            known[name] = value
-    return known
-
-
-def _image_path(folder: Path, cell: str) -> Path:
-    """macOS stores accents decomposed, while spreadsheets compose them."""
-    cell = cell.replace("\\", "/")
-    spellings = [] if cell.isascii() else [folder / unicodedata.normalize(form, cell) for form in ("NFC", "NFD")]
-    return next((path for path in spellings if path.exists()), folder / cell)
+        present = [name for name in labels if labels[name]]
+        records.setdefault(split, []).append(Record(image, present, [name for name in classes if name not in labels]))
+    return {split: partial(dataset_of, found, classes) for split, found in records.items()}

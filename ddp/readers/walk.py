@@ -1,23 +1,136 @@
-"""Finding the images in a folder."""
+"""Finding the files and images in a folder, and saying what was passed over."""
 
+import logging
+import os
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".heic", ".heif"}
+from PIL import Image
+
+from ddp.base.errors import listing, printable
+
+log = logging.getLogger(__name__)
+
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
+SUFFIXES |= {".heic", ".heif", ".hif"}
+UNREAD_KINDS = {
+    "RAW": ".3fr .arw .cr2 .cr3 .crw .dng .erf .iiq .mrw .nef .nrw .orf .pef .raf .raw .rw2 .sr2 .srw .x3f",
+    "video": ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv",
+    "other pictures": ".dcm .eps .exr .hdr .ico .jp2 .jxl .pbm .pdf .pgm .ppm .psd .svg .tga .xcf",
+}
+KIND_OF = {suffix: kind for kind, suffixes in UNREAD_KINDS.items() for suffix in suffixes.split()}
+CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+
+
+def _listed(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in CLUTTER)
 
 
 def entries(folder: Path) -> list[Path]:
-    """A folder's content in order, without what operating systems leave there. Empty if it is no folder."""
-    found = folder.iterdir() if folder.is_dir() else ()
-    return sorted(path for path in found if not path.name.startswith(".") and path.name not in ("__MACOSX", "@eaDir"))
+    """A folder's content in order, without what operating systems leave there. Empty if it cannot be listed."""
+    try:
+        return _listed(folder)
+    except (OSError, ValueError):
+        return []
+
+
+def is_file(path: Path) -> bool:
+    """False too for a name that the system refuses, where pathlib would raise."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112
+
+
+def _leads_upwards(folder: Path, *above: Path) -> bool:
+    """Whether it is a link to a folder that holds it, or that holds one of `above`."""
+    return folder.is_symlink() and any(
+        place.resolve().is_relative_to(folder.resolve()) for place in (folder.parent, *above)
+    )
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """Those that can be read and that lead somewhere new."""
+    found = [path for path in entries(folder) if is_folder(path) and path.name != "lost+found"]
+    return [path for path in found if os.access(path, os.R_OK | os.X_OK) and not _leads_upwards(path)]
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of these that the folder holds, in any letter case."""
+    found = {path.name.lower(): path for path in entries(folder)}
+    return next((found[name] for name in names if name in found), None)
 
 
 def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.is_dir()
+    """By its suffix or, where it has none, by its content."""
+    if path.suffix:
+        return path.suffix.lower() in SUFFIXES and not is_folder(path)
+    with suppress(Exception):  # whatever Pillow cannot open is no image
+        if is_file(path):
+            with Image.open(path, formats=("JPEG", "PNG", "WEBP", "TIFF", "GIF")):
+                return True
+    return False
 
 
-def find_images(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every image at any depth. Links are followed, except back into a folder above."""
-    if (real := folder.resolve()) not in _above:
-        for path in entries(folder):
-            yield from [path] if is_image(path) else find_images(path, (*_above, real))
+class Walk:
+    """Goes through folders at any depth and through links, and keeps count of what it cannot use."""
+
+    def __init__(self) -> None:
+        self.skipped: Counter[str] = Counter()
+        self.problems: list[str] = []
+
+    def files(self, folder: Path, *above: Path) -> Iterator[Path]:
+        """A link that leads back up, or to one of `above`, is not followed. No folder is entered twice."""
+        seen = set()
+        waiting = [folder]
+        while waiting:
+            path = waiting.pop()
+            if not is_folder(path):
+                if self._is_usable(path) and path != folder:
+                    yield path
+            elif path != folder and _leads_upwards(path, folder, *above):
+                self.problems.append(f"{path}: a link to a folder above it")
+            elif (real := path.resolve()) not in seen:
+                seen.add(real)
+                try:
+                    waiting += reversed(_listed(path))
+                except OSError as error:
+                    self.problems.append(f"{path}: {error.strerror}")
+
+    def _is_usable(self, path: Path) -> bool:
+        """A link to a missing image is, so that it gets named with the other missing images."""
+        try:
+            path.stat()
+        except OSError as error:
+            if not (isinstance(error, FileNotFoundError) and path.suffix.lower() in SUFFIXES):
+                self.problems.append(f"{path}: {error.strerror}")
+                return False
+        return True
+
+    def images(self, folder: Path, *above: Path) -> Iterator[Path]:
+        for path in self.files(folder, *above):
+            if is_image(path):
+                yield path
+            elif kind := KIND_OF.get(path.suffix.lower()):
+                self.skipped[kind] += 1
+
+    def report(self) -> None:
+        if self.problems:
+            log.warning("Passed over:\n  %s", listing(list(map(printable, self.problems)), "\n  "))
+        if total := self.skipped.total():
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
+            log.warning("Skipped %s file%s that ddp does not read: %s.", f"{total:,}", "s" * (total != 1), kinds)
+
+
+def find_images(folder: Path, *above: Path) -> Iterator[Path]:
+    return Walk().images(folder, *above)
+
+
+def report_skipped(folder: Path) -> None:
+    walk = Walk()
+    for _ in walk.images(folder):
+        pass
+    walk.report()

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,11 @@ import numpy as np
 from tqdm import tqdm
 
 from ddp.base.errors import DDPError, listing
+from ddp.base.scratch import scratch_folder
 from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.scenario import evaluation_rows
-from ddp.decide.metrics import Ranking, rounded, warn_of_absent_classes
+from ddp.decide.metrics import Outcome, Ranking, rounded, warn_of_one_sided_classes
 from ddp.decide.rules.pcd import logit
 from ddp.readers.config import DataConfig
 from ddp.readers.named import DOWNLOADS, obtain, resolved
@@ -28,19 +28,19 @@ log = logging.getLogger(__name__)
 def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: bool = False) -> dict[str, Any]:
     """Laid out like the pipeline's summary.json: `last` under PCD, and `gated` beside it."""
     predictor = tagger.predictor
-    with tempfile.TemporaryDirectory(prefix="ddp-") as scratch:
-        held = _labelled_images(tagger.config, tagger.classes, data, settings, Path(scratch))
+    with scratch_folder() as scratch:
+        held = _labelled_images(tagger.config, tagger.classes, data, settings, scratch)
         checked_digests(predictor.extractor, held.paths)
         paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
         batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen)]
     columns = [tagger.classes.index(name) for name in held.classes]
     margins, logits = (np.concatenate(parts)[:, columns] for parts in zip(*batches, strict=True))
-    warn_of_absent_classes(held.classes, held.labels)
+    warn_of_one_sided_classes(held.classes, held.labels)
 
     def figures(scores: np.ndarray, threshold: float) -> dict[str, Any]:
         outcome = Ranking(scores, held.labels).above(threshold)
-        each = zip(held.classes, outcome.ap.tolist(), outcome.f1.tolist(), strict=True)
-        return {"last": outcome.metrics, "classes": {name: {"AP": ap, "F1": f1} for name, ap, f1 in each}}
+        classes = {name: _of_class(outcome, column) for column, name in enumerate(held.classes)}
+        return {"last": outcome.metrics, "classes": classes}
 
     result: dict[str, Any] = {"images": len(held), "environment": tagger.runtime.environment()}
     if screen:
@@ -48,6 +48,18 @@ def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: boo
     else:
         result |= figures(margins, predictor.model.decision["tau"] * logit(tagger.config.pcd.threshold))
     return rounded(result | ({"gated": figures(logits, 0)} if predictor.voters else {}))
+
+
+def _of_class(outcome: Outcome, column: int) -> dict[str, Any]:
+    hits, false_tags, misses, rejections = outcome.confusion[:, column].tolist()
+    return {
+        "AP": float(outcome.ap[column]),
+        "F1": float(outcome.f1[column]),
+        "recall": 100 * hits / (hits + misses) if hits + misses else None,
+        "precision": 100 * hits / (hits + false_tags) if hits + false_tags else None,
+        "positives": hits + misses,
+        "negatives": false_tags + rejections,
+    }
 
 
 def _labelled_images(
@@ -60,10 +72,7 @@ def _labelled_images(
         settings
     )
     path = obtain(path, DOWNLOADS, scratch)
-    if own:
-        held = both_sets(path, config.data)[1]
-    else:
-        held = evaluation_set(splits := open_splits(path), config.data, last_resort=next(iter(splits)))
+    held = both_sets(path, config.data)[1] if own else evaluation_set(open_splits(path), config.data)
     if not held.columns(classes).positives.any():
         raise DDPError(
             f"No image shows a class of the model. It has {listing(classes)}; the data has {listing(held.classes)}."

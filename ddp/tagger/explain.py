@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ddp.base.errors import DDPError
-from ddp.base.files import write_bytes
+from ddp.base.files import writable_target, write_bytes
 from ddp.data.images import open_image
 from ddp.figures.activation import explanation
 from ddp.figures.canvas import shortened
@@ -34,4 +34,6 @@ def panels(predictor: Predictor, image: Path) -> list[tuple[str, np.ndarray]]:
 def explain(predictor: Predictor, image: Path, output: Path) -> None:
     if (kind := output.suffix.lower().removeprefix(".")) not in KINDS:
         raise DDPError(f"{output} should end in one of: {', '.join(KINDS)}.")
-    write_bytes(output, explanation(open_image(image), shortened(image.name), panels(predictor, image), kind))
+    write_bytes(
+        writable_target(output), explanation(open_image(image), shortened(image.name), panels(predictor, image), kind)
+    )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ddp.base.errors import DDPError
-from ddp.base.files import write_bytes
+from ddp.base.files import writable_target, write_bytes
 from ddp.features.encoder import Features
 from ddp.features.setup import partner_encoder
 from ddp.methods.prompts.scorer import first_qkv, margins, similarities
@@ -72,4 +72,4 @@ def export(predictor: Predictor, path: Path) -> None:
         threshold=str(predictor.model.decision["threshold"]),
         pixels=f"uint8 RGB [images, {size}, {size}, 3], upright and squashed with Pillow's bilinear filter",
     )
-    write_bytes(path, program.model_proto.SerializeToString())
+    write_bytes(writable_target(path), program.model_proto.SerializeToString())

@@ -10,6 +10,7 @@ from ddp.data.dataset import Dataset, check_names, choose_classes
 from ddp.readers.folders import NEGATIVES
 from ddp.readers.named import DOWNLOADS, obtain, resolved
 from ddp.readers.read import open_splits, training_set
+from ddp.readers.records import overview
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def read_lesson(config: Config, known: Sequence[str], replace: bool, scratch: Pa
                 "Ignoring the labels of %s, which the model already has. --replace learns them anew.", listing(old)
             )
     lesson = found.columns([name for name in classes if replace or name not in known])
-    log.info("Found %s", lesson.overview())
+    log.info("Found %s", overview(lesson))
     lesson.require_positives("Add images of it, or name the other classes with --classes.")
 
     # Later on, the gate's background stands in for negatives.

@@ -1,12 +1,12 @@
 """The tagger's use of the feature store. Nobody has asked it to fill a disk, so it keeps within an allowance."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from ddp.backbone.towers import Backbone
+from ddp.base.scratch import scratch_folder
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.data.images import check_images
@@ -46,7 +46,7 @@ def lesson_images(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Image
     if not extractor.shelves:
         yield Images(extractor, paths)
         return
-    with tempfile.TemporaryDirectory(prefix="ddp-") as folder:
-        images = Images(_with_scratch(extractor, Path(folder)), paths, digests)
+    with scratch_folder() as folder:
+        images = Images(_with_scratch(extractor, folder), paths, digests)
         images.encode(images.unstored(), extractor.runtime)
         yield images

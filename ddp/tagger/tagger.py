@@ -1,7 +1,6 @@
 """The model that `ddp.create` and `ddp.load` return."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace as changed
 from functools import cached_property
@@ -14,6 +13,7 @@ from ddp.backbone.load import load_checkpoints
 from ddp.backbone.towers import Backbone
 from ddp.base.checked import lock, read_checked
 from ddp.base.errors import DDPError
+from ddp.base.scratch import scratch_folder
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.data.scenario import ScenarioConfig
@@ -45,7 +45,7 @@ class Tagger:
         self.config = config
         self.file = file
         self.runtime = Runtime.of(config.runtime)
-        self._checksums: dict[str, str] = {}  # of each file as this model last read or wrote it
+        self._checksums: dict[Path, str] = {}  # of each file as this model last read or wrote it
 
     @classmethod
     def create(cls, backbone: str, recipe: str, settings: Mapping[str, Any]) -> Self:
@@ -68,7 +68,7 @@ class Tagger:
         config = stored.updated(settings)
         _check_fixed(stored, config, file)
         tagger = cls(config, changed(file, config=config))
-        tagger._checksums[os.path.abspath(path)] = header["checksum"]  # noqa: PTH100
+        tagger._checksums[Path(path).resolve()] = header["checksum"]
         return tagger
 
     @property
@@ -107,8 +107,8 @@ class Tagger:
         if self.file:
             _check_fixed(self.config, config, self.file)
         config.check_loss()
-        with tempfile.TemporaryDirectory(prefix="ddp-") as scratch:
-            lesson = read_lesson(config, self.classes, replace, Path(scratch))
+        with scratch_folder() as scratch:
+            lesson = read_lesson(config, self.classes, replace, scratch)
             spec = self.backbone.spec
             config = config.updated({"backbone.image_size": spec.image_size})
             earlier = self.file.without(lesson.classes) if self.file else ModelFile(spec, config, Bank())
@@ -124,11 +124,11 @@ class Tagger:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Whole or not at all. It refuses a file that something else has changed since this model read or wrote it."""
-        path, key = Path(path), os.path.abspath(path)  # noqa: PTH100
-        with lock(path):
-            if key in self._checksums and path.exists() and read_checked(path)[1]["checksum"] != self._checksums[key]:
+        with lock(Path(path)) as target:
+            known = self._checksums.get(target)
+            if known and target.exists() and read_checked(target)[1]["checksum"] != known:
                 raise DDPError(f"{path} has changed since it was loaded, and saving would lose that. Save elsewhere.")
-            self._checksums[key] = self._learned().save(path)
+            self._checksums[target] = self._learned().save(target)
 
     def predict(
         self, images: Picture | Iterable[Picture], screen: bool = False, threshold: float | None = None

@@ -1,0 +1,73 @@
+"""Which columns of a table hold its labels, and how to read them."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from ddp.base.errors import DDPError
+from ddp.data.dataset import clean_name
+
+VALUES = {"": None} | dict.fromkeys(["1", "1.0", "1.00", "1,0", "1,00", "true"], True)
+VALUES |= dict.fromkeys(["0", "0.0", "0.00", "0,0", "0,00", "false"], False)
+NAME_COLUMNS = ("label", "class", "ground_truth")  # what tools call a column of names
+BOX = {"width", "height", "xmin", "ymin", "xmax", "ymax"}
+LABEL_STUDIO = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"}
+
+Labels = Callable[[dict[str, str], str], dict[str, bool]]
+"""From a row's cells, and where it stands, to the classes that it says are present or absent."""
+
+
+def _joined(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
+    if "\n" in row[column] or "\r" in row[column]:
+        raise DDPError(f"{where}: a cell has a line break in it, or a quotation mark is not closed on its line.")
+    return {name: True for name in map(clean_name, row[column].split("|")) if name}
+
+
+def _flags(classes: Sequence[str], row: dict[str, str], where: str) -> dict[str, bool]:
+    known = {}
+    for name in classes:
+        if (text := row[name.lower()]).lower() not in VALUES:
+            raise DDPError(
+                f"{where}: {text!r} in the column {name!r} should be 1, 0 or blank. "
+                "Without a `labels` column, every column but `image` and `split` is a class."
+            )
+        if (value := VALUES[text.lower()]) is not None:
+            known[name] = value
+    return known
+
+
+def _answer(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
+    """Label Studio's: one choice, or JSON with several choices or with regions."""
+    if not row[column].startswith(("[", "{")):
+        return dict.fromkeys(filter(None, [clean_name(row[column])]), True)
+    try:
+        content = json.loads(row[column])
+        items = content if isinstance(content, list) else [content]
+        lists = [[item] if isinstance(item, str) else _names_in(item) for item in items]
+        return {clean_name(name): True for names in lists for name in names}
+    except (ValueError, TypeError, AttributeError, StopIteration, RecursionError):
+        raise DDPError(f"{where}: the column {column!r} holds neither choices nor labelled regions.") from None
+
+
+def _names_in(item: dict[str, list[str]]) -> list[str]:
+    return next(names for key, names in item.items() if key.endswith(("choices", "labels")) and isinstance(names, list))
+
+
+def labels_of(where: str, names: list[str], rows: Iterable[dict[str, str]]) -> tuple[list[str], Labels]:
+    """From the columns beside the image's and `split`: the classes that they declare, and how to read a row."""
+    keys = [name.lower() for name in names]
+    if "labels" in keys:
+        return [], partial(_joined, "labels")
+    if {"annotation_id", "annotator"} <= set(keys):
+        answers = [key for key in keys if key not in LABEL_STUDIO]
+        if len(answers) != 1:
+            raise DDPError(f"{where}: the labels could be in any of {answers}. Delete the columns that hold none.")
+        return [], partial(_answer, answers[0])
+    beside_boxes = [key for key in keys if key not in BOX] if {"xmin", "ymax"} <= set(keys) else keys
+    if len(beside_boxes) == 1 and (key := beside_boxes[0]).rpartition(".")[2] in NAME_COLUMNS:  # noqa: SIM102
+        if beside_boxes != keys or any(row[key].lower() not in VALUES for row in rows):
+            return [], partial(_joined, key)
+    classes = [name for name in names if name != "Unlabeled"]  # Roboflow's column for images with no label
+    if not classes:
+        raise DDPError(f"{where}: add a `labels` column, or one 0/1 column for each class.")
+    return classes, partial(_flags, classes)

@@ -1,0 +1,62 @@
+"""Finding the images that an annotation file names, when the tool wrote paths of its own machine."""
+
+import logging
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+from ddp.base.errors import DDPError
+from ddp.readers.walk import is_file
+
+log = logging.getLogger(__name__)
+
+SAMPLE = 40
+MOST_DROPPED = 12
+
+
+def _dropping(count: int, name: str) -> str:
+    return "/".join(name.split("/")[count:]) if count else name
+
+
+def _base_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def _from_address(name: str) -> str:
+    return _base_name(unquote(name)).removeprefix("?d=")
+
+
+def _spelled_as_on_disk(folder: Path, name: str) -> Path:
+    """macOS stores accents decomposed, while spreadsheets compose them."""
+    spellings = [] if name.isascii() else [folder / unicodedata.normalize(form, name) for form in ("NFC", "NFD")]
+    return next(filter(is_file, spellings), folder / name)
+
+
+def locate(names: Sequence[str], folders: Sequence[Path], source: Path) -> list[Path]:
+    """Each name's path, in one of `folders` and perhaps without the name's leading folders.
+
+    All names follow the one reading that finds the most, so a missing image is never made up for by a namesake.
+    """
+    names = [name.replace("\\", "/") for name in names]
+    sample = names[:: 1 + len(names) // SAMPLE]
+    depth = min(MOST_DROPPED, max((name.count("/") for name in sample), default=0))
+    readings: list[Callable[[str], str]] = [partial(_dropping, count) for count in range(depth + 1)]
+    readings += [_base_name, _from_address]
+
+    def found(choice: tuple[Callable[[str], str], Path]) -> int:
+        reading, folder = choice
+        return sum(is_file(_spelled_as_on_disk(folder, reading(name))) for name in sample)
+
+    reading, folder = max(((reading, folder) for reading in readings for folder in folders), key=found)
+    paths = [_spelled_as_on_disk(folder, reading(name)) for name in names]
+    if reading is not readings[0]:
+        log.info("%s: its paths are not of this machine, so %s is taken to be %s.", source.name, names[0], paths[0])
+        first_names: dict[Path, str] = {}
+        for name, path in zip(names, paths, strict=True):
+            if first_names.setdefault(path, name) != name:
+                raise DDPError(
+                    f"{source} names {first_names[path]} and {name}, and both would be {path}. Mend the paths."
+                )
+    return paths
