@@ -35,7 +35,7 @@ stages:
 
   encode:
     cmd: python -m stages.encode
-    deps: [artifacts/plan/encode.json, artifacts/data/index.json, artifacts/backbone.safetensors, artifacts/backbone.json]
+    deps: [artifacts/plan/encode.json, artifacts/data/index.json, artifacts/backbone.safetensors, artifacts/partner.safetensors]
     params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment]
     outs: [artifacts/features]
 
@@ -48,6 +48,7 @@ stages:
         - artifacts/data/index.json
         - artifacts/split.json
         - artifacts/backbone.safetensors
+        - artifacts/partner.safetensors
         - artifacts/features
         - artifacts/statistics/${item}.safetensors
       params: [train.start]
@@ -96,6 +97,7 @@ stages:
       - artifacts/data/index.json
       - artifacts/split.json
       - artifacts/backbone.safetensors
+      - artifacts/partner.safetensors
       - artifacts/features
       - artifacts/statistics
     params: [gate.enabled, gate.ridge, gate.blend]
@@ -110,6 +112,7 @@ stages:
         - artifacts/data/index.json
         - artifacts/split.json
         - artifacts/backbone.safetensors
+        - artifacts/partner.safetensors
         - artifacts/features
       outs:
         - artifacts/methods/${key}

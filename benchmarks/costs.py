@@ -22,7 +22,8 @@ def main(benchmark: str, folder: str, *rates: str) -> None:
         tasks = split_tasks(scenario.updated({"tasks": task_map(scenario, len(train.classes))}), train, held).tasks
         pairs = total = 0.0
         for task in tasks.values():
-            images, classes = len(task.train), len(task.classes)
+            images = len(task.train)
+            classes = len(task.classes)
             pairs += paper.train.epochs * images * classes
             total += operations.training(paper.train.epochs * images, classes) + operations.scoring(len(held), classes)
             total += 3 * images * operations.PLAIN  # the gate's statistics

@@ -26,7 +26,8 @@ NAMES = ["forest", "river", "highway", "lake", "pasture", "factory"]
 
 
 def main(stage: str) -> None:
-    runtime, config = Runtime.of(RuntimeConfig(device="cpu")), DpcConfig().updated({"learner.name": "maple"})
+    runtime = Runtime.of(RuntimeConfig(device="cpu"))
+    config = DpcConfig().updated({"learner.name": "maple"})
     backbone = Backbone(load_checkpoint(BackboneConfig(name="ViT-B-16-quickgelu:random")), runtime.device)
     with tempfile.TemporaryDirectory() as folder:
         Image.effect_noise((224, 224), 50).save(path := Path(folder, "noise.png"))

@@ -21,12 +21,15 @@ from ddp.tagger.predictor import Predictor
 from stages import layout
 from stages.session import Session
 
-POSITIVES, DRAWS = 20, 3
+POSITIVES = 20
+DRAWS = 3
 
 
 def main(*names: str) -> None:
     session = Session()
-    images, everything, held = session.index.images, range(session.index.train_count), session.index.eval_rows.tolist()
+    images = session.index.images
+    everything = range(session.index.train_count)
+    held = session.index.eval_rows.tolist()
 
     def learn(model: ModelFile, classes: list[str], rows: Sequence[int]) -> ModelFile:
         labels = images.rows(rows).columns(classes).labels
@@ -47,10 +50,8 @@ def main(*names: str) -> None:
         draws = [
             np.random.default_rng(seed).choice(positives, POSITIVES, replace=False).tolist() for seed in range(DRAWS)
         ]
-        few, full = (
-            np.array([figures(learn(base, [name], rows), name) for rows in draws]),
-            figures(learn(base, [name], everything), name),
-        )
+        few = np.array([figures(learn(base, [name], rows), name) for rows in draws])
+        full = figures(learn(base, [name], everything), name)
         cells = [
             f"{values.mean():.1f} ± {np.ptp(values) / 2:.1f} | {whole:.1f}"
             for values, whole in zip(few.T, full, strict=True)

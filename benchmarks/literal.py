@@ -57,7 +57,8 @@ def similarities(
     passes: int = 8,
 ) -> Tensor:
     """visual [C, S, …], t [C, S, E] → s [B, C, S], in batches of about `passes` encoder passes."""
-    (classes, polarities, _), count = t.shape, len(images)
+    (classes, polarities, _) = t.shape
+    count = len(images)
     results = []
     for start in range(0, classes, step := max(1, passes // (count * polarities))):
         part = t[start : start + step]

@@ -1,7 +1,13 @@
 """The floating-point operations that ViT-B/16 needs: only matrix products count, and only the necessary ones."""
 
-TOKENS, WIDTH, OUTPUT, LENGTH, DEPTH, PROMPTED = 197, 768, 512, 16, 12, 5
-TEXT_TOKENS, TEXT_WIDTH = 20, 512
+TOKENS = 197
+WIDTH = 768
+OUTPUT = 512
+LENGTH = 16
+DEPTH = 12
+PROMPTED = 5
+TEXT_TOKENS = 20
+TEXT_WIDTH = 512
 
 LINEAR = 24 * TOKENS * WIDTH**2
 QKV = LINEAR // 4

@@ -29,7 +29,8 @@ def main(count: str = "200", *settings: str) -> None:
     print("| Command | Images | Seconds | Peak GB |\n|---|--:|--:|--:|")
     for images in (int(count), 10 * int(count)):
         with tempfile.TemporaryDirectory() as folder:
-            table, model = generate(Scenes(train=images, test=1), Path(folder)), Path(folder, "model")
+            table = generate(Scenes(train=images, test=1), Path(folder))
+            model = Path(folder, "model")
             os.environ["DDP_CACHE"] = str(Path(folder, ".cache"))
             for command in (["learn", model, table, COLD, *settings], ["predict", model, folder, "-S", COLD]):
                 seconds, memory = measure(*command)  # type: ignore[arg-type]

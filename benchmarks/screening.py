@@ -31,11 +31,14 @@ def main(model: str, data: str, count: str = "200") -> None:
     folder = tempfile.TemporaryDirectory()
     os.environ["DDP_CACHE"] = folder.name  # an empty store that stays empty, so that every pass encodes
     tagger = ddp.load(model, {"runtime.cache_gb": 0})
-    predictor, spec, device = tagger.predictor, tagger.backbone.spec, tagger.runtime.device
+    predictor = tagger.predictor
+    spec = tagger.backbone.spec
+    device = tagger.runtime.device
     paths = evaluation_set(open_splits(Path(data)), DataConfig(limit=int(count))).paths
     vit = open_clip.create_model(spec.name, force_image_size=spec.image_size, device=device).eval().visual
     few = Pixels(paths, spec.image_size).read(Batch(range(FEW))).to(device)
-    scorer, images = predictor.scorer, literal.normalised(few, spec.mean, spec.std)
+    scorer = predictor.scorer
+    images = literal.normalised(few, spec.mean, spec.std)
     margins: list[np.ndarray] = []
     works = {
         "literal": lambda: literal.similarities(

@@ -54,8 +54,11 @@ Work = Callable[[], object]
 class Benchmark:
     def __init__(self, config: Config, repeats: int, profile: bool) -> None:
         self.profile = profile
-        self.config, self.repeats, self.runtime = config, repeats, Runtime.of(config.runtime)
-        self.device, self.gpu = self.runtime.device, self.runtime.device.type == "cuda"
+        self.config = config
+        self.repeats = repeats
+        self.runtime = Runtime.of(config.runtime)
+        self.device = self.runtime.device
+        self.gpu = self.runtime.device.type == "cuda"
         self.compile = self.runtime.compiles(float("inf"))  # as in a long stage
         checkpoint = load_checkpoint(BackboneConfig(name=f"{MODEL}:random"))
         self.backbone = Backbone(checkpoint, self.device, self.runtime.dtype)
@@ -101,11 +104,10 @@ class Benchmark:
     @torch.no_grad()
     def scoring(self) -> None:
         count = self.runtime.batch_size if self.gpu else 2
-        pixels, scorer = self.pixels(count), BankScorer(self.placement, self.bank(20), self.runtime, self.compile)
-        encode, plain = (
-            Compiled(self.encoder.encode, self.compile),
-            Compiled(self.backbone.image.forward, self.compile),
-        )
+        pixels = self.pixels(count)
+        scorer = BankScorer(self.placement, self.bank(20), self.runtime, self.compile)
+        encode = Compiled(self.encoder.encode, self.compile)
+        plain = Compiled(self.backbone.image.forward, self.compile)
         visual = self.prompts(20, 768)
         works: dict[str, tuple[Work, float | None]] = {
             "literal": (self.autocast()(lambda: self.literal(pixels, visual, scorer.vectors)), None),
@@ -115,7 +117,8 @@ class Benchmark:
         self.report(f"Scoring {count} images, 20 classes", works)
 
     def step(self) -> None:
-        names, pixels = CLASSES[:4], self.pixels(8)
+        names = CLASSES[:4]
+        pixels = self.pixels(8)
         labels = torch.randint(2, (8, 4), dtype=torch.int8, device=self.device)
         theirs = [self.prompts(4, width).requires_grad_() for width in (512, 768)]
         their_optimizer = torch.optim.Adam(theirs, 5.9e-4)
@@ -150,7 +153,8 @@ class Benchmark:
 
     @torch.no_grad()
     def fast(self) -> None:
-        config, count = self.config.updated(presets.recipe("fast")), self.runtime.batch_size
+        config = self.config.updated(presets.recipe("fast"))
+        count = self.runtime.batch_size
         encoder = encoder_for(self.backbone, config.prompts, augmented=False)
         tokens = torch.nn.functional.normalize(torch.randn(80, 197, 512, device=self.device), dim=-1)
         batch = torch.arange(80, device=self.device), Features(encoder, tokens)
@@ -187,7 +191,8 @@ class Benchmark:
                 if self.compile:
                     train(replace(task, rows=range(64), labels=labels[:64]))
                 self.report(title, {"ddp": (train, operations.training(count, classes))}, warm_up=0)
-            count, bank = 4096 if self.gpu else 2, self.bank(20)
+            count = 4096 if self.gpu else 2
+            bank = self.bank(20)
             work = (
                 lambda: score_rows(config.prompts, bank, images, range(count), runtime),
                 operations.scoring(count, 20),

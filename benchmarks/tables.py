@@ -65,7 +65,8 @@ def experiments() -> dict[str, dict[str, Any] | None]:
     found: dict[str, dict[str, Any] | None] = {}
     for baseline in json.loads(dvc("exp", "show", "--json")):
         for experiment in baseline.get("experiments") or []:
-            state, latest = (experiment.get("executor") or {}).get("state", "success"), experiment["revs"][0]
+            state = (experiment.get("executor") or {}).get("state", "success")
+            latest = experiment["revs"][0]
             if state == "success":
                 found[latest["name"]] = latest["data"]["metrics"]["metrics/summary.json"]["data"]
             elif state != "failed":
@@ -84,7 +85,8 @@ def queue(config: Config, tables: list[str]) -> None:
 
 
 def show(config: Config, tables: list[str]) -> None:
-    results, columns = experiments(), [(kind, name) for kind in ("last", "avg") for name in ("mAP", "CF1", "OF1")]
+    results = experiments()
+    columns = [(kind, name) for kind in ("last", "avg") for name in ("mAP", "CF1", "OF1")]
     for table in tables:
         print(f"| Table {table} |", *(f"{kind.capitalize()} {name} |" for kind, name in columns))
         print("|---|" + "--:|" * len(columns))

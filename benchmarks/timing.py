@@ -22,7 +22,9 @@ class Timing:
 
 
 def once(work: Callable[[], object], device: torch.device) -> Timing:
-    cuda, process, stop = device.type == "cuda", psutil.Process(), threading.Event()
+    cuda = device.type == "cuda"
+    process = psutil.Process()
+    stop = threading.Event()
     resident = [process.memory_info().rss]
 
     def watch() -> None:
@@ -69,7 +71,8 @@ def matmul_rate(runtime: Runtime) -> float:
 
 def profile(work: Callable[[], object], device: torch.device) -> str:
     """The kernels or operators that take longest."""
-    cuda, kinds = device.type == "cuda", torch.profiler.ProfilerActivity
+    cuda = device.type == "cuda"
+    kinds = torch.profiler.ProfilerActivity
     with torch.profiler.profile(activities=[kinds.CUDA if cuda else kinds.CPU]) as profiler:
         once(work, device)
     events = [

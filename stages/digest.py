@@ -189,10 +189,9 @@ def digests(modules: Iterable[str]) -> dict[str, str]:
     """A digest for each module of the project that these modules reach, of the part that they reach."""
     reach = _Reach()
     for name in modules:
-        if (module := reach.load(name)) is None:
+        if _file_of(name) is None:
             raise DDPError(f"There is no module {name} in this project.")
-        for defined in module.definitions:
-            reach.follow(Target(name, defined))
+        reach.follow(Target(name))
     return {
         name: hashlib.sha256(repr(sorted(parts.items())).encode()).hexdigest()[:16]
         for name, parts in sorted(reach.found.items())

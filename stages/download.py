@@ -22,7 +22,10 @@ def main() -> None:
     train, held = both_sets(obtain(Path(config.path), layout.DOWNLOADS, layout.DATA), config)
     print(f"Training: {overview(train)}\nEvaluation: {len(held):,} images.")
     warn_of_unwatched(Path(config.path), train.paths + held.paths)
-    Index.of(train, held).save(layout.INDEX, layout.bases())
+    bases = layout.bases()
+    if Path(config.path).expanduser().is_absolute():  # which a temporary workspace must index alike
+        del bases["project"]
+    Index.of(train, held).save(layout.INDEX, bases)
 
 
 if __name__ == "__main__":

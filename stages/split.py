@@ -10,7 +10,8 @@ from stages import layout
 
 def main() -> None:
     index = layout.read_index()
-    train, held = index.images.rows(range(index.train_count)), index.images.rows(index.eval_rows)
+    train = index.images.rows(range(index.train_count))
+    held = index.images.rows(index.eval_rows)
     split = split_tasks(layout.read_section("scenario", ScenarioConfig), train, held)
     for name, task in split.tasks.items():
         print(

@@ -214,6 +214,12 @@ def test_the_preprocessing_file_is_honoured_or_refused(dino_name, tmp_path, prep
         )
 
 
+def test_a_model_that_ignored_part_of_the_preprocessing_keeps_its_scores(dino_name, dino_backbone, tmp_path):
+    file = shutil.copytree(dino_name, tmp_path / "copy") / "preprocessor_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"do_normalize": False, "do_pad": True}))
+    assert load_checkpoint(BackboneConfig(name=str(file.parent)), dino_backbone.spec).spec.std == (0.25,) * 3
+
+
 def test_a_plus_in_a_path_joins_nothing(tmp_path):
     (odd := tmp_path / "c++").mkdir()
     assert [members(name) for name in (str(odd), f"{odd}+dinov2-s")] == [[str(odd)], [str(odd), "dinov2-s"]]

@@ -103,6 +103,7 @@ def test_changes_that_reach_some(reached_by, file, old, new, stages):
         ("import ddp.base.extra as more", "more.helper()"),
         ("from .passing import helper", "helper()"),
         ("from . import passing", "vars(passing)['helper']()"),
+        ("from ddp.base.extra import helper", "pass  # as an extension may pass on its Config"),
         ("", "from ddp.base.extra import helper; helper()"),
     ],
 )

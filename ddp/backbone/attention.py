@@ -21,7 +21,9 @@ def attend_with_prefix(qkv: Tensor, prefix: Tensor, heads: int) -> Tensor:
     """Each of P prefixes serves B images. qkv [P or 1, B, N, 3W], prefix [P, L, 2W] → [P, B, N, W]"""
     if FUSED and qkv.is_cuda and qkv.dtype == torch.bfloat16 and qkv.shape[-1] // (3 * heads) in (32, 64, 128):
         return prefix_attention(qkv.contiguous(), prefix.contiguous(), heads)[0]
-    prompts, images, tokens = prefix.shape[0], qkv.shape[1], qkv.shape[2]
+    prompts = prefix.shape[0]
+    images = qkv.shape[1]
+    tokens = qkv.shape[2]
     q, k, v = qkv.expand(prompts, -1, -1, -1).unflatten(-1, (3, heads, -1)).unbind(3)
     prefix_k, prefix_v = prefix[:, None].expand(-1, images, -1, -1).unflatten(-1, (2, heads, -1)).unbind(3)
     q, k, v = (x.flatten(0, 1).transpose(1, 2) for x in (q, torch.cat([prefix_k, k], 2), torch.cat([prefix_v, v], 2)))

@@ -39,8 +39,8 @@ SIGLIP_DEFAULTS = {
 }
 
 
-def read(name: str, place: str, image_size: int | None) -> Checkpoint:
-    repository = Repository(name, place)
+def read(repository: Repository, image_size: int | None) -> Checkpoint:
+    name = repository.name
     config = repository.json("config.json")
     kind = config.get("model_type")
     if kind != "siglip" and kind not in PARTS:

@@ -59,7 +59,8 @@ class Block(nn.Module):
 
         def scaled(name: str, layer_scale: str) -> Linear:
             gamma = weights.get(f"{layer_scale}.gamma")
-            weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+            weight = weights[f"{name}.weight"]
+            bias = weights[f"{name}.bias"]
             return (
                 Linear(weight, bias, dtype) if gamma is None else Linear(gamma[:, None] * weight, gamma * bias, dtype)
             )
@@ -79,7 +80,9 @@ class Block(nn.Module):
 
     def prefix(self, prompts: Tensor) -> Tensor:
         """A prompt whose outputs are dropped is only keys and values. [P, L, W] → [P, L, 2W]"""
-        width, weight, bias = prompts.shape[-1], self.in_proj.weight, self.in_proj.bias
+        width = prompts.shape[-1]
+        weight = self.in_proj.weight
+        bias = self.in_proj.bias
         assert bias is not None
         return F.linear(self.ln_1(prompts).to(weight.dtype), weight[width:], bias[width:])
 

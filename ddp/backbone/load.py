@@ -7,6 +7,7 @@ from ddp.backbone import from_transformers
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
 from ddp.backbone.naming import meaning, members, prefix_and_rest
+from ddp.backbone.repository import Repository
 from ddp.backbone.spec import BackboneSpec, check_backbone
 from ddp.base.errors import DDPError
 
@@ -19,11 +20,11 @@ def load_checkpoints(config: BackboneConfig, made_with: Sequence[BackboneSpec] =
     names = members(config.name)
     if made_with and len(names) != len(made_with):
         raise DDPError(f"The model was made with {'+'.join(spec.name for spec in made_with)}, unlike {config.name}.")
-    found = [_read(name, config.image_size if len(made_with) < 2 else None, not made_with) for name in reversed(names)]
+    found = [_read(name, config.image_size if len(made_with) < 2 else None, made_with) for name in reversed(names)]
     found.sort(key=lambda checkpoint: checkpoint.spec.text is None)
     for index, expected in enumerate(made_with):
         if found[index].spec.image_size != expected.image_size:
-            found[index] = _read(found[index].spec.name, expected.image_size, new_model=False)
+            found[index] = _read(found[index].spec.name, expected.image_size, made_with)
         check_backbone(expected, found[index].spec)
     return found
 
@@ -35,14 +36,14 @@ def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = Non
     return load_checkpoints(config, [made_with] if made_with else [])[0]
 
 
-def _read(name: str, image_size: int | None, new_model: bool) -> Checkpoint:
+def _read(name: str, image_size: int | None, made_with: Sequence[BackboneSpec]) -> Checkpoint:
     source, default_size = meaning(name)
     image_size = image_size or default_size
     if (Path(source) / "open_clip_config.json").is_file():
         source = f"local-dir:{source}"
     model, tag = prefix_and_rest(source)
     if not model:
-        return from_transformers.read(name, source, image_size)
+        return from_transformers.read(Repository(name, source, made_with), image_size)
 
     from ddp.backbone import from_open_clip  # importing open_clip takes seconds
 
@@ -54,6 +55,6 @@ def _read(name: str, image_size: int | None, new_model: bool) -> Checkpoint:
         raise DDPError(
             f"{name}: open_clip's tags have no revisions. Name the repository, as hf-hub:OWNER/NAME@REVISION."
         )
-    if new_model:  # a saved model goes on with the activation that it was trained with
+    if not made_with:  # a saved model goes on with the activation that it was trained with
         from_open_clip.check_activation(name, model, tag)
     return from_open_clip.read(name, model, tag, image_size)

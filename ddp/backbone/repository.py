@@ -1,6 +1,7 @@
 """The files of a model in the format of `transformers`, in a folder or on the Hugging Face hub."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from ddp.backbone.checkpoint import unreachable, unsupported
+from ddp.backbone.spec import BackboneSpec
 from ddp.base.errors import DDPError
 
 WEIGHTS = "model.safetensors"
@@ -20,6 +22,7 @@ SHARDS = "model.safetensors.index.json"
 class Repository:
     name: str  # as the user gave it
     place: str  # a folder, or a name on the hub with perhaps @REVISION
+    saved: Sequence[BackboneSpec] = ()  # what a model file was made with
 
     def file(self, file: str) -> Path:
         if Path(self.place).is_dir():
@@ -70,6 +73,9 @@ class Repository:
     def normalisation(self) -> tuple[list[float], list[float]]:
         """The mean and the spread of its preprocessing, for values from 0 to 1. Resizing is each method's own."""
         given = self.json("preprocessor_config.json")
+        for spec in self.saved:  # models of format 1 took these two values as they stand, and keep their scores
+            if (given.get("image_mean"), given.get("image_std")) == (list(spec.mean), list(spec.std)):
+                return list(spec.mean), list(spec.std)
         odd = [key for key in ("do_flip_channel_order", "rescale_offset", "do_pad") if given.get(key)]
         if odd:
             raise unsupported(self.name, f"its preprocessor_config.json sets {odd[0]}")

@@ -75,7 +75,8 @@ def _survey(data: DataConfig) -> Survey:
 
 
 def _rewritten(document: Any, config: Config) -> bytes:
-    yaml, text = YAML(), io.StringIO()
+    yaml = YAML()
+    text = io.StringIO()
     yaml.width = 4096
     yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
     for section, values in config.model_dump().items():

@@ -1,1 +1,1 @@
-"""Running torch: devices and processes, batches, the token cache and the training loop."""
+"""Running torch: devices and processes, batches and the training loop."""

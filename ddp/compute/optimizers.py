@@ -31,7 +31,8 @@ class Adam:
 
     @torch.no_grad()
     def step(self, gradients: Tensors, rate: float) -> None:
-        names, values = list(self.parameters), list(self.parameters.values())
+        names = list(self.parameters)
+        values = list(self.parameters.values())
         means, squares, steps = (
             [self.state[f"{kind}.{name}"] for name in names] for kind in ("mean", "square", "step")
         )
@@ -46,7 +47,8 @@ class Sgd:
     """With momentum 0.9. `settings` has each tensor's factor on the rate, and its weight decay."""
 
     def __init__(self, parameters: Tensors, settings: dict[str, tuple[float, float]]) -> None:
-        self.parameters, self.settings = parameters, settings
+        self.parameters = parameters
+        self.settings = settings
         self.state = {f"momentum.{name}": torch.zeros_like(value) for name, value in parameters.items()}
 
     @torch.no_grad()

@@ -168,7 +168,8 @@ def check_images(paths: Sequence[Path], known: Callable[[str], bool] = lambda di
             return error
         return digest
 
-    digests, problems = [], []
+    digests = []
+    problems = []
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         results = chain.from_iterable(pool.map(check, paths[at : at + 512]) for at in range(0, len(paths), 512))
         for result in tqdm(results, "checking images", len(paths), leave=False, unit="image", disable=None):

@@ -22,7 +22,8 @@ class Index:
 
     @classmethod
     def of(cls, train: Dataset, held: Dataset) -> Self:
-        paths, labels = train.paths + held.paths, np.concatenate([train.labels, held.labels])
+        paths = train.paths + held.paths
+        labels = np.concatenate([train.labels, held.labels])
         return cls(Dataset(paths, train.classes, labels, train.benchmark), len(train), check_images(paths))
 
     @property

@@ -93,7 +93,8 @@ def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset) -> Spli
         draws = np.random.default_rng(scenario.seed).random(member.shape) * member
         member &= np.arange(len(groups)) == draws.argmax(1)[:, None]
 
-    tasks, seen = {}, []
+    tasks = {}
+    seen = []
     for name, group, chosen in zip(expected, groups, member.T, strict=True):
         rows = np.flatnonzero(chosen)
         train.rows(rows).columns(group).require_positives("scenario.disjoint gave them all to other tasks.")

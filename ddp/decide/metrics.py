@@ -46,7 +46,8 @@ class Ranking:
         """The outcome when a class is present above `threshold`."""
         counts = []
         for positives, negatives in self.classes:
-            fn, tn = positives.searchsorted(threshold, "right"), negatives.searchsorted(threshold, "right")
+            fn = positives.searchsorted(threshold, "right")
+            tn = negatives.searchsorted(threshold, "right")
             counts.append([len(positives) - fn, len(negatives) - tn, fn, tn])
         return Outcome(self.ap, np.array(counts).T)
 

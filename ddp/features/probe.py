@@ -1,16 +1,20 @@
 """Telling whether the present code computes the features that the store holds, by encoding one known picture."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from ddp.backbone.spec import BackboneSpec
+from ddp.backbone.tokens import Tokens
 from ddp.compute.runtime import Runtime
 from ddp.data.images import open_image, squash
 from ddp.features.catalogue import folder_for
 from ddp.features.encoder import Encoder
+from ddp.features.regions import regions
 from ddp.features.store import Shelf
 
 # A large JPEG that lies on its side, a transparent PNG, a floating-point TIFF, and a JPEG with a colour profile.
@@ -29,13 +33,22 @@ def probe_pixels(size: int) -> np.ndarray:
 def encoding_of(encoder: Encoder, spec: BackboneSpec) -> dict[str, Any]:
     """All that decides an image's features, on any machine. A backbone's name does not."""
     backbone = spec.model_dump(mode="json", exclude={"name", "text", "tokenizer"}, exclude_defaults=True)
-    regions = {"regions": encoder.regions} if encoder.regions else {}
-    return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final} | regions
+    clustered = {"regions": encoder.regions} if encoder.regions else {}
+    return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final} | clustered
+
+
+def _regions_probe(width: int) -> np.ndarray:
+    """Clustering turns rounding into jumps, so its code is tried on fixed patches and on the CPU."""
+    patches = np.random.RandomState(0).normal(size=(1, 65, width)).astype(np.float32)
+    found = regions(Tokens(F.normalize(torch.from_numpy(patches), dim=-1), (8, 8)), 8)[0]
+    return F.normalize(found.float(), dim=-1).half().numpy()
 
 
 @torch.no_grad()
 def shelf_for(encoder: Encoder, spec: BackboneSpec, runtime: Runtime, most: float, reserve: float) -> Shelf:
     pixels = torch.from_numpy(probe_pixels(encoder.tower.size))[None]
-    probe = encoder.encode(pixels.to(runtime.device))[0].numpy(force=True)
+    probe = replace(encoder, regions=None).encode(pixels.to(runtime.device))[0].numpy(force=True)
+    if encoder.regions:
+        probe = np.concatenate([probe, _regions_probe(probe.shape[1])])
     folder = folder_for(encoding_of(encoder, spec) | {"precision": runtime.precision}, probe, spec.name)
     return Shelf(folder, encoder.shape, encoder.stored_type, most, reserve)

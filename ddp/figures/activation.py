@@ -28,7 +28,8 @@ def explanation(photo: Image.Image, title: str, maps: Sequence[tuple[str, np.nda
     photo = photo.copy()
     photo.thumbnail((640, 640))
     panels = [(title, photo), *((caption, overlay(photo, weights)) for caption, weights in maps)]
-    columns, rows = min(COLUMNS, len(panels)), math.ceil(len(panels) / COLUMNS)
+    columns = min(COLUMNS, len(panels))
+    rows = math.ceil(len(panels) / COLUMNS)
     height = 3 * min(photo.height / photo.width, 2) + 0.4
     figure = Figure((3 * columns, height * rows), layout="constrained")
     for index, (caption, picture) in enumerate(panels, 1):

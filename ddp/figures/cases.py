@@ -26,7 +26,9 @@ def notable(margins: np.ndarray, labels: np.ndarray) -> Iterator[tuple[str, int,
 
 def tile(photo: Image.Image, weights: np.ndarray) -> str:
     """The photograph above its activation map."""
-    small, both, content = photo.resize((TILE, TILE)), Image.new("RGB", (TILE, 2 * TILE)), io.BytesIO()
+    small = photo.resize((TILE, TILE))
+    both = Image.new("RGB", (TILE, 2 * TILE))
+    content = io.BytesIO()
     both.paste(small)
     both.paste(overlay(small, weights), (0, TILE))
     both.save(content, "JPEG", quality=85)

@@ -38,7 +38,8 @@ def embedding(bank: Bank, polarities: list[str]) -> bytes | None:
     for place, (title, (array, names)) in enumerate(panels.items(), 1):
         points = array.reshape(-1, array.shape[-1])
         tsne = TSNE(perplexity=min(30, (len(points) - 1) / 3), max_iter=500, metric="cosine", random_state=0)
-        placed, axes = tsne.fit_transform(points).reshape(len(array), -1, 2), figure.add_subplot(rows, 2, place)
+        placed = tsne.fit_transform(points).reshape(len(array), -1, 2)
+        axes = figure.add_subplot(rows, 2, place)
         for index, (name, own) in enumerate(zip(names, placed, strict=True)):
             axes.scatter(
                 own[:, 0],
@@ -76,7 +77,8 @@ def similarity_map(bank: Bank) -> bytes | None:
     axes = figure.add_subplot(title=f"Cosine of the {kind}", ylabel="positive", xlabel="negative")
     figure.colorbar(axes.imshow(positive @ negative.T), shrink=0.7)
     ticks = range(0, len(names), -(-len(names) // 80))
-    labels, size = [shortened(names[tick], 16) for tick in ticks], 8 if len(names) <= MOST_NAMED else 6
+    labels = [shortened(names[tick], 16) for tick in ticks]
+    size = 8 if len(names) <= MOST_NAMED else 6
     axes.set_xticks(ticks, labels, rotation=90, fontsize=size)
     axes.set_yticks(ticks, labels, fontsize=size)
     return encoded(figure)

@@ -24,7 +24,8 @@ def _whole_benchmark(index: Index) -> bool:
 
 def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str]:
     """How the experiment differs from the paper's."""
-    notes, paper = [], Config()
+    notes = []
+    paper = Config()
     if backbone.name not in PAPERS_BACKBONES or "+" in config.backbone.name or backbone.image_size != 224:
         notes.append(
             f"The backbone is {config.backbone.name} at {backbone.image_size} pixels, not CLIP ViT-B/16 at 224."

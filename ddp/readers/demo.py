@@ -53,7 +53,8 @@ def generate(scenes: Scenes, folder: Path) -> Path:
         for index in range(count):
             random = np.random.default_rng([scenes.seed, number, index])
             names = sorted(random.choice(list(THINGS), random.integers(scenes.most_things) + 1, replace=False))
-            file, content = f"scenes/{split}-{index:04}.jpg", io.BytesIO()
+            file = f"scenes/{split}-{index:04}.jpg"
+            content = io.BytesIO()
             _draw(names, random).save(content, "JPEG", quality=90)
             write_bytes(folder / file, content.getvalue())
             rows.append({"image": file, "labels": "|".join(names), "split": split})

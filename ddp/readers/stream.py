@@ -47,7 +47,8 @@ def read_batches(
     waiting = _each(pictures, walk)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         while batch := list(islice(waiting, batch_size)):
-            names, results = [], []
+            names = []
+            results = []
             for (name, _), result in zip(batch, pool.map(attempt, [picture for _, picture in batch]), strict=True):
                 if not isinstance(result, DDPError):
                     names.append(name)

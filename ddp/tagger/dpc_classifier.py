@@ -59,7 +59,8 @@ class Classifier:
             v = image_features(tower, torch.from_numpy(np.stack(pixels)).to(self.runtime.device), self.prompts)
             logits = scale(self.backbone) * v @ self.prompts["classes"].T
             best = torch.arange(len(self.classes), device=v.device) == logits.argmax(1, keepdim=True)
-            ranked, scores = logits.sort(1, descending=True).values, logits.softmax(1)
+            ranked = logits.sort(1, descending=True).values
+            scores = logits.softmax(1)
             margins = logits - torch.where(best, ranked[:, 1:2] if len(self.classes) > 1 else ranked, ranked[:, :1])
             parts = (margins, logits, scores, best & (scores > (threshold or 0)))
             yield Scores(names, self.classes, *(part.numpy(force=True) for part in parts))

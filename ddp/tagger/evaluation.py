@@ -62,12 +62,18 @@ def _of_class(outcome: Outcome, column: int) -> dict[str, Any]:
     }
 
 
+def _is_same_data(given: Path, stored: Path) -> bool:
+    """A stored path that is relative starts in the project, wherever the command runs."""
+    ends_alike = not stored.is_absolute() and given.absolute().parts[-len(stored.parts) :] == stored.parts
+    return ends_alike or os.path.realpath(given) == os.path.realpath(stored)
+
+
 def _labelled_images(
     config: Config, classes: list[str], data: str, settings: Mapping[str, Any], scratch: Path
 ) -> Dataset:
     path = resolved(data)
     # A model from the pipeline is judged on the pipeline's own images when it is given the pipeline's data.
-    own = bool(config.scenario.tasks) and os.path.realpath(path) == os.path.realpath(config.data.path)
+    own = bool(config.scenario.tasks) and _is_same_data(path, Path(config.data.path))
     config = (config if own else config.updated({"data": DataConfig(), "scenario.unlabelled": "auto"})).updated(
         settings
     )

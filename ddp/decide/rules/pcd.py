@@ -19,7 +19,8 @@ class PcdConfig(Settings):
 
 def temperatures(seen: Sequence[int], config: PcdConfig) -> list[float]:
     """τ after each task (Eq. 3), from the number of classes seen after each."""
-    first, last = seen[0], seen[-1]
+    first = seen[0]
+    last = seen[-1]
     return [1 + (config.tau_max - 1) * ((count - first) / (last - first or 1)) ** config.gamma for count in seen]
 
 

@@ -57,7 +57,8 @@ class Classes:
 
     def raw(self, prompts: Tensors, chosen: Tensor | None = None) -> Tensor:
         """Before normalising. Of every class, or of the `chosen` ones."""
-        text, parts = prompts.get("text"), []
+        text = prompts.get("text")
+        parts = []
         for rows in (torch.arange(len(self.ends), device=self.ends.device) if chosen is None else chosen).split(
             TEXT_BATCH
         ):

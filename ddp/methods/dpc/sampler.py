@@ -9,7 +9,8 @@ AT_LEAST = 2
 
 def negative_classes(logits: np.ndarray, labels: Sequence[int], top: int, random: np.random.Generator) -> list[int]:
     """From the frozen learner's logits [anchors, classes]: distinct classes, none of them an anchor's."""
-    used, negatives = set(labels), []
+    used = set(labels)
+    negatives = []
     for row, label in zip(logits, labels, strict=True):
         wrong = [index for index in np.argsort(-row, kind="stable").tolist() if index != label][: top - 1]
         survivors = [index for index in wrong if index not in used]

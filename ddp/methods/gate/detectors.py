@@ -44,7 +44,8 @@ def patch_detectors(sums: Sums, prototypes: Tensor, between: float) -> tuple[Ten
 
 def image_detectors(sums: Sums, ridge: float) -> Tensor:
     """w [C, 2E + 1], scaled so that the mean training positive scores 1."""
-    gram, positive = sums["gram"], sums["class.features"]
+    gram = sums["gram"]
+    positive = sums["class.features"]
     w = torch.linalg.solve(gram + ridge * torch.eye(len(gram), dtype=gram.dtype), positive.T).T
     return w * (sums["class.positives"] / (w * positive).sum(1))[:, None]
 

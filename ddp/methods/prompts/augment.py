@@ -18,7 +18,8 @@ def rand_augment() -> Any:
 
 def augment(image: Image.Image, size: int) -> Image.Image:
     """Two random operations, then one square of a fifth of the side in a random colour."""
-    image, side = rand_augment()(squash(image, size)), size // 5
+    image = rand_augment()(squash(image, size))
+    side = size // 5
     left, top = torch.randint(size - side + 1, (2,)).tolist()
     image.paste(tuple(torch.randint(256, (3,)).tolist()), (left, top, left + side, top + side))
     return image

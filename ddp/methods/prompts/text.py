@@ -58,7 +58,8 @@ class ClassTexts:
 
     def vectors(self, prompts: Tensor | None, classes: slice, forward: Callable[..., Tensor] | None = None) -> Tensor:
         """prompts [these classes or 1, S, L, W] → t [these classes, S, E]. `forward` is the tower's, compiled."""
-        sentences, ends = self.sentences[classes], self.ends[classes]
+        sentences = self.sentences[classes]
+        ends = self.ends[classes]
         context = None if prompts is None else prompts.expand(len(ends), -1, -1, -1).flatten(0, 1)
         return (forward or self.tower)(sentences.flatten(0, 1), ends.flatten(), context).unflatten(0, ends.shape)
 
