@@ -1,0 +1,132 @@
+"""Choose each backbone's `gate` section on `train` → `val`, of VOC and of a sample of COCO together.
+
+python -m benchmarks.choose VOC_FOLDER COCO_TABLE BACKBONE... [KEY=VALUE ...]
+
+It learns VOC's B4-C2 and COCO's B0-C10 with the `fast` recipe, as `ddp learn` would. Of a grid of settings it takes
+those with the best last mAP, and then the centre with the best CF1 and OF1, each averaged over both data sets.
+"""
+
+import sys
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import ddp
+from ddp.base.errors import reporting
+from ddp.base.settings import parse_assignments
+from ddp.compute.batches import sweep
+from ddp.data.images import file_digest
+from ddp.data.scenario import ScenarioConfig, split_tasks, task_map
+from ddp.decide.metrics import Ranking
+from ddp.decide.rules.gated import SLOPE, before_prompts, gated_logit
+from ddp.features.images import Images
+from ddp.methods.gate.config import GateConfig
+from ddp.methods.gate.scores import gates_of
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.task import Task
+from ddp.readers.config import DataConfig
+from ddp.readers.read import both_sets
+from ddp.tagger.learning import methods_for, with_task
+from ddp.tagger.model_file import ModelFile
+from ddp.tagger.predictor import Predictor
+from ddp.tagger.shelves import extractor_for
+from ddp.tagger.tagger import Tagger
+
+SCENARIOS = {"VOC": ScenarioConfig(base=4, increment=2), "COCO": ScenarioConfig(base=0, increment=10)}
+GRID = {
+    "ridge": (1, 4),
+    "blend": (0.35, 0.5, 0.65, 0.8),
+    "vote": (0.05, 0.1, 0.2),
+    "names": (0, 0.2, 0.4, 0.6, 0.8, 1.2),
+    "partner": (0.2, 0.3, 0.4, 0.5),
+}
+CENTRES = np.arange(0.4, 1.0, 0.01).round(2).tolist()
+
+
+@dataclass(frozen=True)
+class Parts:
+    """All that the gated score is made of, on the evaluation images after the last task."""
+
+    labels: np.ndarray
+    arrays: dict[Any, np.ndarray]  # the margins, the names' scores, and each gate's r and q under (gate, ridge, blend)
+
+    def ranking(self, config: GateConfig) -> Ranking:
+        """Of the score before its centre is taken off."""
+        scores = {name: array for name, array in self.arrays.items() if name == "names"}
+        for gate in ("gate", "partner"):
+            if (gate, config.ridge, 0) in self.arrays:
+                r, q = (self.arrays[gate, config.ridge, blend] for blend in (0, 1))
+                scores[gate] = (1 - config.blend) * r + config.blend * q
+        logits = gated_logit(self.arrays["margins"], before_prompts(scores, config), config)
+        return Ranking(logits / SLOPE + config.centre, self.labels)
+
+
+@torch.no_grad()
+def _parts(model: ModelFile, tagger: Tagger, images: Images, rows: list[int], labels: np.ndarray) -> Parts:
+    predictor = Predictor(model, tagger.backbone, tagger.runtime)
+    scorers: dict[Any, Any] = {name: voter for name, voter in predictor.voters.items() if name == "names"}
+    scorers["margins"] = lambda features: predictor(features).margins
+    for ridge, blend in product(GRID["ridge"], (0, 1)):
+        for name, gate in gates_of(model.gate, GateConfig(ridge=ridge, blend=blend)).items():
+            scorers[name, ridge, blend] = gate.to(tagger.runtime.device)
+    batches = [
+        {key: scorer(features).numpy(force=True) for key, scorer in scorers.items()}
+        for _, features in sweep(images, rows, tagger.runtime, "scoring")
+    ]
+    return Parts(labels, {key: np.concatenate([batch[key] for batch in batches]) for key in scorers})
+
+
+def measure(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> Parts:
+    train, held = both_sets(data, DataConfig(train_split="train", eval_split="val"))
+    scenario = scenario.updated({"tasks": task_map(scenario, len(train.classes)), "unlabelled": "drop"})
+    tasks = list(split_tasks(scenario, train, held).tasks.values())
+    paths = train.paths + held.paths
+    backbone = tagger.backbone
+    images = Images(extractor_for(backbone, tagger.config, tagger.runtime), paths, list(map(file_digest, paths)))
+    model = ModelFile(backbone.spec, tagger.config, Bank())
+    for part in tasks:
+        labels = train.rows(part.train).columns(part.classes).labels
+        task = Task(part.classes, images, part.train, labels, tagger.runtime, model.bank.tasks)
+        model = with_task(model, task, methods_for(model, backbone))
+    rows = tasks[-1].evaluate
+    labels = held.rows(rows).columns(model.bank.classes).labels
+    return _parts(model, tagger, images, [len(train) + row for row in rows], labels)
+
+
+def best(measured: list[Parts]) -> GateConfig:
+    arrays = measured[0].arrays
+    absent = {"names": "names" not in arrays, "partner": ("partner", GRID["ridge"][0], 0) not in arrays}
+    grid = {key: values for key, values in GRID.items() if not absent.get(key)}
+    candidates = [GateConfig.parse(dict(zip(grid, values, strict=True))) for values in product(*grid.values())]
+    config = max(candidates, key=lambda config: sum(np.nanmean(parts.ranking(config).ap) for parts in measured))
+    rankings = [parts.ranking(config) for parts in measured]
+
+    def f1(centre: float) -> float:
+        return sum(ranking.above(centre).metrics[name] for ranking in rankings for name in ("CF1", "OF1"))
+
+    return config.updated({"centre": max(CENTRES, key=f1)})
+
+
+def main(voc: str, coco: str, *arguments: str) -> None:
+    settings = {"runtime.cache_gb": 100} | parse_assignments(text for text in arguments if "=" in text)
+    print("| Backbone | Settings | |", *(f"{name}: mAP / CF1 / OF1 |" for name in SCENARIOS))
+    for name in (text for text in arguments if "=" not in text):
+        tagger = ddp.create(name, "fast", settings)
+        measured = [
+            measure(tagger, Path(data), scenario)
+            for data, scenario in zip((voc, coco), SCENARIOS.values(), strict=True)
+        ]
+        for label, config in {"current": tagger.config.gate, "best": best(measured)}.items():
+            values = " ".join(f"{key}={getattr(config, key):g}" for key in (*GRID, "centre"))
+            figures = [parts.ranking(config).above(config.centre).metrics for parts in measured]
+            cells = [f"{each['mAP']:.2f} / {each['CF1']:.1f} / {each['OF1']:.1f}" for each in figures]
+            print(f"| {' | '.join([name, label, values, *cells])} |", flush=True)
+
+
+if __name__ == "__main__":
+    with reporting():
+        main(*sys.argv[1:])
