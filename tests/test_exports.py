@@ -200,6 +200,27 @@ EXPORTS = {
         APART,
     ),
     "VOCdevkit of 2012": ({f"VOCdevkit/VOC2012/{name}": content for name, content in VOC.items()}, WHOLE),
+    "labelImg": (apart(photos, "images/{}/") | apart(xml, "images/{}/"), APART),
+    "VOC beside a backup": (photos("") | xml("") | photos("data/", "a") | xml("backup/"), WHOLE),
+    "VOC with lists of file names": (VOC | {"ImageSets/train.txt": 'a.jpg\n"b"', "ImageSets/val.txt": "c.jpg"}, APART),
+    "VOC with splits among the XML alone": (photos("images/") | apart(xml, "Annotations/{}/"), APART),
+    "VOC with splits among the images alone": (apart(photos, "images/{}/") | xml("Annotations/"), APART),
+    "COCO under two kinds of name": (
+        coco("annotations/instances_train.json", "ab") | coco("annotations/val.json", "c") | photos("images/"),
+        APART,
+    ),
+    "COCO beside a detector's results": (
+        coco("labels.json") | photos("data/") | {"found.json": '[{"image_id": 97, "category_id": 2}]'},
+        WHOLE,
+    ),
+    "YOLO after a training run": (
+        apart(photos, "images/{}2017/")
+        | apart(boxes, "labels/{}2017/")
+        | photos("images/test/", "a")
+        | boxes("runs/labels/x")
+        | {"classes.txt": "cat\ndog", "test.txt": "notes", "labels/a.xml": "<annotation/>"},
+        APART,
+    ),
     "Folders with strays": (
         photos("cat/", "ab")
         | photos("dog/", "b")
@@ -256,6 +277,13 @@ def changed(files, old, new):
         (photos("cat/") | {"cat/a.json": '{"shapes": []}'}, "cat/a.json"),
         (photos("cat/") | xml("cat/", "a") | photos("dog/"), "cat/a.xml"),
         (photos("export/images/") | coco("export/result.json"), "export/result.json"),
+        (photos("images/") | {"min.json": '[{"image": "a.jpg", "pet": "cat"}]'}, "min.json"),
+        (photos("train/images/") | {"train/labelTxt/a.txt": "1 1 2 1 2 2 1 2 cat 0"}, "labelTxt/a.txt"),
+        (photos("JPEGImages/") | photos("SegmentationClass/") | {"labelmap.txt": ""}, "labelmap.txt"),
+        (photos("cat/") | photos("dog/") | {"out.csv": "image,labels\ncat/a.jpg,dog"}, "holds out.csv"),
+        (FLAT_YOLO | {"images/a.png": "", "classes.txt": "cat\ndog"}, "Several images have the name of"),
+        (photos("data/") | photos("labels/"), "annotations labels"),
+        (photos("") | {"t.csv": "image,labels\na.jpg,\"['cat', 'dog']\""}, "written as a list"),
         (photos("obj/") | boxes("obj/"), "obj/a.txt"),
         (FLAT_YOLO, "no class names"),
         (FLAT_YOLO | {"classes.txt": "cat\ndog", "coco8.yaml": "names: [x, y]"}, "coco8.yaml and .*classes.txt"),
@@ -310,3 +338,9 @@ def test_links_mislabel_nothing_and_skipped_files_are_counted(tmp_path, caplog):
         (tmp_path / link).symlink_to(target)
     assert found_in(tmp_path / "data") == {"all": TRUTH}
     assert all(text in caplog.text for text in ("cat/up: a link to a folder above", "cat/self: ", "2 RAW, 1 video"))
+
+
+def test_a_missing_image_gets_no_namesake(tmp_path):
+    table = "image,labels\n" + "".join(f"photos/{stem}.jpg,cat\n" for stem in "abc")
+    write(tmp_path, photos("photos/", "ab") | photos("images/") | {"t.csv": table})
+    assert {path.parent.name for path in open_splits(tmp_path / "t.csv")["all"]().paths} == {"photos"}

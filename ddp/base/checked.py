@@ -39,7 +39,7 @@ def read_checked(path: Path) -> tuple[Arrays, dict[str, Any]]:
         raise DDPError(f"{path} is not a model file of ddp: its header is past the limit of {MAX_HEADER // 2**20} MiB.")
     try:
         arrays, header = read_arrays(path)
-    except (SafetensorError, ValueError, TypeError, RecursionError) as error:
+    except (SafetensorError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise DDPError(f"{path} is damaged, or is not a model file: {error}") from None
     if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise DDPError(f"{path} is not a model file of ddp, or its header is damaged.")

@@ -24,6 +24,8 @@ def _check_size(text: str, source: object) -> None:
         elif isinstance(event, events.CollectionEndEvent):
             anchor, start = open_collections.pop()
             sizes[anchor] = values - start
+        elif isinstance(event, events.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 200
         values += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
         if len(open_collections) > MAX_DEPTH:
             raise DDPError(f"{source} is nested past the limit of {MAX_DEPTH} levels.")

@@ -56,8 +56,11 @@ def _upright(image: Image.Image) -> Image.Image:
 def _white_of(values: np.ndarray) -> float:
     """Floating-point and 32-bit files do not say. It is the usual range that all but a few of the values fit."""
     sample = values.ravel()[:: 1 + values.size // 1_000_003]
-    finite = sample[np.isfinite(sample)]
-    high = float(np.quantile(finite, 0.99, method="lower")) if len(finite) else 0
+    lit = sample[np.isfinite(sample) & (sample > 0)]
+    if not len(lit):
+        return 1
+    usual = lit[lit / 16 <= np.quantile(lit, 0.8, method="lower")]  # without the values that mark missing data
+    high = float(np.quantile(usual, 0.99, method="lower"))
     white = next((white for white in (1, 255, 65535, 2**31) if high <= 1.1 * white), high)
     return high if 1 < white > 8 * high else white  # between two ranges, the brightest is white
 

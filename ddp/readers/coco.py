@@ -32,16 +32,25 @@ def find(path: Path) -> Splits:
     files = [(file.stem.removeprefix("instances_"), file) for file in listed if file.match("instances_*.json")]
     files += [(folder.name, file) for folder in subfolders(path) if is_file(file := folder / "_annotations.coco.json")]
     alone = [(UNSPLIT, file) for name in ("_annotations.coco.json", "annotations.json") if is_file(file := path / name)]
+    if files:  # another split's file may have another name
+        known = {split_name(_without_year(name)) for name, _ in files}
+        files += [
+            (name, file) for name, file in _by_content(path) if split_name(_without_year(name)) not in {*known, None}
+        ]
     return _splits(files or alone[:1], path)
 
 
 def find_by_content(path: Path) -> Splits:
     """Label Studio's result.json, FiftyOne's labels.json, or any other name."""
+    return _splits(_by_content(path), path)
+
+
+def _by_content(path: Path) -> list[tuple[str, Path]]:
     files = [(folder.name, file) for folder in split_folders(path) for file in _coco_files(folder)]
     for file in _coco_files(path):
         words = [word for word in re.split(r"[\W_]", file.stem) if split_name(_without_year(word))]
-        files.append((words[0] if len(words) == 1 else file.stem, file))
-    return _splits(files, path)
+        files.append((words[0] if len(words) == 1 else file.stem.removeprefix("person_keypoints_"), file))
+    return files
 
 
 def _coco_files(folder: Path) -> list[Path]:

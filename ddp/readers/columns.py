@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from ddp.base.errors import DDPError
 from ddp.data.dataset import clean_name
@@ -20,6 +21,8 @@ Labels = Callable[[dict[str, str], str], dict[str, bool]]
 def _joined(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
     if "\n" in row[column] or "\r" in row[column]:
         raise DDPError(f"{where}: a cell has a line break in it, or a quotation mark is not closed on its line.")
+    if row[column].startswith(("['", '["')):
+        raise DDPError(f"{where}: the labels are written as a list. Join an image's labels with |.")
     return {name: True for name in map(clean_name, row[column].split("|")) if name}
 
 
@@ -45,29 +48,41 @@ def _answer(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
         items = content if isinstance(content, list) else [content]
         lists = [[item] if isinstance(item, str) else _names_in(item) for item in items]
         return {clean_name(name): True for names in lists for name in names}
-    except (ValueError, TypeError, AttributeError, StopIteration, RecursionError):
+    except (ValueError, TypeError, AttributeError, LookupError, StopIteration, RecursionError):
         raise DDPError(f"{where}: the column {column!r} holds neither choices nor labelled regions.") from None
 
 
-def _names_in(item: dict[str, list[str]]) -> list[str]:
+def _names_in(item: dict[str, Any]) -> list[str]:
+    if "taxonomy" in item:
+        return [path[-1] for path in item["taxonomy"]]
     return next(names for key, names in item.items() if key.endswith(("choices", "labels")) and isinstance(names, list))
 
 
-def labels_of(where: str, names: list[str], rows: Iterable[dict[str, str]]) -> tuple[list[str], Labels]:
+def _with_commas(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
+    return _joined(column, {column: row[column].replace(",", "|")}, where)
+
+
+def labels_of(where: str, image_key: str, names: list[str], rows: Iterable[dict[str, str]]) -> tuple[list[str], Labels]:
     """From the columns beside the image's and `split`: the classes that they declare, and how to read a row."""
     keys = [name.lower() for name in names]
-    if "labels" in keys:
-        return [], partial(_joined, "labels")
-    if {"annotation_id", "annotator"} <= set(keys):
+
+    def holds_names(key: str) -> bool:
+        return any(row[key].lower() not in VALUES for row in rows)
+
+    if {"annotation_id", "annotator"} <= set(keys):  # Label Studio
         answers = [key for key in keys if key not in LABEL_STUDIO]
         if len(answers) != 1:
             raise DDPError(f"{where}: the labels could be in any of {answers}. Delete the columns that hold none.")
         return [], partial(_answer, answers[0])
-    beside_boxes = [key for key in keys if key not in BOX] if {"xmin", "ymax"} <= set(keys) else keys
-    if len(beside_boxes) == 1 and (key := beside_boxes[0]).rpartition(".")[2] in NAME_COLUMNS:  # noqa: SIM102
-        if beside_boxes != keys or any(row[key].lower() not in VALUES for row in rows):
-            return [], partial(_joined, key)
-    classes = [name for name in names if name != "Unlabeled"]  # Roboflow's column for images with no label
+    if "labels" in keys and (image_key == "image" or holds_names("labels")):
+        return [], partial(_joined, "labels")
+    if set(keys) == BOX | {"class"}:  # a row for each box
+        return [], partial(_joined, "class")
+    if len(keys) == 1 and keys[0].endswith(".label"):  # FiftyOne
+        return [], partial(_joined if keys[0].count(".") == 1 else _with_commas, keys[0])
+    if len(keys) == 1 and keys[0] in NAME_COLUMNS and holds_names(keys[0]):
+        return [], partial(_joined, keys[0])
+    classes = [name for name in names if (image_key, name) != ("filename", "Unlabeled")]  # Roboflow's negatives
     if not classes:
         raise DDPError(f"{where}: add a `labels` column, or one 0/1 column for each class.")
     return classes, partial(_flags, classes)

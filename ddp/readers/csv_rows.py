@@ -1,9 +1,8 @@
 """The rows of a label table, as spreadsheets and labelling tools save it."""
 
 import csv
-import io
+import re
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -15,15 +14,17 @@ MAX_LINE = 2**22
 DELIMITERS = ",;\t"
 IMAGE_COLUMNS = ("image", "filename", "filepath")  # ours and Label Studio's, Roboflow's, and FiftyOne's
 
+csv.field_size_limit(MAX_LINE)  # a cell may hold a mask
+
 Row = tuple[int, list[str]]
 """A line's number, and its cells."""
 
 
 def _lines(text: str) -> Iterator[str]:
-    for line in iter(partial(io.StringIO(text, newline="").readline, MAX_LINE), ""):
-        if len(line) == MAX_LINE:
+    for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text):  # StringIO would take four times the memory
+        if line.end() - line.start() > MAX_LINE:
             raise csv.Error(f"it is past the limit of {MAX_LINE:,} characters")
-        yield line
+        yield line[0]
 
 
 def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[Row]:

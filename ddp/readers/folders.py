@@ -6,10 +6,10 @@ from pathlib import Path
 from ddp.base.errors import DDPError
 from ddp.data.dataset import Dataset
 from ddp.data.images import file_digest
-from ddp.readers.annotations import is_annotation
+from ddp.readers.annotations import annotation_among
 from ddp.readers.records import Record, dataset_of
 from ddp.readers.splits import UNSPLIT, Splits, by_split, split_name
-from ddp.readers.walk import Walk, entries, find_images, is_image, subfolders
+from ddp.readers.walk import Walk, child, entries, find_images, is_image, subfolders
 
 NEGATIVES = "_none"
 NO_CLASS = (NEGATIVES, "no_label", "_unlabeled", "unlabeled")  # as CVAT, FiftyOne and Roboflow call it
@@ -20,6 +20,8 @@ def find(path: Path) -> Splits:
         return {}
     _refuse_annotations(path)
     folders = subfolders(path)
+    if [folder.name for folder in folders] == ["default"] and subfolders(folders[0]):  # CVAT's one subset
+        return {UNSPLIT: partial(_read, folders[0], path)}
     named = [folder for folder in folders if split_name(folder.name)]
     filled = [folder for folder in named if next(find_images(folder), None)]
     nested = [folder for folder in filled if subfolders(folder)]
@@ -37,7 +39,8 @@ def _refuse_annotations(root: Path) -> None:
     """Where labels lie in files, the folders' names are not the classes."""
     if tables := [entry for entry in entries(root) if entry.suffix.lower() in (".csv", ".tsv")]:
         raise DDPError(f"{root} holds {tables[0].name}. Name that file if it is the label table, or else move it away.")
-    if file := next(filter(is_annotation, Walk().files(root)), None):
+    masks = child(root, "images", "data", "jpegimages") and child(root, "labels", "masks", "annotations")
+    if file := annotation_among(list(Walk().files(root)), root) or masks:
         raise DDPError(
             f"{root} holds the annotations {file.relative_to(root)}, in a layout that ddp does not read. Name the "
             "export's own folder, or export as COCO, YOLO with class names, VOC or a table. If the folders are the "

@@ -24,8 +24,10 @@ def _base_name(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _from_address(name: str) -> str:
-    return _base_name(unquote(name)).removeprefix("?d=")
+def _as_path(name: str) -> str:
+    """Label Studio gives a local file as an address."""
+    _, address, file = name.partition("/local-files/?d=")
+    return (unquote(file) if address else name).replace("\\", "/")
 
 
 def _spelled_as_on_disk(folder: Path, name: str) -> Path:
@@ -37,18 +39,21 @@ def _spelled_as_on_disk(folder: Path, name: str) -> Path:
 def locate(names: Sequence[str], folders: Sequence[Path], source: Path) -> list[Path]:
     """Each name's path, in one of `folders` and perhaps without the name's leading folders.
 
-    All names follow the one reading that finds the most, so a missing image is never made up for by a namesake.
+    If any lies where it says, all do. Otherwise all follow the one reading that finds the most. So
+    a missing image is never made up for by a namesake.
     """
-    names = [name.replace("\\", "/") for name in names]
+    names = list(map(_as_path, names))
     sample = names[:: 1 + len(names) // SAMPLE]
     depth = min(MOST_DROPPED, max((name.count("/") for name in sample), default=0))
     readings: list[Callable[[str], str]] = [partial(_dropping, count) for count in range(depth + 1)]
-    readings += [_base_name, _from_address]
+    readings += [_base_name, lambda name: _base_name(unquote(name))]
 
     def found(choice: tuple[Callable[[str], str], Path]) -> int:
         reading, folder = choice
         return sum(is_file(_spelled_as_on_disk(folder, reading(name))) for name in sample)
 
+    if any(found((readings[0], folder)) for folder in folders):
+        del readings[1:]
     reading, folder = max(((reading, folder) for reading in readings for folder in folders), key=found)
     paths = [_spelled_as_on_disk(folder, reading(name)) for name in names]
     if reading is not readings[0]:

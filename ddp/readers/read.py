@@ -14,7 +14,7 @@ from ddp.base.errors import DDPError
 from ddp.data.dataset import Dataset, check_names, choose_classes
 from ddp.readers import coco, folders, table, voc, yolo
 from ddp.readers.config import DataConfig
-from ddp.readers.splits import UNSPLIT, Splits, split_name
+from ddp.readers.splits import STANDARD, UNSPLIT, Splits, split_name
 from ddp.readers.walk import is_file, is_folder, report_skipped
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def _read(splits: Splits, config: DataConfig, key: str, preferred: list[str]) ->
         looked_for = " or ".join(name for name in dict.fromkeys(names) if name != UNSPLIT)
         raise DDPError(
             f"data.{key}={wanted}: the data has no images in a split {looked_for}, only {', '.join(others)}. "
-            f"To use one of those, set data.{key}={others[0]}."
+            f"To use one of those, set data.{key}={min(others, key=STANDARD.__contains__)}."
         )
     if name != UNSPLIT:
         log.info("Using the split %r.", name)

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from ddp.base.errors import DDPError
 from ddp.data.dataset import MAX_CLASSES
-from ddp.readers.annotations import is_annotation
+from ddp.readers.annotations import IMAGE_FOLDERS, is_annotation
 from ddp.readers.columns import labels_of
 from ddp.readers.csv_rows import IMAGE_COLUMNS, Row, read_rows
 from ddp.readers.locate import locate
 from ddp.readers.records import Record, dataset_of
 from ddp.readers.splits import UNSPLIT, Splits, by_split, split_folders, split_name
-from ddp.readers.walk import entries, is_file
+from ddp.readers.walk import entries, find_images, is_file, subfolders
+
+MAX_COLUMNS = 16_384  # with the empty ones, of which a spreadsheet may write that many
 
 
 def find(path: Path) -> Splits:
@@ -29,7 +31,9 @@ def find(path: Path) -> Splits:
 
 def find_in_folder(path: Path) -> Splits:
     """One table at the top, or one in each split's folder."""
-    if own := [(folder.name, table) for folder in split_folders(path) if (table := _only_table(folder))]:
+    folders = [folder for folder in split_folders(path) if next(find_images(folder), None)]
+    own = [(folder.name, table) for folder in folders if (table := _only_table(folder))]
+    if own and len(own) == len(folders):
         tables = [(name, splits) for name, table in own if (splits := _read(table))]
         if any(UNSPLIT not in splits for _, splits in tables):
             raise DDPError(f"{path} has splits both as folders and as a column. Name one table.")
@@ -39,6 +43,9 @@ def find_in_folder(path: Path) -> Splits:
 
 
 def _only_table(folder: Path) -> Path | None:
+    """Beside folders that might be classes, a table must be named."""
+    if any(inner.name.lower() not in IMAGE_FOLDERS for inner in subfolders(folder)):
+        return None
     tables = [file for file in entries(folder) if file.suffix.lower() in (".csv", ".tsv") and is_annotation(file)]
     if len(tables) > 1:
         raise DDPError(f"{folder} holds {tables[0].name} and {tables[1].name}. Name the label table.")
@@ -48,8 +55,8 @@ def _only_table(folder: Path) -> Path | None:
 def _checked_keys(where: str, header: list[str]) -> list[str]:
     keys = [name.lower() for name in header]
     counts = Counter(filter(None, keys))
-    if len(counts) > MAX_CLASSES + 2:
-        raise DDPError(f"{where}: the table has {len(counts):,} columns, and the limit is {MAX_CLASSES:,} classes.")
+    if len(counts) > MAX_CLASSES + 2 or len(keys) > MAX_COLUMNS:
+        raise DDPError(f"{where}: the table has {len(keys):,} columns, and the limit is {MAX_CLASSES:,} classes.")
     if twice := [name for name in header if counts[name.lower()] > 1]:
         raise DDPError(f"{where}: the columns {twice[:4]} have one name, or differ only in case.")
     return keys
@@ -71,10 +78,11 @@ def _read(path: Path) -> Splits:
     if not (image_key := next((key for key in IMAGE_COLUMNS if key in keys), None)):
         raise DDPError(f"{at_header}: a label table starts with a header that has the column `image`.")
     others = [name for name in header if name.lower() not in ("", image_key, "split")]
-    classes, labels_in = labels_of(at_header, others, (_cells(path, keys, row) for row in rows))
+    classes, labels_in = labels_of(at_header, image_key, others, (_cells(path, keys, row) for row in rows))
     column = keys.index(image_key)
     names = [cells[column] if column < len(cells) else "" for _, cells in rows]
-    paths = locate(names, [path.parent, path.parent / "images", path.parent / "data"], path)
+    as_written = any(is_file(path.parent / name) for name in names[:100])
+    paths = locate(names, [path.parent / inner for inner in ([""] if as_written else ["", "images", "data"])], path)
 
     images: dict[Path, tuple[str, dict[str, bool]]] = {}
     for row, name, image in zip(rows, names, paths, strict=True):

@@ -14,7 +14,7 @@ from ddp.data.dataset import Dataset
 from ddp.readers.annotations import xml_root
 from ddp.readers.records import Record, dataset_of
 from ddp.readers.splits import UNSPLIT, Splits, by_split, split_folders, split_name
-from ddp.readers.walk import Walk, child, entries, find_images, is_image, subfolders
+from ddp.readers.walk import SUFFIXES, Walk, child, entries, find_images, is_image, subfolders
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +26,17 @@ CLASSES = (  # noqa: SIM905
 
 
 def find(path: Path) -> Splits:
-    if folder := _annotated(path) or _annotated(_year_in(path)):
-        return folder.splits()
-    own = [(inner.name, folder) for inner in split_folders(path) if (folder := _annotated(inner))]
+    images = child(path, "images")
+    for root in filter(None, (path, _year_in(path), images)):
+        if folder := _annotated(root):
+            return folder.splits()
+    own = [(inner.name, folder) for inner in split_folders(images or path) if (folder := _annotated(inner))]
     return {name: folder.whole for name, folder in by_split(own, path).items()}
 
 
 def _year_in(path: Path) -> Path:
     """In a VOCdevkit, or in the folder that holds one."""
-    kit = child(path, "vocdevkit") or path
+    kit = child(child(path, "trainval") or path, "vocdevkit") or path
     years = [folder for folder in subfolders(kit) if re.fullmatch(r"VOC\d{4}", folder.name, re.IGNORECASE)]
     if len(years) < 2:
         return years[0] if years else kit
@@ -47,17 +49,29 @@ def _year_in(path: Path) -> Path:
 
 def _annotated(root: Path) -> "Folder | None":
     """Other XML files, such as a camera's, make no VOC folder."""
-    for name in ("annotations", "labels"):
-        if (folder := child(root, name)) and any(xml_root(file) == "annotation" for file in Walk().files(folder)):
-            return Folder(root, folder)
-    stems = {path.stem for path in entries(root) if is_image(path)}
-    stems |= {path.stem for path in entries(child(root, "jpegimages", "images") or root) if is_image(path)}
-    beside = any(file.stem in stems and xml_root(file) == "annotation" for file in entries(root))
-    return Folder(root, root) if beside else None
+    for folder in filter(None, (child(root, "annotations"), child(root, "labels"))):
+        files = list(Walk().files(folder))
+        of_yolo = sum(file.suffix == ".txt" for file in files) > sum(file.suffix.lower() == ".xml" for file in files)
+        if not of_yolo and any(xml_root(file) == "annotation" for file in files):
+            return Folder(root, folder, files)
+    beside = entries(root)
+    stems = {path.stem for path in beside + entries(child(root, "jpegimages", "images") or root) if is_image(path)}
+    if any(_without_suffix(file.stem) in stems and xml_root(file) == "annotation" for file in beside):
+        if deeper := [file for file in Walk().files(root) if file.parent != root and xml_root(file) == "annotation"]:
+            log.warning("%s: %d XML files in its subfolders are left out, such as %s.", root, len(deeper), deeper[0])
+        return Folder(root, root, beside)
+    only_tags = child(root, "labelmap.txt") and any(root.glob("ImageSets/Main/*_*.txt"))
+    return Folder(root, root, []) if only_tags else None
+
+
+def _without_suffix(name: str) -> str:
+    """Some tools write a.jpg.xml, or a.jpg in a list."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if stem and dot + suffix.lower() in SUFFIXES else name
 
 
 def _id_of(file: Path, folder: Path) -> str:
-    return file.relative_to(folder).with_suffix("").as_posix()
+    return _without_suffix(file.relative_to(folder).with_suffix("").as_posix())
 
 
 def _lines(file: Path) -> list[str]:
@@ -67,42 +81,73 @@ def _lines(file: Path) -> list[str]:
 class Folder:
     """An image's id is its path below the folder of images, without the suffix."""
 
-    def __init__(self, root: Path, annotations: Path) -> None:
+    def __init__(self, root: Path, annotations: Path, files: list[Path]) -> None:
         self.root = root
-        files = [file for file in Walk().files(annotations) if file.suffix.lower() == ".xml"]
+        self.beside = annotations == root
         # A file that is too broken to tell is kept, so that reading it says so.
-        files = [file for file in files if xml_root(file) in ("annotation", None)]
+        files = [file for file in files if file.suffix.lower() == ".xml" and xml_root(file) in ("annotation", None)]
         self.xml = {_id_of(file, annotations): file for file in files}
-        main = child(child(root, "imagesets") or root / "ImageSets", "main")
-        self.lists = {file.stem: file for file in (entries(main) if main else []) if file.suffix.lower() == ".txt"}
+        sets = child(root, "imagesets") or root
+        main = child(sets, "main")
+        lists = (
+            entries(main)
+            if main
+            else [file for file in entries(sets) if split_name(file.stem.replace("trainval", "val"))]
+        )
+        self.lists = {file.stem: _lines(file) for file in lists if file.suffix.lower() == ".txt"}
 
     @cached_property
     def images(self) -> dict[str, list[Path]]:
-        folder = child(self.root, "jpegimages", "images", "data") or self.root
-        found = defaultdict(list)
-        for image in find_images(folder):
-            found[_id_of(image, folder)].append(image)
-        beside = {image.stem: [image] for image in entries(self.root) if is_image(image)}
-        return beside | found
+        """Those of the first place that has any."""
+        inner = [child(self.root, name) for name in ("jpegimages", "images", "data")]
+        places = [(folder, find_images(folder)) for folder in inner if folder]
+        beside = (self.root, iter(filter(is_image, entries(self.root))))
+        for folder, files in [beside, *places] if self.beside else [*places, beside]:
+            found = defaultdict(list)
+            for image in files:
+                found[_id_of(image, folder)].append(image)
+            if {key.rpartition("/")[2] for key in found} & {key.rpartition("/")[2] for key in (*self.xml, *self.tags)}:
+                return dict(found)
+        return {}
 
-    def _class_of(self, list_name: str) -> str | None:
-        """`cat_train` lists, for each image of `train`, whether it shows a cat."""
-        ends = [f"_{other}" for other in self.lists if list_name.endswith(f"_{other}")]
-        return list_name.removesuffix(max(ends, key=len)) if ends else None
+    @cached_property
+    def namesakes(self) -> dict[str, list[Path]]:
+        """The images without XML of their own id, for when only one of the two folders has subfolders."""
+        found: dict[str, list[Path]] = defaultdict(list)
+        for key, images in self.images.items():
+            if key not in self.xml:
+                found[key.rpartition("/")[2]] += images
+        return dict(found)
+
+    @cached_property
+    def class_lists(self) -> dict[str, str]:
+        """`cat_train` says, for each image of `train`, whether it shows a cat. Each such list, with its class."""
+        found = {}
+        for name, lines in self.lists.items():
+            if "_" in name and all(re.search(r"\s(1|0|-1)$", line) for line in lines):
+                cuts = [at for at, letter in enumerate(name) if letter == "_"]
+                found[name] = name[: next((at for at in cuts if name[at + 1 :] in self.lists), cuts[-1])]
+        return found
 
     @cached_property
     def tags(self) -> dict[str, list[str]]:
         """CVAT, whose exports have a labelmap.txt, keeps the labels of whole images in the lists of each class."""
         tags: dict[str, list[str]] = defaultdict(list)
-        for list_name, file in self.lists.items() if child(self.root, "labelmap.txt") else ():
-            if (name := self._class_of(list_name)) not in (None, "background"):
-                for image, _, value in (line.rpartition(" ") for line in _lines(file)):
-                    tags[image.strip()] += [str(name)] * (value == "1")
+        for list_name, name in self.class_lists.items() if child(self.root, "labelmap.txt") else ():
+            for image, _, value in (line.rpartition(" ") for line in self.lists[list_name]):
+                tags[image.strip().strip('"')] += [name] * (value == "1" and name != "background")
         return dict(tags)
 
     def splits(self) -> Splits:
-        lists = [(name, _lines(file)) for name, file in self.lists.items() if self._class_of(name) is None]
-        parts = by_split([(name, ids) for name, ids in lists if ids], self.root) or self._by_subfolder()
+        lists = []
+        for name, lines in self.lists.items():
+            ids = [_without_suffix(line.strip('"')) for line in lines]
+            known = split_name(name) or any(key in self.xml or key in self.tags for key in ids)  # unlike a README
+            if ids and known and name not in self.class_lists:
+                lists.append((name, ids))
+        of_classes = {name[len(owner) + 1 :]: self.lists[name] for name, owner in self.class_lists.items()}
+        lists = lists or [(name, [line.rsplit(None, 1)[0] for line in lines]) for name, lines in of_classes.items()]
+        parts = by_split(lists, self.root) or self._by_subfolder()
         listed = {key for ids in parts.values() for key in ids}
         if unlisted := [key for key in self.xml if key not in listed]:
             log.warning(
@@ -119,16 +164,19 @@ class Folder:
         return self.read(list(self.xml))
 
     def _warn_of_bare_images(self) -> None:
-        if bare := [key for key in self.images if key not in self.xml and key not in self.tags]:
+        labelled = {*self.xml, *self.tags, *(key.rpartition("/")[2] for key in self.xml if key not in self.images)}
+        if bare := [key for key in self.images if not {key, key.rpartition("/")[2]} & labelled]:
             log.warning(
                 "%s: %d images have no XML file and are left out: %s.", self.root, len(bare), listing(bare, most=3)
             )
 
     def _by_subfolder(self) -> dict[str, list[str]]:
-        """Such as Annotations/train/ and Annotations/test/."""
+        """Such as Annotations/train/, or images/train/ beside XML files that lie together."""
+        image_ids = {key.rpartition("/")[2]: key for key in self.images}
         groups = defaultdict(list)
         for key in self.xml:
-            groups[key.rpartition("/")[0].partition("/")[0]].append(key)
+            place = key if "/" in key else image_ids.get(key, key)
+            groups[place.rpartition("/")[0].partition("/")[0]].append(key)
         return by_split(groups.items(), self.root) if all(map(split_name, groups)) else {UNSPLIT: list(self.xml)}
 
     def read(self, ids: list[str]) -> Dataset:
@@ -145,28 +193,37 @@ class Folder:
             declared.update(name for name, _ in objects)
             present = [name for name, difficult in objects if not difficult]
             records.append(Record(self._image(key, file_name), present + self.tags.get(key, [])))
+        if twice := [str(path) for path, count in Counter(record.path for record in records).items() if count > 1]:
+            raise DDPError(f"Several XML files could be those of {listing(twice, most=5)}.")
         dataset = dataset_of(records, declared)
         return replace(dataset, benchmark="voc") if dataset.classes == CLASSES else dataset
 
     def _image(self, key: str, file_name: str) -> Path:
         """A missing one gets named with the other missing images."""
-        found = self.images.get(key, [self.root / "JPEGImages" / f"{key}.jpg"])
+        found = (
+            self.images.get(key)
+            or self.namesakes.get(key.rpartition("/")[2])
+            or [self.root / "JPEGImages" / f"{key}.jpg"]
+        )
         named = [image for image in found if len(found) == 1 or image.name == file_name]
-        if not named:
+        if len(named) != 1:
             raise DDPError(f"{self.root}: the labels of {key} could be those of {found[0].name} or of {found[1].name}.")
         return named[0]
 
 
 def _parse(file: Path) -> tuple[str, list[tuple[str, bool]]]:
     """The image's name, and each object's class and whether it is difficult."""
+    text = read_text(file, MAX_BYTES).lstrip()
+    if "<!ENTITY" in text:
+        raise DDPError(f"{file} declares XML entities, which can grow without bound. Remove them.")
     try:
-        annotation = ElementTree.fromstring(read_text(file, MAX_BYTES).lstrip())
+        annotation = ElementTree.fromstring(text)
     except (ElementTree.ParseError, ValueError) as error:
         raise DDPError(f"{file} is not valid XML: {error}.") from None
     objects = [
-        (item.findtext("name", ""), item.findtext("difficult", "").strip().lower() in ("1", "true"))
-        for item in annotation.findall("object")
+        (item.findtext("{*}name", ""), item.findtext("{*}difficult", "").strip().lower() in ("1", "true"))
+        for item in annotation.findall("{*}object")
     ]
     if not all(name.strip() for name, _ in objects):
         raise DDPError(f"{file}: an <object> has no <name>.")
-    return annotation.findtext("filename", "").strip(), objects
+    return annotation.findtext("{*}filename", "").strip(), objects

@@ -1,6 +1,8 @@
 """YOLO's layout: one text file of boxes an image, beside it or in a folder `labels` in the place of `images`."""
 
 import logging
+import os
+import re
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -8,11 +10,11 @@ from pathlib import Path
 from ddp.base.errors import DDPError, listing
 from ddp.base.files import read_text
 from ddp.data.dataset import Dataset
-from ddp.readers.annotations import holds_boxes
-from ddp.readers.locate import locate
+from ddp.readers.annotations import IMAGE_NAME, glance, holds_boxes
+from ddp.readers.locate import MOST_DROPPED, locate
 from ddp.readers.records import Record, dataset_of
 from ddp.readers.splits import UNSPLIT, Splits, by_split, split_folders, split_name
-from ddp.readers.walk import Walk, child, entries, find_images, is_file, is_folder
+from ddp.readers.walk import SUFFIXES, Walk, child, entries, find_images, is_file, is_folder, subfolders
 from ddp.readers.yolo_settings import Declared, declared_in, from_yaml, is_yaml
 
 log = logging.getLogger(__name__)
@@ -22,23 +24,32 @@ IMAGE_FOLDERS = ("images", "jpegimages")
 
 
 def find(path: Path) -> Splits:
-    if is_file(path):
-        if not is_yaml(path):
-            return {}
+    """`path` is the folder, or its YAML or .data file."""
+    if is_file(path) and (is_yaml(path) or path.suffix == ".data"):
         root = path.parent
-        declared = from_yaml(path)
-    elif any(map(holds_boxes, Walk().files(path))) or _has_label_folder(path):
+        declared = from_yaml(path) if is_yaml(path) else declared_in(root)
+    elif is_folder(path) and (_has_label_folder(path) or _has_boxes_of_an_image(path)):
         root = path
         declared = declared_in(root)
-        if declared is None and not child(root, "labels") and not split_folders(root):
+        if declared is None and not _has_label_folder(root):
             return {}
     else:
         return {}
     if declared is None:
         raise DDPError(f"{path} gives no class names for YOLO's labels. Add data.yaml with `names`, or classes.txt.")
+    log.info("The class names are those of %s.", declared.file.name)
     parts = _declared_splits(root, declared) or _splits_by_name(root)
-    _check_for_orphans(root, [image for images in parts.values() for image in images])
+    _check_pairs(root, [image for images in parts.values() for image in images])
+    for name in [name for name, images in parts.items() if len(parts) > 1 and not any(map(_label_file, images))]:
+        log.warning("%s: the split %s has no label file, and counts as absent.", root, name)
+        del parts[name]
     return {name: partial(_read, images, declared.names) for name, images in parts.items()}
+
+
+def _has_boxes_of_an_image(root: Path) -> bool:
+    files = list(Walk().files(root))
+    stems = {file.stem for file in files if file.suffix.lower() in SUFFIXES}
+    return any(holds_boxes(file) for file in files if file.stem in stems)
 
 
 def _has_label_folder(root: Path) -> bool:
@@ -48,12 +59,16 @@ def _has_label_folder(root: Path) -> bool:
 
 
 def _place(root: Path, base: str, given: str) -> Path | None:
-    """An export's own copy comes before whatever its path leads to: that may be `../train`, or of another machine."""
-    parts = [part for part in given.replace("\\", "/").split("/") if part not in ("", ".", "..")]
-    inside = [root.joinpath(*parts[dropped:]) for dropped in range(len(parts))]
-    candidates = [*inside[:1], root / base / given, root / given, *inside[1:]]
-    if len(parts) > 1 and parts[-1].lower() in IMAGE_FOLDERS:
-        candidates.pop()  # a missing test/images is not images/
+    """Roboflow writes `../train` for its own train/, Darknet `data/` for its own folder, and others absolute paths."""
+    given = given.replace("\\", "/")
+    parts = [part for part in given.split("/") if part not in ("", ".", "..")][-MOST_DROPPED:]
+    candidates = [root / base / given] if base not in ("", ".") and not Path(base).is_absolute() else []
+    candidates += [root.joinpath(*parts), root / base / given, root / given]
+    if given.startswith("/") or given[1:2] == ":":
+        of_split = len(parts) > 1 and split_name(parts[-2])  # a missing test/images is not images/
+        candidates += [root.joinpath(*parts[dropped:]) for dropped in range(1, len(parts) - bool(of_split))]
+    elif parts[:1] in (["data"], [root.name]):
+        candidates.append(root.joinpath(*parts[1:]))
     return next((place for place in candidates if is_folder(place) or is_file(place)), None)
 
 
@@ -80,31 +95,60 @@ def _declared_splits(root: Path, declared: Declared) -> dict[str, list[Path]]:
     return by_split(parts, root)
 
 
+def _split_in(name: str) -> str | None:
+    return split_name(re.sub(r"^autosplit_|\d{4}$", "", name))
+
+
 def _splits_by_name(root: Path) -> dict[str, list[Path]]:
-    """train.txt, train/ or images/train/, where no file declares any."""
+    """images/train/, train/ or train.txt, where no file declares any."""
     images = child(root, *IMAGE_FOLDERS)
     lists = [
-        file for file in entries(root) if file.suffix == ".txt" and split_name(file.stem) and not holds_boxes(file)
+        file
+        for file in entries(root)
+        if file.suffix == ".txt" and _split_in(file.stem) and IMAGE_NAME.search(glance(file))
     ]
-    for places in (lists, split_folders(images) if images else [], split_folders(root)):
-        parts = [(place.stem, found) for place in places if (found := _images_at(place, root))]
+    for places in (subfolders(images) if images else [], subfolders(root), lists):
+        parts = [
+            (name, found) for place in places if (name := _split_in(place.stem)) and (found := _images_at(place, root))
+        ]
         if parts:
             return by_split(parts, root)
     return {UNSPLIT: list(find_images(images or root))}
 
 
-def _label_file(image: Path) -> Path | None:
+def _label_places(image: Path) -> list[Path]:
     parts = list(image.with_suffix(".txt").parts) if image.name else []
     folders = [index for index, part in enumerate(parts[:-1]) if part.lower() in IMAGE_FOLDERS]
-    apart = [Path(*parts[:index], name, *parts[index + 1 :]) for index in folders[-1:] for name in ("labels", "Labels")]
-    return next(filter(is_file, [*apart, Path(*parts)]), None)
+    apart = [
+        Path(*parts[:index], name, *parts[index + 1 :]) for index in folders[::-1] for name in ("labels", "Labels")
+    ]
+    return [*apart, Path(*parts)]
 
 
-def _check_for_orphans(root: Path, used: list[Path]) -> None:
+def _label_file(image: Path) -> Path | None:
+    return next(filter(is_file, _label_places(image)), None)
+
+
+def _check_pairs(root: Path, used: list[Path]) -> None:
     """An image without a file is a negative. But beside files without an image, the names have come apart."""
     files = {image: _label_file(image) for image in {*used, *find_images(root)}}
-    claimed = set(files.values())
-    orphans = [str(file.relative_to(root)) for file in Walk().files(root) if file not in claimed and holds_boxes(file)]
+    if unused := sorted(str(image.relative_to(root)) for image in files.keys() - set(used) if files[image]):
+        log.warning(
+            "%s: %d labelled images are in no split and are left out: %s.", root, len(unused), listing(unused, most=3)
+        )
+    claims = Counter(files[image] for image in set(used) if files[image])
+    if shared := [str(file) for file, count in claims.items() if count > 1]:
+        raise DDPError(
+            f"Several images have the name of {listing(shared, most=5)}, so the labels could be those of any."
+        )
+
+    folders = {
+        place.parent for image in {image.parent: image for image in used}.values() for place in _label_places(image)
+    }
+    nearby = {file for folder in folders for file in entries(folder)}
+    if not any(files.values()):
+        nearby = set(Walk().files(root))
+    orphans = [os.path.relpath(file, root) for file in sorted(nearby - set(files.values())) if holds_boxes(file)]
     bare = [image.name for image in used if files[image] is None]
     if orphans and bare:
         raise DDPError(
@@ -122,7 +166,7 @@ def _read(images: list[Path], names: dict[str, str]) -> Dataset:
         present = []
         for number, line in enumerate(read_text(file, MAX_BYTES).splitlines() if file else [], 1):
             if line.strip():
-                if (index := line.split()[0].removesuffix(".0")) not in names:
+                if (index := re.sub(r"\.0+$", "", line.split()[0])) not in names:
                     raise DDPError(
                         f"{file}, line {number}: {index[:40]!r} is not the number of one of {len(names)} classes."
                     )

@@ -31,7 +31,7 @@ def is_yaml(file: Path) -> bool:
 
 def _is_path_of_split(key: Any, value: Any) -> bool:
     """CVAT also writes subsets of any name, each with its list."""
-    return isinstance(key, str) and bool(split_name(key) or (key != "names" and str(value).endswith(f"{key}.txt")))
+    return isinstance(key, str) and bool(split_name(key) or (isinstance(value, str) and value.endswith(f"{key}.txt")))
 
 
 def from_yaml(file: Path) -> Declared | None:
@@ -46,8 +46,15 @@ def from_yaml(file: Path) -> Declared | None:
     for key, value in content.items():
         if _is_path_of_split(key, value):
             places = value if isinstance(value, list) else [value]
-            splits.append((key, [str(place) for place in places if place not in ("", "null", "~", None)]))
-    return Declared(file, {str(index): name for index, name in pairs}, splits, str(content.get("path") or ""))
+            splits.append(
+                (key, [place for place in places if isinstance(place, str) and place not in ("", "null", "~")])
+            )
+    return Declared(
+        file,
+        {str(index): name for index, name in pairs},
+        splits,
+        base if isinstance(base := content.get("path"), str) else "",
+    )
 
 
 def _from_lines(file: Path) -> Declared:
@@ -55,14 +62,13 @@ def _from_lines(file: Path) -> Declared:
     return Declared(file, {str(index): name for index, name in enumerate(lines)}, [])
 
 
-def _darknet_splits(root: Path) -> list[tuple[str, list[str]]]:
+def _darknet_settings(root: Path) -> dict[str, str]:
     """From a file such as obj.data, whose lines read `train = data/train.txt`."""
     files = [file for file in entries(root) if file.suffix == ".data" and is_file(file)]
     if len(files) > 1:
         raise DDPError(f"{root} holds {files[0].name} and {files[1].name}. Move one away.")
     lines = [line.partition("=") for file in files for line in read_text(file, MAX_BYTES).splitlines()]
-    pairs = [(key.strip(), value.strip()) for key, _, value in lines]
-    return [(key, [value]) for key, value in pairs if value and _is_path_of_split(key, value)]
+    return {key.strip(): value.strip().replace("\\", "/") for key, _, value in lines if value.strip()}
 
 
 def declared_in(root: Path) -> Declared | None:
@@ -76,6 +82,8 @@ def declared_in(root: Path) -> Declared | None:
     folders = [root, *(inner for outer in subfolders(root) for inner in (outer, *subfolders(outer)))]
     lists = [file for file in entries(root) if file.suffix == ".names"]
     lists += [folder / name for folder in folders for name in NAME_FILES]
+    darknet = _darknet_settings(root)
+    lists = [file for file in lists if file.name == darknet.get("names", "").rpartition("/")[2]] or lists
     sources = usual or others + [_from_lines(file) for file in lists if is_file(file)]
     if not sources:
         return None
@@ -85,4 +93,5 @@ def declared_in(root: Path) -> Declared | None:
             raise DDPError(
                 f"{first.file} and {other.file} give different classes or splits. Move one away, or name the YAML file."
             )
-    return first if first.splits else first._replace(splits=_darknet_splits(root))
+    splits = [(key, [value]) for key, value in darknet.items() if _is_path_of_split(key, value)]
+    return first if first.splits else first._replace(splits=splits)
