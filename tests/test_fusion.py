@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy.special import expit, softmax
 
 import ddp
@@ -13,6 +14,8 @@ from ddp.backbone.tokens import Tokens
 from ddp.features import fetching
 from ddp.features.regions import regions
 from ddp.methods.names.method import VOCABULARY
+from ddp.readers.config import DataConfig
+from ddp.readers.read import both_sets
 from ddp.tagger.explain import panels
 from ddp.tagger.export import export
 from tests import tiny
@@ -46,11 +49,18 @@ def test_the_names_vote_follows_its_formula(siglip, siglip_name, siglip_backbone
     classes = np.array([unit(sum(sentence(template.format(name)) for template in templates)) for name in tiny.COLOURS])
     words = np.array([sentence(templates[0].format(word)) for word in VOCABULARY.read_text().splitlines()])
     rivals = words[(words @ classes.T).max(1) < 0.93]
-    tokens = siglip_backbone.image(torch.tensor(np.stack(PICTURES))).every.half().float().numpy()
-    p = softmax(100 * tokens @ np.concatenate([classes, rivals]).T, -1)[..., :4]
-    with_names, without = (learned(siglip_name, table, **{"gate.names": weight}) for weight in (0.5, 0))
-    expected = 12 * 0.5 * ((p[:, 0] + p[:, 1:].max(1)) / 2 - 0.5)
-    np.testing.assert_allclose(logits(with_names) - logits(without), expected, atol=0.02)
+    train, _ = both_sets(table, DataConfig())
+
+    def shares(pictures):
+        tokens = siglip_backbone.image(torch.tensor(np.stack(pictures))).every.half().float().numpy()
+        p = softmax(70 * tokens @ np.concatenate([classes, rivals]).T, -1)[..., :4]
+        return (p[:, 0] + p[:, 1:].max(1)) / 2
+
+    levels = (shares(list(map(Image.open, train.paths))) * train.labels).sum(0) / train.positives
+    weights = np.sqrt(30 / train.positives) * (levels / 0.15).clip(1e-3, 1)
+    models = [ddp.create(siglip_name, settings=CPU | {"gate.names": weight}).learn(table) for weight in (0.5, 0)]
+    expected = 12 * 0.5 * weights * (shares(PICTURES) - levels / 2)
+    np.testing.assert_allclose(logits(models[0]) - logits(models[1]), expected, atol=0.02)
     assert np.ptp(expected) > 1
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ddp.backbone.towers import Backbone
 from ddp.base.arrays import Arrays
+from ddp.compute.batches import map_rows
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Features
 from ddp.methods.names.config import NamesConfig
@@ -22,8 +23,11 @@ Config = NamesConfig
 TEMPLATES = ("this is a photo of {}.", "a photo of a {}.", "{}")
 VOCABULARY = Path(__file__).with_name("vocabulary.txt")
 SYNONYM = 0.93  # a word of the vocabulary that is closer than this to a class is no rival
-SHARPNESS = 100
-THRESHOLD = 0.5
+COSINE_SCALE = 70
+BEST_OF = 64  # one patch in so many counts as showing the class
+USUAL_POSITIVES = 30  # with fewer the name counts for more, and with more for less
+FEWEST_POSITIVES = 5
+TRUSTED_LEVEL = 0.15  # a name that scores its own positives lower, such as a pet's, loses its vote
 SENTENCES = 32  # in a batch
 
 
@@ -36,24 +40,40 @@ def embedded(backbone: Backbone, names: Sequence[str], templates: Sequence[str] 
     return F.normalize(vectors.unflatten(0, (len(names), -1)).mean(1), dim=-1).numpy(force=True)
 
 
-class NameScores(nn.Module):
-    def __init__(self, state: Arrays, with_patches: bool) -> None:
+class Shares(nn.Module):
+    """n, from 0 to 1: how much of the image goes to each class's name, against the others and the vocabulary."""
+
+    def __init__(self, vectors: np.ndarray, vocabulary: np.ndarray, with_patches: bool) -> None:
         super().__init__()
-        classes = torch.tensor(state["class.vectors"])
-        vocabulary = torch.tensor(state["vocabulary"])
-        rivals = vocabulary[(vocabulary @ classes.T).amax(1) < SYNONYM]
-        self.classes = len(classes)
-        self.names = nn.Buffer(SHARPNESS * torch.cat([classes, rivals]).T.contiguous())
+        rivals = vocabulary[(vocabulary @ vectors.T).max(1) < SYNONYM]
+        self.classes = len(vectors)
+        self.names = nn.Buffer(torch.tensor(COSINE_SCALE * np.concatenate([vectors, rivals]).T).contiguous())
         self.with_patches = with_patches
 
-    def _shares(self, tokens: Tensor) -> Tensor:
+    def _of(self, tokens: Tensor) -> Tensor:
         return torch.softmax(tokens @ self.names, -1)[..., : self.classes]
 
     def forward(self, features: Features) -> Tensor:
-        score = self._shares(features.tokens.summary)
-        if self.with_patches:
-            score = (score + self._shares(features.tokens.patches).amax(1)) / 2
-        return score - THRESHOLD
+        tokens = features.tokens
+        if not self.with_patches:
+            return self._of(tokens.summary)
+        best = self._of(tokens.patches).topk(max(1, tokens.patches.shape[1] // BEST_OF), 1).values
+        return (self._of(tokens.summary) + best.mean(1)) / 2
+
+
+class Votes(nn.Module):
+    """Above 0 where a name scores more than half of what it does on its class's training images."""
+
+    def __init__(self, state: Arrays, with_patches: bool) -> None:
+        super().__init__()
+        self.shares = Shares(state["class.vectors"], state["vocabulary"], with_patches)
+        levels = torch.tensor(state["class.levels"])
+        positives = torch.tensor(state["class.positives"]).clamp(min=FEWEST_POSITIVES)
+        self.middles = nn.Buffer(levels / 2)
+        self.weights = nn.Buffer((USUAL_POSITIVES / positives).sqrt() * (levels / TRUSTED_LEVEL).clamp(1e-3, 1))
+
+    def forward(self, features: Features) -> Tensor:
+        return self.weights * (self.shares(features) - self.middles)
 
 
 class Method:
@@ -61,13 +81,23 @@ class Method:
 
     def __init__(self, config: NamesConfig, backbone: Backbone) -> None:
         self.backbone = backbone
+        self.with_patches = backbone.image.head.patches_match_text
 
     def learn(self, earlier: Arrays, task: Task) -> Learned:
-        vectors = embedded(self.backbone, task.classes)
-        if earlier:
-            return Learned(earlier | {"class.vectors": np.concatenate([earlier["class.vectors"], vectors])})
-        vocabulary = embedded(self.backbone, VOCABULARY.read_text("utf-8").splitlines(), TEMPLATES[:1])
-        return Learned({"class.vectors": vectors, "vocabulary": vocabulary})
+        state = dict(earlier)
+        if not state:
+            state["vocabulary"] = embedded(self.backbone, VOCABULARY.read_text("utf-8").splitlines(), TEMPLATES[:1])
 
-    def scorer(self, state: Arrays, runtime: Runtime) -> NameScores:
-        return NameScores(state, self.backbone.image.head.patches_match_text).to(runtime.device)
+        def append(name: str, rows: np.ndarray) -> None:
+            state[name] = np.concatenate([earlier[name], rows]) if earlier else rows
+
+        append("class.vectors", embedded(self.backbone, task.classes))
+        shares = Shares(state["class.vectors"], state["vocabulary"], self.with_patches).to(task.runtime.device)
+        found = map_rows(shares, task.images.each()[0], task.rows, [shares.classes], task.runtime, "names")
+        present = (task.labels == 1).astype(np.float32)
+        append("class.positives", present.sum(0))
+        append("class.levels", (found[:, -len(task.classes) :] * present).sum(0) / present.sum(0))
+        return Learned(state)
+
+    def scorer(self, state: Arrays, runtime: Runtime) -> Votes:
+        return Votes(state, self.with_patches).to(runtime.device)
