@@ -71,7 +71,7 @@ def test_changes_that_reach_no_stage(reached_by, file, old, new):
 @pytest.mark.parametrize(
     ("file", "old", "new", "stages"),
     [
-        ("ddp/readers/yolo.py", '"classes.txt"', '"names.txt"', {"download"}),
+        ("ddp/readers/yolo_settings.py", '"classes.txt"', '"names.txt"', {"download"}),
         ("ddp/readers/walk.py", '".jfif"', '".jpe"', {"download"}),
         ("ddp/methods/gate/detectors.py", "3e-4", "4e-4", {"statistics", "gate"}),
         ("ddp/methods/gate/scores.py", "FEW = 8", "FEW = 9", {"gate"}),
@@ -83,7 +83,7 @@ def test_changes_that_reach_no_stage(reached_by, file, old, new):
         ("ddp/figures/page.html", "<h1>", "<h2>", {"report"}),
         ("ddp/backbone/layers.py", "1.702", "1.7", ENCODING),
         ("ddp/backbone/prefix_kernel.py", "tl.exp2", "tl.exp", ENCODING),
-        ("ddp/backbone/layers.py", "\nclass Linear", "\ntorch.manual_seed(1)\nclass Linear", ENCODING),
+        ("ddp/backbone/layers.py", "\nclass Linear", "\ntorch.manual_seed(1)\nclass Linear", ENCODING | {"backbone"}),
         ("ddp/backbone/from_open_clip.py", "manual_seed(0)", "manual_seed(1)", {"backbone"}),
         ("stages/worker.py", "hours=6", "hours=7", ENCODING - {"visuals"}),
     ],

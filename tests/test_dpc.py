@@ -104,6 +104,15 @@ def test_each_learners_loss_falls(trained):
     assert trained.losses[-1] < trained.losses[0]
 
 
+@pytest.mark.parametrize("learner", list(KINDS))
+def test_each_learner_and_its_parallel_prompt_train_on_siglip(learner, siglip_backbone, data):
+    trained = Trained(learner, siglip_backbone, siglip_backbone, data)
+    assert trained.losses[-1] < trained.losses[0]
+    tuned = trained.tuned.parameters
+    scorer = trained.scorer("base", tuned, trained.parallel())
+    assert (scorer.cosines(1.0) != scorer.cosines(0.0)).any()
+
+
 def test_the_weights_ends_are_exact_and_the_originals_untouched(trained):
     tuned, backbone = trained.tuned.parameters, trained.tuned.backbone
     before, weights = cloned(tuned, CPU), cloned(backbone.checkpoint.weights, CPU)

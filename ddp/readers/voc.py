@@ -14,7 +14,8 @@ from ddp.data.dataset import Dataset
 from ddp.readers.annotations import xml_root
 from ddp.readers.records import Record, dataset_of
 from ddp.readers.splits import UNSPLIT, Splits, by_split, split_folders, split_name
-from ddp.readers.walk import SUFFIXES, Walk, child, entries, find_images, is_image, subfolders
+from ddp.readers.voc_lists import Lists, without_suffix
+from ddp.readers.walk import Walk, child, entries, find_images, is_image, subfolders
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +27,12 @@ CLASSES = (  # noqa: SIM905
 
 
 def find(path: Path) -> Splits:
-    images = child(path, "images")
+    images = None if child(path, "labels") else child(path, "images")  # beside labels/, it is YOLO's
     for root in filter(None, (path, _year_in(path), images)):
         if folder := _annotated(root):
             return folder.splits()
-    own = [(inner.name, folder) for inner in split_folders(images or path) if (folder := _annotated(inner))]
+    places = split_folders(path) or split_folders(images or path)
+    own = [(inner.name, folder) for inner in places if (folder := _annotated(inner))]
     return {name: folder.whole for name, folder in by_split(own, path).items()}
 
 
@@ -56,7 +58,7 @@ def _annotated(root: Path) -> "Folder | None":
             return Folder(root, folder, files)
     beside = entries(root)
     stems = {path.stem for path in beside + entries(child(root, "jpegimages", "images") or root) if is_image(path)}
-    if any(_without_suffix(file.stem) in stems and xml_root(file) == "annotation" for file in beside):
+    if any(without_suffix(file.stem) in stems and xml_root(file) == "annotation" for file in beside):
         if deeper := [file for file in Walk().files(root) if file.parent != root and xml_root(file) == "annotation"]:
             log.warning("%s: %d XML files in its subfolders are left out, such as %s.", root, len(deeper), deeper[0])
         return Folder(root, root, beside)
@@ -64,18 +66,8 @@ def _annotated(root: Path) -> "Folder | None":
     return Folder(root, root, []) if only_tags else None
 
 
-def _without_suffix(name: str) -> str:
-    """Some tools write a.jpg.xml, or a.jpg in a list."""
-    stem, dot, suffix = name.rpartition(".")
-    return stem if stem and dot + suffix.lower() in SUFFIXES else name
-
-
 def _id_of(file: Path, folder: Path) -> str:
-    return _without_suffix(file.relative_to(folder).with_suffix("").as_posix())
-
-
-def _lines(file: Path) -> list[str]:
-    return [line.strip().replace("\\", "/") for line in read_text(file).splitlines() if line.strip()]
+    return without_suffix(file.relative_to(folder).with_suffix("").as_posix())
 
 
 class Folder:
@@ -87,14 +79,8 @@ class Folder:
         # A file that is too broken to tell is kept, so that reading it says so.
         files = [file for file in files if file.suffix.lower() == ".xml" and xml_root(file) in ("annotation", None)]
         self.xml = {_id_of(file, annotations): file for file in files}
-        sets = child(root, "imagesets") or root
-        main = child(sets, "main")
-        lists = (
-            entries(main)
-            if main
-            else [file for file in entries(sets) if split_name(file.stem.replace("trainval", "val"))]
-        )
-        self.lists = {file.stem: _lines(file) for file in lists if file.suffix.lower() == ".txt"}
+        self.lists = Lists(root)
+        self.tags = self.lists.tags()
 
     @cached_property
     def images(self) -> dict[str, list[Path]]:
@@ -119,35 +105,8 @@ class Folder:
                 found[key.rpartition("/")[2]] += images
         return dict(found)
 
-    @cached_property
-    def class_lists(self) -> dict[str, str]:
-        """`cat_train` says, for each image of `train`, whether it shows a cat. Each such list, with its class."""
-        found = {}
-        for name, lines in self.lists.items():
-            if "_" in name and all(re.search(r"\s(1|0|-1)$", line) for line in lines):
-                cuts = [at for at, letter in enumerate(name) if letter == "_"]
-                found[name] = name[: next((at for at in cuts if name[at + 1 :] in self.lists), cuts[-1])]
-        return found
-
-    @cached_property
-    def tags(self) -> dict[str, list[str]]:
-        """CVAT, whose exports have a labelmap.txt, keeps the labels of whole images in the lists of each class."""
-        tags: dict[str, list[str]] = defaultdict(list)
-        for list_name, name in self.class_lists.items() if child(self.root, "labelmap.txt") else ():
-            for image, _, value in (line.rpartition(" ") for line in self.lists[list_name]):
-                tags[image.strip().strip('"')] += [name] * (value == "1" and name != "background")
-        return dict(tags)
-
     def splits(self) -> Splits:
-        lists = []
-        for name, lines in self.lists.items():
-            ids = [_without_suffix(line.strip('"')) for line in lines]
-            known = split_name(name) or any(key in self.xml or key in self.tags for key in ids)  # unlike a README
-            if ids and known and name not in self.class_lists:
-                lists.append((name, ids))
-        of_classes = {name[len(owner) + 1 :]: self.lists[name] for name, owner in self.class_lists.items()}
-        lists = lists or [(name, [line.rsplit(None, 1)[0] for line in lines]) for name, lines in of_classes.items()]
-        parts = by_split(lists, self.root) or self._by_subfolder()
+        parts = by_split(self.lists.ids({*self.xml, *self.tags}), self.root) or self._by_subfolder()
         listed = {key for ids in parts.values() for key in ids}
         if unlisted := [key for key in self.xml if key not in listed]:
             log.warning(
