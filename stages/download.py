@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ddp.base.errors import listing, reporting
-from ddp.cli.watching import further_places, watched_places
+from ddp.readers.watching import further_places, watched_places
 from ddp.data.index import Index
 from ddp.readers.config import DataConfig
 from ddp.readers.named import obtain

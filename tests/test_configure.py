@@ -4,7 +4,7 @@ import pytest
 
 from ddp.base.errors import DDPError
 from ddp.cli.configure import configure
-from ddp.cli.watching import watched_places
+from ddp.readers.watching import watched_places
 from ddp.config import Config
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from tests.conftest import ROOT

@@ -10,7 +10,7 @@ from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
 from ddp.base.settings import parse_assignments
 from ddp.base.yaml_text import read_yaml
-from ddp.cli.watching import further_places, portable, watch
+from ddp.readers.watching import further_places, portable, watch
 from ddp.config import Config
 from ddp.data.scenario import parse_scenario, task_map
 from ddp.readers.config import DataConfig

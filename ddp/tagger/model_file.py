@@ -92,9 +92,8 @@ class ModelFile:
     def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
         if header["method"] != "ddp":
             raise DDPError(f"This needs a DDP model, and the file holds a {header['method'].upper()} model.")
-        known = Config.with_sections(
-            header["settings"]
-        ).model_fields  # a loss that is absent here takes its settings along
+        # A loss that is absent here takes its settings along.
+        known = Config.with_sections(header["settings"]).model_fields
         config = Config.parse({name: section for name, section in header["settings"].items() if name in known})
         prompts = {name: array for name, array in arrays.items() if not name.startswith((GATE, NAMES))}
         gate = {name.removeprefix(GATE): array for name, array in arrays.items() if name.startswith(GATE)}

@@ -72,9 +72,8 @@ class Predictor:
         else:
             s = self.scorer.screened(features, gate > self.model.config.gate.screen)
         margin = margins(s)
-        return Prediction(
-            margin, self.logits(margin.nan_to_num(-torch.inf), gate), maps
-        )  # unasked, the prompts vote no
+        votes = margin.nan_to_num(-torch.inf)  # unasked, the prompts vote no
+        return Prediction(margin, self.logits(votes, gate), maps)
 
     def decided(self, images: list[str], prediction: Prediction, threshold: float | None = None) -> Scores:
         margin = prediction.margins.numpy(force=True)

@@ -61,13 +61,14 @@ class Session:
         print(f"Loss: {losses[0]:.3f} in the first epoch, {losses[-1]:.3f} in the last.")
 
     def scorers(self, seed: int, cached: bool = True) -> dict[str, GroupScorer]:
+        source = self.parameters("learner", seed)
+        source_parallel = self.parameters("parallel", seed)
+        student_for_each = self.config.kind.distils and self.config.transfer
         scorers = {}
         for number, (name, group) in enumerate(layout.read_split().groups.items()):
-            tuned = self.parameters("learner", seed)
-            parallel = self.parameters("parallel", seed)
-            if (
-                number and self.config.kind.distils and self.config.transfer
-            ):  # a target's own student has no parallel image side
+            tuned = source
+            parallel = source_parallel
+            if number and student_for_each:  # a target's own student has no parallel image side
                 tuned = self.parameters("learner", seed, number)
                 parallel = tuned | {key: value for key, value in parallel.items() if key.startswith("text_")}
             cache = read_arrays(layout.features(seed, number))[0] if cached else {}

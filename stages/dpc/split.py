@@ -10,24 +10,22 @@ from ddp.data.single_label import Examples, Labelled
 from ddp.methods.dpc.protocol import Shots, draw_shots, few_shot_split
 from ddp.readers.named import obtain
 from ddp.readers.single_label import read_labelled
+from ddp.readers.watching import portable
 from stages.dpc import layout
 from stages.layout import DOWNLOADS
 
 
-def _portable(examples: Examples) -> Examples:
+def _relative(examples: Examples) -> Examples:
     """Images inside the project get relative paths, which hold in any clone and in a temporary workspace."""
-    here = Path.cwd()
-
-    def portable(path: Path) -> str:
-        inside = path.is_relative_to(here) and not path.is_relative_to(DOWNLOADS)
-        return path.relative_to(here).as_posix() if inside else str(path)
-
     return [(portable(Path(path)), label) for path, label in examples]
 
 
 def read(path: str, number: int) -> Labelled:
-    data = read_labelled(obtain(Path(path).expanduser(), DOWNLOADS, layout.DATA / str(number)))
-    return replace(data, train=_portable(data.train), test=_portable(data.test))
+    place = obtain(Path(path).expanduser(), DOWNLOADS, layout.DATA / str(number))
+    data = read_labelled(place)
+    if place.is_absolute():  # a temporary workspace finds it at that same place
+        return data
+    return replace(data, train=_relative(data.train), test=_relative(data.test))
 
 
 def checked(examples: Examples) -> list[str]:
