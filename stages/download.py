@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ddp.base.errors import listing, reporting
-from ddp.readers.watching import further_places, watched_places
 from ddp.data.index import Index
 from ddp.readers.config import DataConfig
 from ddp.readers.named import obtain
 from ddp.readers.read import both_sets
 from ddp.readers.records import overview
+from ddp.readers.watching import further_places, watched_places
 from stages import layout
 
 

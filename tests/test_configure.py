@@ -4,9 +4,9 @@ import pytest
 
 from ddp.base.errors import DDPError
 from ddp.cli.configure import configure
-from ddp.readers.watching import watched_places
 from ddp.config import Config
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
+from ddp.readers.watching import watched_places
 from tests.conftest import ROOT
 
 

@@ -10,12 +10,12 @@ from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
 from ddp.base.settings import parse_assignments
 from ddp.base.yaml_text import read_yaml
-from ddp.readers.watching import further_places, portable, watch
 from ddp.config import Config
 from ddp.data.scenario import parse_scenario, task_map
 from ddp.readers.config import DataConfig
 from ddp.readers.named import NamedData, is_named, named
 from ddp.readers.read import both_sets
+from ddp.readers.watching import further_places, portable, watch
 from ddp.tagger import presets
 
 
