@@ -1,6 +1,8 @@
 """DPC's data sets, protocols and pipeline."""
 
 import json
+from itertools import product
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,7 @@ from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
 from ddp.readers.single_label import read_labelled
 from ddp.tagger.dpc_classifier import Classifier
+from stages.dpc import split as split_stage
 from tests import tiny
 from tests.conftest import ROOT
 from tests.project import Project
@@ -177,3 +180,14 @@ def test_a_model_file_pins_its_image_size(clip_name, tmp_path):
     header["settings"]["backbone"]["image_size"] = None
     write_checked(tmp_path / "model", arrays, header)
     assert Classifier(tmp_path / "model", "base", {"backbone.name": clip_name}).backbone.image.size == 48
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_image_paths_are_relative_only_where_the_data_path_is(tmp_path, monkeypatch, absolute):
+    monkeypatch.chdir(tmp_path)
+    for split, colour in product(("train", "test"), ("red", "blue")):
+        (folder := tmp_path / "colours" / split / colour).mkdir(parents=True)
+        tiny.picture([colour], len(split)).save(folder / "0.png")
+    place = tmp_path / "colours" if absolute else Path("colours")
+    data = split_stage.read(str(place), 0)
+    assert {Path(path) for path, _ in data.train} == {place / "train" / name / "0.png" for name in ("red", "blue")}
