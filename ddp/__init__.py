@@ -13,9 +13,13 @@ from typing import TYPE_CHECKING, Any
 from ddp.base.errors import DDPError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from ddp.readers.stream import Pictures
+    from ddp.tagger.library import Library, Places
     from ddp.tagger.tagger import Tagger
 
-__all__ = ["DDPError", "create", "load"]
+__all__ = ["DDPError", "create", "index", "load", "search"]
 __version__ = "0.2.0"
 
 
@@ -31,3 +35,27 @@ def load(path: str | PathLike[str], settings: Mapping[str, Any] | None = None) -
     from ddp.tagger.tagger import Tagger
 
     return Tagger.load(path, settings or {})
+
+
+def index(folders: "Places", backbone: str = "siglip2-b", settings: Mapping[str, Any] | None = None) -> "Library":
+    """Encode the photographs that the feature store lacks. The result can stand wherever a library is asked for."""
+    from ddp.tagger.library import index_extractor, open_library
+
+    tagger = create(backbone, settings=settings)
+    extractor = index_extractor(tagger.backbone, tagger.config.backbone.regions, tagger.runtime)
+    return open_library(folders, tagger.backbone, extractor)
+
+
+def search(
+    folder: "Places | Library",
+    text: str | None = None,
+    like: "Pictures" = (),
+    top: int = 20,
+    backbone: str = "siglip2-b",
+    settings: Mapping[str, Any] | None = None,
+) -> "pd.DataFrame":
+    """The photographs that best match some words, some example photographs or both: `image` and `score`."""
+    from ddp.tagger.finding import search
+
+    tagger = create(backbone, settings=settings)
+    return search(tagger.teacher, tagger.current(), folder, text, like, top)

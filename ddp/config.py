@@ -16,6 +16,7 @@ from ddp.decide.rules.pcd import PcdConfig
 from ddp.methods.gate.config import GateConfig
 from ddp.methods.names.config import NamesConfig
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
+from ddp.methods.teaching.config import TeachingConfig
 from ddp.readers.config import DataConfig
 
 
@@ -28,6 +29,7 @@ class Config(Settings):
     pcd: PcdConfig = PcdConfig()
     gate: GateConfig = GateConfig()
     names: NamesConfig = NamesConfig()
+    teaching: TeachingConfig = TeachingConfig()
     runtime: RuntimeConfig = RuntimeConfig()
 
     @classmethod

@@ -16,6 +16,11 @@ Arrays = dict[str, np.ndarray]
 HEADER = "ddp"  # one key, since safetensors orders several at random and equal content must give equal bytes
 
 
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """Those whose names start with `prefix`, without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Any = None) -> None:
     contiguous = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     write_bytes(path, save(contiguous, {HEADER: json.dumps(header)}))

@@ -79,7 +79,7 @@ def _rewritten(document: Any, config: Config) -> bytes:
     text = io.StringIO()
     yaml.width = 4096
     yaml.representer.add_representer(type(None), lambda out, _: out.represent_scalar("tag:yaml.org,2002:null", "null"))
-    for section, values in config.model_dump().items():
+    for section, values in config.model_dump(exclude={"teaching"}).items():  # which the pipeline never reads
         for key, value in values.items():
             if document.setdefault(section, {}).get(key, ...) != value:
                 if isinstance(value, dict | list):  # on one line, which keeps the comment beside it

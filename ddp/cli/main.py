@@ -2,14 +2,26 @@
 
 import json
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import ddp
 from ddp.base.errors import DDPError, reporting
+from ddp.cli import teaching
+from ddp.cli.options import (
+    Assignments,
+    BackboneName,
+    Data,
+    Format,
+    LibraryFolder,
+    Model,
+    Overrides,
+    Recipe,
+    Screen,
+    settings_of,
+)
 
 app = typer.Typer(
     help="Teach an image tagger new classes, task after task, without old images and without forgetting.",
@@ -18,42 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Assignments = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]
-BackboneName = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="dinov2-s, siglip2-b, A+B, dinov2-b, clip-b16, MODEL:TAG, a repository or a folder."
-    ),
-]
-Recipe = Annotated[str | None, typer.Option(metavar="paper|fast", help="Sets the prompts, train and names sections.")]
-
-
-Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
-Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A label table, a folder per class, or a VOC, COCO or YOLO folder.")
-]
-Screen = Annotated[
-    bool, typer.Option("--screen", help="Run the prompts only for the classes that the gate finds plausible.")
-]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set", "-S", metavar="KEY=VALUE", help="Such as runtime.device=cpu, or backbone.name=… for moved weights."
-    ),
-]
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    jsonl = "jsonl"
-
-
-def _settings(assignments: list[str] | None) -> dict[str, Any]:
-    from ddp.base.settings import parse_assignments
-
-    return parse_assignments(assignments or [])
+app.add_typer(teaching.app)
 
 
 def _show_version(asked: bool) -> None:
@@ -98,6 +75,8 @@ def learn(
     replace: Annotated[
         bool, typer.Option("--replace", help="Learn anew the classes that the model already has.")
     ] = False,
+    add: Annotated[bool, typer.Option("--add", help="Improve the classes that the model already has.")] = False,
+    library: LibraryFolder = None,
     backbone: BackboneName = None,
     recipe: Recipe = None,
 ) -> None:
@@ -105,7 +84,7 @@ def learn(
     from ddp.base.checked import lock
     from ddp.tagger import presets
 
-    values = _settings(settings)
+    values = settings_of(settings)
     selection = {key: values.pop(key) for key in list(values) if key.startswith("data.")}
     with lock(model):
         if model.exists():
@@ -113,7 +92,8 @@ def learn(
             tagger = ddp.load(model, moved | (presets.recipe(recipe) if recipe else {}) | values)
         else:
             tagger = ddp.create(backbone or "dinov2-s", recipe or "fast", values)
-        tagger.learn(data, None if classes is None else classes.split(","), replace, selection).save(model)
+        chosen = None if classes is None else classes.split(",")
+        tagger.learn(data, chosen, replace, selection, add, library).save(model)
     typer.echo(f"Saved {model}. Classes: {len(tagger.classes)}. Tasks: {len(tagger.tasks)}.", err=True)
 
 
@@ -127,6 +107,13 @@ def predict(
     everything: Annotated[
         bool, typer.Option("--all", help="A row for every class, not only the present ones.")
     ] = False,
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", metavar="NAME", help="Only this class, the best photographs first.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Only each class's N best photographs, the best first.")
+    ] = None,
+    single: Annotated[bool, typer.Option("--single", help="Pick one class for each image.")] = False,
     screen: Screen = False,
     threshold: Annotated[float | None, typer.Option(metavar="P", help="Present above this score.")] = None,
     group: Annotated[
@@ -140,6 +127,7 @@ def predict(
     from ddp.base.checked import read_checked
     from ddp.base.errors import printable
     from ddp.cli.output import print_scores
+    from ddp.decide.selection import Selection
 
     failed = 0
 
@@ -149,16 +137,22 @@ def predict(
         tqdm.write(f"error: {printable(str(error))}", sys.stderr)
 
     if group is None and read_checked(model)[1]["method"] == "ddp":
-        batches = ddp.load(model, _settings(overrides)).predictor.stream(images, screen, threshold, report)
+        tagger = ddp.load(model, settings_of(overrides))
+        selection = Selection.of(tagger.classes, classes, top, single, threshold, everything)
+        batches = tagger.predictor.stream(images, screen, threshold, report)
     else:
         from ddp.tagger.dpc_classifier import Classifier
 
         if screen:
             raise DDPError("--screen is for DDP models, and --group for DPC models.")
-        batches = Classifier(model, group, _settings(overrides)).stream(images, threshold, report)
-    progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=sys.stdout.isatty() or None)
-    count, empty = print_scores(progress, format, everything)
-    typer.echo(f"Images: {count:,} tagged, {empty:,} of them with no class present; {failed:,} unreadable.", err=True)
+        classifier = Classifier(model, group, settings_of(overrides))
+        selection = Selection.of(classifier.classes, classes, top, single, threshold, everything)
+        batches = classifier.stream(images, threshold, report)
+    rows_show_progress = sys.stdout.isatty() and not selection.ranked
+    progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=rows_show_progress or None)
+    print_scores(selection.rows(progress), selection.classes, format)
+    counts = f"{selection.images:,} tagged, {selection.empty:,} of them with no class present; {failed:,} unreadable"
+    typer.echo(f"Images: {counts}.", err=True)
     if failed:
         raise typer.Exit(1)
 
@@ -168,18 +162,23 @@ def evaluate(
     model: Model,
     data: Data,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, laid out like metrics/summary.json.")] = False,
+    single: Annotated[
+        bool, typer.Option("--single", help="Pick one class for each image: accuracy and a confusion table.")
+    ] = False,
     screen: Screen = False,
     overrides: Overrides = None,
 ) -> None:
     """Show how well MODEL tags DATA's test split, or else its val split, or else all of it."""
-    from ddp.cli.output import print_evaluation
+    from ddp.cli.output import print_confusion, print_evaluation
     from ddp.tagger.evaluation import evaluate
 
-    values = _settings(overrides)
+    values = settings_of(overrides)
     selection = {key: values.pop(key) for key in list(values) if key.startswith(("data.", "scenario."))}
-    result = evaluate(ddp.load(model, values), data, selection, screen)
+    result = evaluate(ddp.load(model, values), data, selection, screen, single)
     if as_json:
         print(json.dumps(result, indent=2))
+    elif single:
+        print_confusion(result["single"])
     else:
         print_evaluation(result)
 
@@ -195,21 +194,23 @@ def explain(
     from ddp.tagger.explain import explain
 
     _check_output(output, model, image)
-    explain(ddp.load(model, _settings(overrides)).predictor, image, output)
+    explain(ddp.load(model, settings_of(overrides)).predictor, image, output)
     typer.echo(f"Wrote {output}.", err=True)
 
 
 @app.command()
 def info(model: Model) -> None:
-    """Show MODEL's classes, tasks, backbone and settings."""
+    """Show MODEL's classes with their evidence, its tasks, backbone and settings."""
     from ddp.base.checked import read_checked
-    from ddp.cli.output import print_info
+    from ddp.cli.output import print_evidence, print_info
     from ddp.methods.dpc.model_file import DpcFile
     from ddp.tagger.model_file import ModelFile
 
     arrays, header = read_checked(model)
     file = (DpcFile if header["method"] == "dpc" else ModelFile).of(arrays, header)
     print_info(header["format"], file.backbone, file.describe())
+    if isinstance(file, ModelFile):
+        print_evidence({name: file.describe_class(name) for name in file.classes})
 
 
 @app.command()
@@ -223,7 +224,8 @@ def export(
 
     _check_output(output, model)
     export(
-        ddp.load(model, _settings(overrides) | {"runtime.device": "cpu", "runtime.precision": "fp32"}).predictor, output
+        ddp.load(model, settings_of(overrides) | {"runtime.device": "cpu", "runtime.precision": "fp32"}).predictor,
+        output,
     )
     typer.echo(f"Wrote {output}.", err=True)
 

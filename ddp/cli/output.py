@@ -8,43 +8,67 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.errors import printable
 from ddp.base.files import cell
-from ddp.decide.scores import COLUMNS, Scores
+from ddp.decide.scores import COLUMNS, Row
 from ddp.features.catalogue import Holding
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def print_scores(batches: Iterable[Scores], kind: str, everything: bool) -> tuple[int, int]:
-    """Returns how many images there were, and how many had no class present."""
-    if kind != "table" and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # for programs, whatever the console
+
+def _print_for_programs(batches: Iterable[Iterable[Sequence[Any]]], columns: Sequence[str], kind: str) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the console has
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    images = 0
-    empty = 0
-    width = len("image")
     if kind == "csv":
-        writer.writerow(COLUMNS)
-    for batch in batches:
-        width = max(width, *map(len, batch.images))
-        line = f"{{:<{width}}}  {{:<{max(map(len, ['class', *batch.classes]))}}}  {{:>7}}  {{:>5}}  {{}}"
-        if kind == "table" and not images:
-            print(line.format(*COLUMNS))
-        for image, name, margin, score, present in batch.rows(everything):
-            values = (image, name, None if margin is None else round(margin, 5), round(score, 6), present)
+        writer.writerow(columns)
+    for rows in batches:
+        for row in rows:
             if kind == "csv":
-                writer.writerow(map(cell, values))
-            elif kind == "jsonl":
-                print(json.dumps(dict(zip(COLUMNS, values, strict=True))))
+                writer.writerow(map(cell, row))
             else:
-                shown = "" if margin is None else f"{margin:.2f}"
-                print(line.format(printable(image), printable(name), shown, f"{score:.3f}", "yes" if present else "no"))
+                print(json.dumps(dict(zip(columns, row, strict=True))))
         sys.stdout.flush()
-        images += len(batch.images)
-        empty += int((~batch.present.any(1)).sum())
-    return images, empty
+
+
+def _rounded(row: Row) -> Row:
+    image, name, margin, score, present = row
+    return image, name, None if margin is None else round(margin, 5), round(score, 6), present
+
+
+def print_scores(batches: Iterable[list[Row]], classes: Sequence[str], kind: str) -> None:
+    if kind != "table":
+        _print_for_programs((map(_rounded, rows) for rows in batches), COLUMNS, kind)
+        return
+    width = len("image")
+    headed = False
+    for rows in batches:
+        width = max([width, *(len(row[0]) for row in rows)])
+        line = f"{{:<{width}}}  {{:<{max(map(len, ['class', *classes]))}}}  {{:>7}}  {{:>5}}  {{}}"
+        if rows and not headed:
+            print(line.format(*COLUMNS))
+            headed = True
+        for image, name, margin, score, present in rows:
+            shown = "" if margin is None else f"{margin:.2f}"
+            print(line.format(printable(image), printable(name), shown, f"{score:.3f}", "yes" if present else "no"))
+        sys.stdout.flush()
+    if not headed:
+        print(*COLUMNS, sep="  ")
+
+
+def print_ranking(table: "pd.DataFrame", kind: str) -> None:
+    rows = [(image, round(score, 6)) for image, score in zip(table["image"], table["score"], strict=True)]
+    if kind != "table":
+        _print_for_programs([rows], ["image", "score"], kind)
+        return
+    width = max([len("image"), *(len(image) for image, _ in rows)])
+    print(f"{'image':<{width}}  score")
+    for image, score in rows:
+        print(f"{printable(image):<{width}}  {score:.3f}")
 
 
 EXPLANATION = """
@@ -77,6 +101,24 @@ def print_evaluation(result: dict[str, Any]) -> None:
     print(EXPLANATION)
     if "prompted" in result:
         print(f"\nScreening left {result['prompted']:.1f}% of the pairs to the prompts.")
+
+
+def print_confusion(result: dict[str, Any]) -> None:
+    confusion = result["confusion"]
+    width = max(map(len, confusion))
+    print(f"{result['images']:,} images. Accuracy: {result['accuracy']:.1f}%.")
+    print("A row for each true class, and a column for each class that was picked.\n")
+    print(" " * (width + 4), *(f"{number:>6}" for number in range(1, len(confusion) + 1)))
+    for number, (name, counts) in enumerate(confusion.items(), 1):
+        print(f"{number:>3} {printable(name):<{width}}", *(f"{count:>6}" for count in counts.values()))
+
+
+def print_evidence(classes: dict[str, str]) -> None:
+    if classes:
+        width = max(map(len, ["class", *classes]))
+        print(f"\n{'class':<{width}}  evidence")
+        for name, text in classes.items():
+            print(f"{printable(name):<{width}}  {printable(text)}")
 
 
 def print_info(format: int, backbone: BackboneSpec, lines: dict[str, str]) -> None:

@@ -68,3 +68,10 @@ def choose_classes(wanted: Sequence[str], available: Sequence[str], option: str)
     if missing := [repr(name) for name in chosen if name not in available]:
         raise DDPError(f"{option} names {listing(missing)}, which the data lacks. It has: {listing(available)}.")
     return chosen
+
+
+def known_class(name: str, classes: Sequence[str]) -> str:
+    """The one of a model's classes that a user means."""
+    if clean_name(name) not in classes:
+        raise DDPError(f"The model has no class {name!r}. It has: {listing(classes) or 'none'}.")
+    return clean_name(name)

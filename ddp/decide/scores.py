@@ -1,7 +1,8 @@
 """A batch of predictions, and its rows in the table that `predict` gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -27,16 +28,19 @@ class Scores:
     scores: np.ndarray
     present: np.ndarray
 
+    def row(self, image: int, column: int) -> Row:
+        margin = None if np.isnan(self.margins[image, column]) else float(self.margins[image, column])
+        score = float(self.scores[image, column])
+        return self.images[image], self.classes[column], margin, score, bool(self.present[image, column])
+
     def rows(self, everything: bool) -> Iterator[Row]:
         """Every class in the model's order, or else the present ones with the likeliest first."""
-        for row, image in enumerate(self.images):
-            found = np.flatnonzero(self.present[row])
-            for column in range(len(self.classes)) if everything else found[np.argsort(-self.logits[row, found])]:
-                margin = None if np.isnan(self.margins[row, column]) else float(self.margins[row, column])
-                yield (
-                    image,
-                    self.classes[column],
-                    margin,
-                    float(self.scores[row, column]),
-                    bool(self.present[row, column]),
-                )
+        for image in range(len(self.images)):
+            found = np.flatnonzero(self.present[image])
+            for column in range(len(self.classes)) if everything else found[np.argsort(-self.logits[image, found])]:
+                yield self.row(image, column)
+
+    def single(self, threshold: float | None = None) -> Self:
+        """Only each image's likeliest class is present, and with a threshold only above it."""
+        best = np.arange(len(self.classes)) == self.logits.argmax(1)[:, None]
+        return replace(self, present=best if threshold is None else best & self.present)

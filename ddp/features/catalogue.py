@@ -15,13 +15,14 @@ from safetensors import SafetensorError
 
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
-from ddp.features.store import DAY, DRAFTS, ENTRIES, store_folder
+from ddp.features.store import DAY, DRAFTS, ENTRIES, notes_folder, store_folder
 
 PROBE = "probe.safetensors"
 FOLDERS = "[0-9a-f]" * 16 + "-" + "[0-9a-f]" * 8  # the encoding, and the generation of the code
 # How far another machine's rounding may move the probe's features, relative to their size.
 TOLERANCE = {"fp32": 3e-4, "bf16": 3e-2}
 UNUSED_DAYS = 30
+NOTE_DAYS = 365
 
 
 def _read_probe(folder: Path) -> tuple[np.ndarray | None, dict[str, Any]]:
@@ -94,9 +95,13 @@ def prune(days: float = UNUSED_DAYS) -> None:
                     path.unlink(missing_ok=True)
         if next(folder.glob("??/*"), None) is None:
             shutil.rmtree(folder)
+    for path, _, written in _files(notes_folder(), "*.safetensors"):
+        if now - written > NOTE_DAYS * DAY:
+            path.unlink(missing_ok=True)
 
 
 def clear() -> None:
     """Only the store's own folders go, wherever DDP_CACHE points."""
     for folder in store_folder().glob(FOLDERS):
         shutil.rmtree(folder)
+    shutil.rmtree(notes_folder(), ignore_errors=True)

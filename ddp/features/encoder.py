@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ddp.backbone.tokens import Tokens
 from ddp.backbone.towers import ImageTower
-from ddp.features.regions import regions
+from ddp.features.regions import regions, usual_regions
 
 
 @dataclass(frozen=True)
@@ -68,3 +68,11 @@ class Features:
         if self.encoder.final:
             return Tokens(self.values, self.encoder.grid)
         return tower.tokens(tower.blocks(self.values, self.encoder.depth))
+
+    @property
+    def region_tokens(self) -> Tokens:
+        """As a library's index has them, whatever the encoder keeps."""
+        count = usual_regions(self.encoder.tower)
+        if self.encoder.regions or not count:
+            return self.tokens
+        return Tokens(F.normalize(regions(self.tokens, count).float(), dim=-1), (1, count))

@@ -5,8 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ddp.backbone.tokens import Tokens
+from ddp.backbone.towers import ImageTower
 
 ROUNDS = 4
+USUAL = 32
+INDEX_BYTES = 28_000  # for an image
 
 
 def _spread_out(patches: Tensor, count: int) -> Tensor:
@@ -28,12 +31,22 @@ def _memberships(patches: Tensor, centres: Tensor) -> Tensor:
     return (nearest == torch.arange(centres.shape[1], device=centres.device)[:, None]).float()
 
 
+def quantised(vectors: Tensor) -> Tensor:
+    """As int8. Only their directions matter, so no scale need be kept."""
+    return (127 * vectors / vectors.abs().amax(-1, keepdim=True)).round().to(torch.int8)
+
+
 def regions(tokens: Tokens, count: int) -> Tensor:
-    """The summary and `count` regions, int8 [B, 1 + count, E]. They are unit vectors, so no scale need be kept."""
+    """The summary and `count` regions, int8 [B, 1 + count, E]."""
     patches = tokens.patches
     centres = _spread_out(patches, count)
     for _ in range(ROUNDS):
         members = _memberships(patches, centres)
         centres = torch.where(members.sum(2, keepdim=True) > 0, F.normalize(members @ patches, dim=-1), centres)
-    vectors = torch.cat([tokens.summary[:, None], centres], 1)
-    return (127 * vectors / vectors.abs().amax(-1, keepdim=True)).round().to(torch.int8)
+    return quantised(torch.cat([tokens.summary[:, None], centres], 1))
+
+
+def usual_regions(tower: ImageTower) -> int | None:
+    """How many a library's index has. None where an image has no more patches than that."""
+    count = min(USUAL, INDEX_BYTES // tower.output_width - 1)
+    return count if tower.side**2 > count else None

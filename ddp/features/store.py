@@ -30,6 +30,11 @@ def store_folder() -> Path:
     return cache.expanduser().absolute() / "features"
 
 
+def notes_folder() -> Path:
+    """For what is not an image's features: folders' listings and words' vectors."""
+    return store_folder() / "notes"
+
+
 def _checksum(content: bytes | memoryview) -> bytes:
     return zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
 

@@ -14,7 +14,12 @@ from ddp.data.images import as_rgb
 from ddp.readers.walk import Walk, is_folder
 
 Picture = str | os.PathLike[str] | Image.Image
+Pictures = Picture | Iterable[Picture]
 Read = TypeVar("Read")
+
+
+def several(pictures: Pictures) -> Iterable[Picture]:
+    return [pictures] if isinstance(pictures, str | os.PathLike | Image.Image) else pictures
 
 
 def _each(pictures: Iterable[Picture], walk: Walk) -> Iterator[tuple[str, Path | Image.Image]]:

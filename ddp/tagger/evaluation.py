@@ -25,16 +25,24 @@ from ddp.tagger.tagger import Tagger
 log = logging.getLogger(__name__)
 
 
-def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: bool = False) -> dict[str, Any]:
+def evaluate(
+    tagger: Tagger, data: str, settings: Mapping[str, Any], screen: bool = False, single: bool = False
+) -> dict[str, Any]:
     """Laid out like the pipeline's summary.json: `last` under PCD, and `gated` beside it."""
     predictor = tagger.predictor
     with scratch_folder() as scratch:
         held = _labelled_images(tagger.config, tagger.classes, data, settings, scratch)
+        held = _with_one_class(held) if single else held
         checked_digests(predictor.extractor, held.paths)
         paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
         batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen)]
     columns = [tagger.classes.index(name) for name in held.classes]
-    margins, logits = (np.concatenate(parts)[:, columns] for parts in zip(*batches, strict=True))
+    margins, logits = (np.concatenate(parts) for parts in zip(*batches, strict=True))
+    result: dict[str, Any] = {"images": len(held), "environment": tagger.runtime.environment()}
+    if single:
+        result["single"] = _confusion(tagger.classes, np.array(columns)[held.labels.argmax(1)], logits.argmax(1))
+    margins = margins[:, columns]
+    logits = logits[:, columns]
     warn_of_one_sided_classes(held.classes, held.labels)
 
     def figures(scores: np.ndarray, threshold: float) -> dict[str, Any]:
@@ -42,12 +50,29 @@ def evaluate(tagger: Tagger, data: str, settings: Mapping[str, Any], screen: boo
         classes = {name: _of_class(outcome, column) for column, name in enumerate(held.classes)}
         return {"last": outcome.metrics, "classes": classes}
 
-    result: dict[str, Any] = {"images": len(held), "environment": tagger.runtime.environment()}
-    if screen:
-        result["prompted"] = 100 * float(np.isfinite(margins).mean())
-    else:
+    prompted = np.isin(held.classes, predictor.model.bank.classes)
+    if screen and prompted.any():
+        result["prompted"] = 100 * float(np.isfinite(margins[:, prompted]).mean())
+    elif prompted.all():
         result |= figures(margins, predictor.model.decision["tau"] * logit(tagger.config.pcd.threshold))
-    return rounded(result | ({"gated": figures(logits, 0)} if predictor.voters else {}))
+    return rounded(result | ({"gated": figures(logits, 0)} if tagger.config.gate.enabled else {}))
+
+
+def _with_one_class(held: Dataset) -> Dataset:
+    one = (held.labels == 1).sum(1) == 1
+    if not one.any():
+        raise DDPError("--single needs images that show exactly one of the model's classes, and the data has none.")
+    if not one.all():
+        log.warning("Left out: %s images that show none of the classes, or several.", f"{(~one).sum():,}")
+    return held.rows(np.flatnonzero(one))
+
+
+def _confusion(classes: list[str], true: np.ndarray, picked: np.ndarray) -> dict[str, Any]:
+    """For each true class, how often each class was picked."""
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, (true, picked), 1)
+    confusion = {name: dict(zip(classes, row, strict=True)) for name, row in zip(classes, counts.tolist(), strict=True)}
+    return {"images": len(true), "accuracy": 100 * float((true == picked).mean()), "confusion": confusion}
 
 
 def _of_class(outcome: Outcome, column: int) -> dict[str, Any]:

@@ -1,33 +1,55 @@
 """Where a model found each present class."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from ddp.base.errors import DDPError
 from ddp.base.files import writable_target, write_bytes
+from ddp.compute.batches import Batch
 from ddp.data.images import open_image
+from ddp.features.encoder import Features
+from ddp.features.pixels import Pixels
 from ddp.figures.activation import explanation
 from ddp.figures.canvas import shortened
-from ddp.methods.prompts.inference import activation_maps
+from ddp.methods.prompts.inference import BankScorer
+from ddp.methods.prompts.placement import Placement
 from ddp.tagger.predictor import Predictor
 
 KINDS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 
 
+@torch.no_grad()
+def _maps(predictor: Predictor, image: Path, features: Features) -> dict[str, np.ndarray]:
+    """Each class's, from whatever decides it."""
+    if predictor.encoder.regions:  # which have no place in the picture
+        encoder = replace(predictor.encoder, regions=None)
+        pixels = Pixels([image], encoder.tower.size).read(Batch([0]))
+        features = encoder.features(predictor.runtime.to_device(pixels))
+    model = predictor.model
+    maps: dict[str, torch.Tensor] = {}
+    if model.bank.classes:
+        scorer = BankScorer(Placement(features.encoder, model.config.prompts), model.bank, predictor.runtime)
+        maps |= dict(zip(model.bank.classes, scorer(features)[1][0], strict=True))
+    if predictor.taught:
+        parts = predictor.taught.scores.maps(features.tokens.patches)[0].T.unflatten(1, features.tokens.grid)
+        maps |= dict(zip(predictor.taught_classes, parts, strict=True))
+    return {name: own.numpy(force=True) for name, own in maps.items()}
+
+
 def panels(predictor: Predictor, image: Path) -> list[tuple[str, np.ndarray]]:
     """A caption and a map for each present class. With none present, the likeliest one is marked as absent."""
-    extractor = predictor.extractor
-    prediction = predictor(extractor.features([extractor.fetcher.fetch(image)]))
-    assert prediction.maps is not None
-    maps = prediction.maps[0].numpy(force=True)
-    if predictor.encoder.regions:  # which have no place in the picture
-        maps = activation_maps(predictor.scorer.placement, predictor.model.bank, image, predictor.runtime)
-    found = predictor.decided([str(image)], prediction)
+    fetched = [predictor.fetch(image)]
+    features = predictor.extractor.features(fetched)
+    maps = _maps(predictor, image, features)
+    found = predictor.scores([str(image)], fetched, predictor(features))
     shown = []
     for column in np.argsort(-found.logits[0])[: max(1, found.present.sum())]:
-        caption = f"{shortened(found.classes[column])}  {found.scores[0, column]:.2f}"
-        shown.append((caption if found.present[0, column] else f"{caption} (absent)", maps[column]))
+        name = found.classes[column]
+        caption = f"{shortened(name)}  {found.scores[0, column]:.2f}"
+        shown.append((caption if found.present[0, column] else f"{caption} (absent)", maps[name]))
     return shown
 
 

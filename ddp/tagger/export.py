@@ -14,7 +14,7 @@ from ddp.base.files import writable_target, write_bytes
 from ddp.features.encoder import Features
 from ddp.features.setup import partner_encoder
 from ddp.methods.prompts.scorer import first_qkv, margins, similarities
-from ddp.tagger.predictor import Predictor
+from ddp.tagger.predictor import Prediction, Predictor, no_prediction
 
 MAX_BYTES = 2**31  # ONNX's own limit for one file
 
@@ -27,21 +27,28 @@ class Graph(nn.Module):
         self.predictor = predictor
         self.tower = predictor.backbone.image
         self.voters = predictor.voters
+        self.taught = predictor.taught
         self.second = partner_encoder(predictor.backbone, predictor.encoder)
         self.second_tower = self.second.tower if self.second else None
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def _prompted(self, features: Features) -> Prediction:
+        if not self.predictor.model.bank.classes:
+            return no_prediction(features)
         scorer = self.predictor.scorer
-        features = self.predictor.encoder.features(pixels)
-        if self.second:
-            features = Features(features.encoder, features.values, self.second.features(pixels))
         qkv = first_qkv(scorer.placement, features.values)
         s = [
             similarities(scorer.placement, features.values, qkv, scorer.visual_of(group), scorer.vectors[group])[0]
             for group in scorer.groups
         ]
         margin = margins(torch.cat(s, 1))
-        return self.predictor.logits(margin, self.predictor.gate(features)).sigmoid(), margin
+        return Prediction(margin, self.predictor.logits(margin, self.predictor.gate(features)))
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.predictor.encoder.features(pixels)
+        if self.second:
+            features = Features(features.encoder, features.values, self.second.features(pixels))
+        prediction = self.predictor.with_taught(self._prompted(features), features)
+        return prediction.logits.sigmoid(), prediction.margins
 
 
 def export(predictor: Predictor, path: Path) -> None:
@@ -68,7 +75,7 @@ def export(predictor: Predictor, path: Path) -> None:
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     program.model.metadata_props.update(
-        classes=json.dumps(predictor.model.bank.classes),
+        classes=json.dumps(predictor.model.classes),
         threshold=str(predictor.model.decision["threshold"]),
         pixels=f"uint8 RGB [images, {size}, {size}, 3], upright and squashed with Pillow's bilinear filter",
     )

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ddp.base.errors import DDPError, listing
 from ddp.config import Config
@@ -15,32 +16,54 @@ from ddp.readers.records import overview
 log = logging.getLogger(__name__)
 
 
-def read_lesson(config: Config, known: Sequence[str], replace: bool, scratch: Path) -> Dataset:
-    """Every image of the training split, with the labels of the classes to learn. Generated images go to `scratch`."""
+class Lesson(NamedTuple):
+    """Every image of the training split."""
+
+    data: Dataset
+    new: list[str]  # its classes that make a task
+    corrected: list[str]  # known ones that it was asked to add to
+
+
+def read_lesson(config: Config, known: Sequence[str], replace: bool, add: bool, scratch: Path) -> Lesson:
+    """Generated images go to `scratch`."""
+    if replace and add:
+        raise DDPError("--add keeps what a class knows, and --replace forgets it. Give one of them.")
     found = training_set(open_splits(obtain(resolved(config.data.path), DOWNLOADS, scratch)), config.data)
+    if not found.classes and known:
+        shown_by_none = choose_classes(config.data.classes or known, known, "--classes")
+        log.info("Found %s ordinary photographs, which show no class.", f"{len(found):,}")
+        return Lesson(found.columns(shown_by_none), [], [])
     classes = choose_classes(config.data.classes, found.classes, "--classes") if config.data.classes else found.classes
     if not classes:
         raise DDPError(f"{config.data.path} names no class.")
     check_names([*known, *classes])
-    if old := [repr(name) for name in classes if name in known]:
-        if replace:
-            log.info("Learning anew: %s.", listing(old))
-        elif len(old) == len(classes):
-            raise DDPError(f"No class is new: the model already has {listing(old)}. Use --replace to learn them anew.")
-        else:
-            log.warning(
-                "Ignoring the labels of %s, which the model already has. --replace learns them anew.", listing(old)
-            )
-    lesson = found.columns([name for name in classes if replace or name not in known])
-    log.info("Found %s", overview(lesson))
-    lesson.require_positives("Add images of it, or name the other classes with --classes.")
+    old = [name for name in classes if name in known]
+    named = listing(list(map(repr, old)))
+    if old and replace:
+        log.info("Learning anew: %s.", named)
+    elif old and add:
+        log.info("Adding to %s.", named)
+    elif len(old) == len(classes):
+        raise DDPError(
+            f"No class is new: the model already has {named}. --add improves them, --replace learns them anew."
+        )
+    elif old:
+        log.warning(
+            "Ignoring the labels of %s, which the model already has. --add improves them, --replace learns them anew.",
+            named,
+        )
+    new = [name for name in classes if replace or name not in known]
+    data = found.columns(classes if add else new)
+    log.info("Found %s", overview(data))
+    data.columns(new).require_positives("Add images of it, or name the other classes with --classes.")
+    return Lesson(data, new, old if add else [])
 
-    # Later on, the gate's background stands in for negatives.
-    everywhere = [repr(name) for name, labels in zip(lesson.classes, lesson.labels.T, strict=True) if labels.all()]
-    if everywhere and not (known and config.gate.enabled):
+
+def require_negatives(data: Dataset) -> None:
+    """For a model with no background to stand in for them."""
+    if everywhere := [repr(name) for name, labels in zip(data.classes, data.labels.T, strict=True) if labels.all()]:
         raise DDPError(
             f"No image is a negative for {listing(everywhere)}, and the model has no background to stand in for them. "
             f"Add photographs of other things: a second class, a folder {NEGATIVES}/ beside the class folders, "
-            "or table rows with no label."
+            "table rows with no label, or --library FOLDER."
         )
-    return lesson

@@ -8,14 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from ddp.backbone.spec import BackboneSpec
-from ddp.base.arrays import Arrays
+from ddp.base.arrays import Arrays, under
 from ddp.base.checked import read_checked, write_checked
 from ddp.base.errors import DDPError
 from ddp.config import Config
+from ddp.data.dataset import check_names, clean_name, known_class
 from ddp.methods.prompts.bank import Bank
+from ddp.methods.teaching.evidence import Evidence, Memory
 
 GATE = "gate."
 NAMES = "names."
+MEMORY = "memory."
 
 
 def needs_statistics(config: Config) -> bool:
@@ -32,6 +35,21 @@ class ModelFile:
     environment: dict[str, Any] = field(default_factory=dict)  # in which the last task was learned
     names: Arrays = field(default_factory=dict)
     partner: BackboneSpec | None = None  # the second backbone of A+B
+    memory: Memory = field(default_factory=Memory)
+    order: list[str] = field(default_factory=list)  # of the classes as they came, where that is not the bank's alone
+
+    @property
+    def classes(self) -> list[str]:
+        return list(dict.fromkeys([*self.order, *self.bank.classes]))
+
+    @property
+    def tasks(self) -> list[list[str]]:
+        """A class that was taught from the start is a task of its own."""
+        task_of = {name: tuple(task) for task in self.bank.tasks for name in task}
+        return [list(task) for task in dict.fromkeys(task_of.get(name, (name,)) for name in self.classes)]
+
+    def known(self, name: str) -> str:
+        return known_class(name, self.classes)
 
     @property
     def backbones(self) -> list[BackboneSpec]:
@@ -47,8 +65,8 @@ class ModelFile:
     def describe(self) -> dict[str, str]:
         decision = self.decision
         rule = "gated score" if decision["rule"] == "gated" else f"PCD score at τ = {decision['tau']:g}"
-        lines = {"decision": f"{rule} above {decision['threshold']:g}", "classes": str(len(self.bank.classes))}
-        lines |= {f"task {number}": ", ".join(task) for number, task in enumerate(self.bank.tasks, 1)}
+        lines = {"decision": f"{rule} above {decision['threshold']:g}", "classes": str(len(self.classes))}
+        lines |= {f"task {number}": ", ".join(task) for number, task in enumerate(self.tasks, 1)}
         if self.partner:
             lines["partner"] = f"{self.partner.name} at {self.partner.image_size} pixels"
         if self.config.backbone.regions:
@@ -56,37 +74,74 @@ class ModelFile:
         if self.names:
             lines["names"] = "vote beside the gate"
         if self.gate:
-            lines["background"] = f"sums over {self.gate['images']:,.0f} images"
+            lines["background"] = f"sums over {self.gate['images'] - self.memory.general:,.0f} images"
+        if self.memory.general:
+            lines["background"] += f", and a general one that counts as {self.memory.general:,g}"
+        if self.memory.photos:
+            lines["examples"] = f"the features of {len(self.memory.photos):,} photographs"
         for section in ("prompts", "train", "pcd", "gate"):
             lines[section] = " ".join(f"{key}={value}" for key, value in getattr(self.config, section))
         if self.environment:
             lines["learned on"] = " ".join(f"{key}={value}" for key, value in self.environment.items())
         return lines
 
+    def evidence_of(self, name: str) -> Evidence:
+        return self.memory.classes.get(name) or Evidence(from_sums=name in self.bank.classes)
+
+    def describe_class(self, name: str) -> str:
+        evidence = self.evidence_of(name)
+        parts = evidence.describe()
+        if evidence.from_sums and self.gate:
+            parts.insert(0, f"sums over {self.gate['class.positives'][self.bank.classes.index(name)]:,.0f} positives")
+        if evidence.detector:
+            parts.append(f"its own threshold of {evidence.detector['threshold']:.2f}")
+        return "; ".join(parts) or "prompts alone"
+
+    def renamed(self, old: str, new: str) -> Self:
+        """The class stays as it is, and so do the words that it was taught by."""
+        old = self.known(old)
+        new = clean_name(new)
+        if new in self.classes:
+            raise DDPError(f"The model already has a class {new!r}.")
+
+        def swapped(names: list[str]) -> list[str]:
+            return [new if name == old else name for name in names]
+
+        check_names(swapped(self.classes))
+        bank = replace(self.bank, tasks=[swapped(task) for task in self.bank.tasks])
+        return replace(self, bank=bank, memory=self.memory.renamed(old, new), order=swapped(self.order))
+
     def without(self, classes: Collection[str]) -> Self:
         """The background keeps their images' share: sums cannot be taken apart."""
-        kept = np.array([name not in classes for name in self.bank.classes])
+        kept = np.array([name not in classes for name in self.bank.classes], bool)
 
         def remaining(state: Arrays) -> Arrays:
             return {name: array[kept] if "class." in name else array for name, array in state.items()}
 
         bank = self.bank.select(set(self.bank.classes) - set(classes))
-        return replace(self, bank=bank, gate=remaining(self.gate), names=remaining(self.names))
+        order = [name for name in self.order if name not in classes]
+        memory = self.memory.without(classes)
+        return replace(
+            self, bank=bank, gate=remaining(self.gate), names=remaining(self.names), memory=memory, order=order
+        )
 
     def save(self, path: Path) -> str:
         sections = {*Config.model_fields, self.config.train.loss} - {"runtime"}
         header = {
             "method": "ddp",
-            "classes": self.bank.classes,
-            "tasks": self.bank.tasks,
+            "classes": self.classes,
+            "tasks": self.tasks,
+            "prompted": self.bank.tasks,
+            "memory": self.memory.header(),
             "backbone": self.backbone.model_dump(mode="json"),
             "partner": self.partner and self.partner.model_dump(mode="json"),
             "settings": self.config.model_dump(mode="json", include=sections),
             "decision": self.decision,
             "environment": self.environment,
         }
-        arrays = self.bank.arrays | {GATE + name: array for name, array in self.gate.items()}
-        return write_checked(path, arrays | {NAMES + name: array for name, array in self.names.items()}, header)
+        parts = {"": self.bank.arrays, GATE: self.gate, NAMES: self.names, MEMORY: self.memory.arrays()}
+        arrays = {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
+        return write_checked(path, arrays, header)
 
     @classmethod
     def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
@@ -95,13 +150,14 @@ class ModelFile:
         # A loss that is absent here takes its settings along.
         known = Config.with_sections(header["settings"]).model_fields
         config = Config.parse({name: section for name, section in header["settings"].items() if name in known})
-        prompts = {name: array for name, array in arrays.items() if not name.startswith((GATE, NAMES))}
-        gate = {name.removeprefix(GATE): array for name, array in arrays.items() if name.startswith(GATE)}
-        bank = Bank(header["tasks"], prompts, config.prompts.sharing)
-        names = {name.removeprefix(NAMES): array for name, array in arrays.items() if name.startswith(NAMES)}
+        prompts = {name: array for name, array in arrays.items() if not name.startswith((GATE, NAMES, MEMORY))}
+        bank = Bank(header.get("prompted", header["tasks"]), prompts, config.prompts.sharing)
+        memory = Memory.of(under(MEMORY, arrays), header["memory"]) if "memory" in header else Memory()
         backbone = BackboneSpec.model_validate(header["backbone"])
         partner = BackboneSpec.model_validate(header["partner"]) if header.get("partner") else None
-        return cls(backbone, config, bank, gate, header.get("environment", {}), names, partner)
+        environment = header.get("environment", {})
+        gate = under(GATE, arrays)
+        return cls(backbone, config, bank, gate, environment, under(NAMES, arrays), partner, memory, header["classes"])
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -1,51 +1,86 @@
 """From features to margins and scores, for a stream of images."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
-from ddp.decide.rules.gated import before_prompts, gated_logit
+from ddp.data.images import file_digest
+from ddp.decide.rules.gated import SLOPE, before_prompts, gated_logit
 from ddp.decide.rules.pcd import logit
 from ddp.decide.scores import Scores, check_threshold
 from ddp.features.encoder import Features
 from ddp.features.extractor import Extractor
+from ddp.features.fetching import Fetched
 from ddp.methods.gate.scores import gates_of
 from ddp.methods.names import method as names
 from ddp.methods.prompts.inference import BankScorer
 from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.scorer import margins
+from ddp.methods.teaching.evidence import key_of
+from ddp.methods.teaching.photos import Photos
+from ddp.methods.teaching.scores import Taught
 from ddp.readers.stream import Picture, read_batches
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.shelves import encoder_of, extractor_for
 
+ANSWERED = 0.05  # the least logit, for or against, of a photograph whose answer the user gave
+
 
 class Prediction(NamedTuple):
-    margins: Tensor  # [B, C], NaN where screened
+    margins: Tensor  # [B, C], NaN where screened and for a class without prompts
     logits: Tensor  # [B, C], of the scores
-    maps: Tensor | None  # [B, C, rows, columns]: each class's activation map, unless screened
+
+
+def no_prediction(features: Features) -> Prediction:
+    """Of no classes."""
+    nothing = features.values[:, 0, :0]
+    return Prediction(nothing, nothing)
+
+
+class TaughtLogits(nn.Module):
+    def __init__(self, model: ModelFile, classes: Sequence[str], backbone: Backbone) -> None:
+        super().__init__()
+        memory = model.memory
+        evidence = [memory.classes[name] for name in classes]
+        self.scores = Taught(evidence, memory.vocabulary, backbone.image.head.patches_match_text)
+        self.shift = memory.centre - model.config.gate.centre
+
+    def forward(self, photos: Photos) -> Tensor:
+        return SLOPE * (self.scores(photos) + self.shift)
 
 
 class Predictor:
+    """A class is decided by its own detector if it has one, and otherwise by the gate and its prompts."""
+
     def __init__(self, model: ModelFile, backbone: Backbone, runtime: Runtime) -> None:
+        if not model.classes:
+            raise DDPError("The model has no classes. Give it one with `teach` or `learn`.")
         self.model = model
         self.runtime = runtime
         self.backbone = backbone
         config = model.config
         self.encoder = encoder_of(backbone, config)
-        self.scorer = BankScorer(Placement(self.encoder, config.prompts), model.bank, runtime)
+        if model.bank.classes:
+            self.scorer = BankScorer(Placement(self.encoder, config.prompts), model.bank, runtime)
         self.voters = nn.ModuleDict()  # all that the gated score has beside the prompts
-        if config.gate.enabled:
+        if config.gate.enabled and model.bank.classes:
             self.voters.update(gates_of(model.gate, config.gate))
             if model.names and config.names.enabled:
                 self.voters["names"] = names.Method(config.names, backbone).scorer(model.names, runtime)
         self.voters.to(runtime.device)
+        self.taught_classes = list(model.memory.taught) if config.gate.enabled else []
+        self.taught = None
+        if self.taught_classes:
+            self.taught = TaughtLogits(model, self.taught_classes, backbone).to(runtime.device)
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -61,26 +96,65 @@ class Predictor:
             return margin / self.model.decision["tau"]
         return gated_logit(margin, gate, self.model.config.gate, torch.tanh)
 
-    @torch.no_grad()
-    def __call__(self, features: Features, screen: bool = False) -> Prediction:
+    def _prompted(self, features: Features, screen: bool) -> Prediction:
+        """Of the bank's classes."""
+        if not self.model.bank.classes:
+            return no_prediction(features)
         gate = self.gate(features)
-        maps = None
         if not screen:
-            s, maps = self.scorer(features)
+            s, _ = self.scorer(features)
         elif gate is None:
             raise DDPError("Screening needs the gate, and this model has gate.enabled=false.")
         else:
             s = self.scorer.screened(features, gate > self.model.config.gate.screen)
         margin = margins(s)
         votes = margin.nan_to_num(-torch.inf)  # unasked, the prompts vote no
-        return Prediction(margin, self.logits(votes, gate), maps)
+        return Prediction(margin, self.logits(votes, gate))
 
-    def decided(self, images: list[str], prediction: Prediction, threshold: float | None = None) -> Scores:
+    def with_taught(self, prompted: Prediction, features: Features) -> Prediction:
+        """From the bank's classes to all of the model's, in its order."""
+        if self.taught is None:
+            return prompted
+        own = self.taught(Photos.of(features.region_tokens))
+        margin = torch.cat([prompted.margins, torch.full_like(own, torch.nan)], 1)
+        logits = torch.cat([prompted.logits, own], 1)
+        in_bank = {name: column for column, name in enumerate(self.model.bank.classes)}
+        in_own = {name: column for column, name in enumerate(self.taught_classes, len(in_bank))}
+        margin_columns = list(map((in_own | in_bank).get, self.model.classes))
+        logit_columns = list(map((in_bank | in_own).get, self.model.classes))
+        return Prediction(margin[:, margin_columns], logits[:, logit_columns])
+
+    @torch.no_grad()
+    def __call__(self, features: Features, screen: bool = False) -> Prediction:
+        return self.with_taught(self._prompted(features, screen), features)
+
+    def fetch(self, image: Path | Image.Image) -> list[Fetched]:
+        """With the file's digest, by which an answered photograph is known."""
+        digest = file_digest(image) if self.taught_classes and isinstance(image, Path) else None
+        return self.extractor.fetcher.fetch(image, digest)
+
+    def scores(
+        self,
+        images: list[str],
+        fetched: Sequence[list[Fetched]],
+        prediction: Prediction,
+        threshold: float | None = None,
+    ) -> Scores:
+        classes = self.model.classes
         margin = prediction.margins.numpy(force=True)
-        logits = prediction.logits.numpy(force=True)
-        present = (logits > logit(threshold or self.model.decision["threshold"])) & ~np.isnan(margin)
-        score = prediction.logits.sigmoid().numpy(force=True)
-        return Scores(images, self.model.bank.classes, margin, logits, score, present)
+        logits = prediction.logits.numpy(force=True).copy()
+        decided = ~np.isnan(margin)
+        keys = [key_of(image[0].digest or "") for image in fetched]
+        for name in self.taught_classes:
+            column = classes.index(name)
+            decided[:, column] = True
+            answers = self.model.memory.classes[name].answers
+            for row, key in enumerate(keys):
+                if key in answers:
+                    sign = 1 if answers[key] else -1
+                    logits[row, column] = sign * max(sign * logits[row, column], ANSWERED)
+        present = decided & (logits > logit(threshold or self.model.decision["threshold"]))
+        return Scores(images, classes, margin, logits, torch.from_numpy(logits).sigmoid().numpy(), present)
 
     def stream(
         self,
@@ -91,5 +165,5 @@ class Predictor:
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises."""
         check_threshold(threshold)
-        for paths, fetched in read_batches(images, self.extractor.fetcher.fetch, self.runtime.batch_size, on_error):
-            yield self.decided(paths, self(self.extractor.features(fetched), screen), threshold)
+        for paths, fetched in read_batches(images, self.fetch, self.runtime.batch_size, on_error):
+            yield self.scores(paths, fetched, self(self.extractor.features(fetched), screen), threshold)

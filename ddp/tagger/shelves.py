@@ -44,7 +44,7 @@ def lesson_images(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Image
     """Learning reads each image several times, so what the store does not take waits in the temporary folder."""
     digests = checked_digests(extractor, paths)
     if not extractor.shelves:
-        yield Images(extractor, paths)
+        yield Images(extractor, paths, digests)
         return
     with scratch_folder() as folder:
         images = Images(_with_scratch(extractor, folder), paths, digests)

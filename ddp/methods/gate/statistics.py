@@ -38,22 +38,35 @@ def _batches(task: Task, rows: Sequence[int]) -> Iterator[tuple[Tokens, Tensor]]
         yield features.tokens, (labels[chosen] == 1).float()
 
 
+def empty_sums(width: int) -> Sums:
+    """Those without labels."""
+    size = 2 * width + 1
+    sums = {"images": _zeros(), "patches": _zeros(width), "gram": _zeros(size, size)}
+    return sums | {"patch_squares": _zeros(width, width), "mean_squares": _zeros(width, width)}
+
+
+def add_images(sums: Sums, descriptors: Tensor, patches: Tensor) -> None:
+    """To the sums without labels, in place."""
+    x = descriptors.cpu().double()
+    mean = patches.mean(1).cpu().double()
+    every = patches.flatten(0, 1)
+    sums["images"] += len(x)
+    sums["patches"] += mean.sum(0)
+    sums["gram"].addmm_(x.T, x)
+    sums["patch_squares"] += (every.T @ every).cpu().double() / patches.shape[1]
+    sums["mean_squares"].addmm_(mean.T, mean)
+
+
 def _first_pass(task: Task) -> tuple[Sums, Sums]:
     """The task's sums without labels, and those of each class."""
     classes = len(task.classes)
     width = task.images.encoder.tower.output_width
-    size = 2 * width + 1
-    sums = {"images": _zeros(), "patches": _zeros(width), "gram": _zeros(size, size)}
-    sums |= {"patch_squares": _zeros(width, width), "mean_squares": _zeros(width, width)}
+    sums = empty_sums(width)
+    size = len(sums["gram"])
     own = {"positives": _zeros(classes), "features": _zeros(classes, size), "patches": _zeros(classes, width)}
     for tokens, present in _batches(task, task.rows):
-        patches = tokens.patches.flatten(0, 1)
         x, mean, y = (part.cpu().double() for part in (descriptor(tokens), tokens.patches.mean(1), present))
-        sums["images"] += len(x)
-        sums["patches"] += mean.sum(0)
-        sums["gram"].addmm_(x.T, x)
-        sums["patch_squares"] += (patches.T @ patches).cpu().double() / tokens.patches.shape[1]
-        sums["mean_squares"].addmm_(mean.T, mean)
+        add_images(sums, x, tokens.patches)
         own["positives"] += y.sum(0)
         own["features"] += y.T @ x
         own["patches"] += y.T @ mean
@@ -85,7 +98,7 @@ def _added(earlier: Arrays, task: Task) -> Sums:
     own["peaks"] = _weighted_patches(task, refined, lambda a: torch.softmax(PEAK_SHARPNESS * a, 1)) / positives
 
     for name, value in own.items():
-        sums[f"class.{name}"] = torch.cat([before[f"class.{name}"], value]) if before else value
+        sums[f"class.{name}"] = torch.cat([before[f"class.{name}"], value]) if "class.positives" in before else value
     return sums
 
 

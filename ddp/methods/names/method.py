@@ -40,6 +40,10 @@ def embedded(backbone: Backbone, names: Sequence[str], templates: Sequence[str] 
     return F.normalize(vectors.unflatten(0, (len(names), -1)).mean(1), dim=-1).numpy(force=True)
 
 
+def embedded_vocabulary(backbone: Backbone, most: int | None = None) -> np.ndarray:
+    return embedded(backbone, VOCABULARY.read_text("utf-8").splitlines()[:most], TEMPLATES[:1])
+
+
 class Shares(nn.Module):
     """n, from 0 to 1: how much of the image goes to each class's name, against the others and the vocabulary."""
 
@@ -86,7 +90,7 @@ class Method:
     def learn(self, earlier: Arrays, task: Task) -> Learned:
         state = dict(earlier)
         if not state:
-            state["vocabulary"] = embedded(self.backbone, VOCABULARY.read_text("utf-8").splitlines(), TEMPLATES[:1])
+            state["vocabulary"] = embedded_vocabulary(self.backbone)
 
         def append(name: str, rows: np.ndarray) -> None:
             state[name] = np.concatenate([earlier[name], rows]) if earlier else rows

@@ -1,0 +1,46 @@
+"""The arguments that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Assignments = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]
+BackboneName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="dinov2-s, siglip2-b, A+B, dinov2-b, clip-b16, MODEL:TAG, a repository or a folder."
+    ),
+]
+Recipe = Annotated[str | None, typer.Option(metavar="paper|fast", help="Sets the prompts, train and names sections.")]
+
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")]
+Data = Annotated[
+    str, typer.Argument(metavar="DATA", help="A label table, a folder per class, or a VOC, COCO or YOLO folder.")
+]
+Screen = Annotated[
+    bool, typer.Option("--screen", help="Run the prompts only for the classes that the gate finds plausible.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", "-S", metavar="KEY=VALUE", help="Such as runtime.device=cpu, or backbone.name=… for moved weights."
+    ),
+]
+LibraryFolder = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Your photographs, unlabelled: more to learn from.")
+]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+def settings_of(assignments: list[str] | None) -> dict[str, Any]:
+    from ddp.base.settings import parse_assignments
+
+    return parse_assignments(assignments or [])

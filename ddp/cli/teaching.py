@@ -1,0 +1,143 @@
+"""The commands for a photo library, and for changing a model's classes one at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import ddp
+from ddp.base.errors import listing, printable
+from ddp.cli.options import BackboneName, Format, LibraryFolder, Model, Overrides, settings_of
+
+if TYPE_CHECKING:
+    from ddp.tagger.tagger import Tagger
+
+app = typer.Typer()
+
+BACKBONE = "siglip2-b"
+Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="Your photographs, at any depth.")]
+ClassName = Annotated[str, typer.Argument(metavar="CLASS")]
+Top = Annotated[int, typer.Option(metavar="N", min=1, help="How many photographs to list.")]
+
+
+@contextmanager
+def _changing(model: Path) -> Iterator["Tagger"]:
+    from ddp.base.checked import lock
+
+    with lock(model):
+        tagger = ddp.load(model)
+        yield tagger
+        tagger.save(model)
+
+
+@app.command()
+def index(
+    folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Searched at any depth.")],
+    backbone: BackboneName = None,
+    overrides: Overrides = None,
+) -> None:
+    """Encode photographs once, for search, teach, ask and predict. Unreadable ones make the exit status 1."""
+    library = ddp.index(folders, backbone or BACKBONE, settings_of(overrides))
+    indexed = f"{len(library):,} indexed, {library.encoded:,} of them newly encoded"
+    typer.echo(f"Photographs: {indexed}; {len(library.problems):,} unreadable.", err=True)
+    if library.problems:
+        raise typer.Exit(1)
+
+
+@app.command()
+def search(
+    folder: Folder,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Such as 'a red bicycle'.")] = None,
+    like: Annotated[list[Path] | None, typer.Option(metavar="PHOTO", help="An example; repeat for more.")] = None,
+    top: Top = 20,
+    backbone: BackboneName = None,
+    format: Annotated[Format, typer.Option()] = Format.table,
+    overrides: Overrides = None,
+) -> None:
+    """List the photographs that best match some words, some examples, or both."""
+    from ddp.cli.output import print_ranking
+
+    print_ranking(ddp.search(folder, text, like or [], top, backbone or BACKBONE, settings_of(overrides)), format)
+
+
+@app.command()
+def teach(
+    model: Model,
+    name: ClassName,
+    describe: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What it looks like, in place of its name.")
+    ] = None,
+    like: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="A photograph or folder that shows it; repeat for more.")
+    ] = None,
+    unlike: Annotated[
+        list[Path] | None, typer.Option("--not", metavar="PATH", help="One that does not show it; repeat for more.")
+    ] = None,
+    library: LibraryFolder = None,
+    backbone: BackboneName = None,
+    overrides: Overrides = None,
+) -> None:
+    """Make CLASS from its name, a description or examples, or improve it. A new MODEL is on siglip2-b."""
+    from ddp.base.checked import lock
+    from ddp.tagger import presets
+
+    values = settings_of(overrides)
+    with lock(model):
+        if model.exists():
+            moved = {"backbone.name": presets.backbone(backbone).name} if backbone else {}
+            tagger = ddp.load(model, moved | values)
+        else:
+            tagger = ddp.create(backbone or BACKBONE, settings=values)
+        tagger.teach(name, describe, like or [], unlike or [], library).save(model)
+    file = tagger.current()
+    name = file.known(name)
+    typer.echo(printable(f"Saved {model}. {name}: {file.describe_class(name)}."), err=True)
+
+
+@app.command()
+def ask(
+    model: Model,
+    name: ClassName,
+    folder: Folder,
+    top: Top = 10,
+    format: Annotated[Format, typer.Option()] = Format.table,
+    overrides: Overrides = None,
+) -> None:
+    """List the photographs whose answers would help CLASS most. Answer with teach --like and --not."""
+    from ddp.cli.output import print_ranking
+
+    print_ranking(ddp.load(model, settings_of(overrides)).ask(name, folder, top), format)
+
+
+@app.command()
+def rename(
+    model: Model,
+    old: Annotated[str, typer.Argument(metavar="OLD")],
+    new: Annotated[str, typer.Argument(metavar="NEW")],
+) -> None:
+    """Give a class another name. Its scores stay the same."""
+    with _changing(model) as tagger:
+        tagger.rename(old, new)
+    _show_classes(f"Saved {model}.", tagger.classes)
+
+
+@app.command()
+def remove(model: Model, name: ClassName) -> None:
+    """Take a class and its examples out of MODEL."""
+    with _changing(model) as tagger:
+        tagger.remove(name)
+    _show_classes(f"Saved {model}.", tagger.classes)
+
+
+@app.command()
+def undo(model: Model) -> None:
+    """Take back the last change to MODEL, up to ten times."""
+    from ddp.tagger import history
+
+    _show_classes(f"{model} is as it was before its last change.", history.undo(model)["classes"])
+
+
+def _show_classes(done: str, classes: list[str]) -> None:
+    typer.echo(printable(f"{done} Classes: {listing(classes) or 'none'}."), err=True)

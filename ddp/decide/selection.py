@@ -1,0 +1,64 @@
+"""Which rows `predict` gives, and in what order."""
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Self
+
+import numpy as np
+
+from ddp.data.dataset import known_class
+from ddp.decide.scores import Row, Scores
+
+
+@dataclass
+class Selection:
+    classes: list[str]
+    ranked: bool  # the best photographs first, and not as they come
+    top: float  # rows for each class
+    single: bool
+    threshold: float | None
+    everything: bool
+    images: int = 0  # so far
+    empty: int = 0  # those of them with none of the classes present
+
+    @classmethod
+    def of(
+        cls,
+        available: Sequence[str],
+        wanted: Sequence[str] | None,
+        top: int | None,
+        single: bool,
+        threshold: float | None,
+        everything: bool,
+    ) -> Self:
+        classes = [known_class(name, available) for name in wanted] if wanted else list(available)
+        return cls(classes, bool(wanted or top), top or math.inf, single, threshold, everything)
+
+    def rows(self, batches: Iterable[Scores]) -> Iterator[list[Row]]:
+        """A list for each batch or, if they are ranked, one at the end."""
+        decided = map(self._decided, batches)
+        if self.ranked:
+            yield self._best(decided)
+        else:
+            yield from (list(batch.rows(self.everything)) for batch in decided)
+
+    def _decided(self, batch: Scores) -> Scores:
+        batch = batch.single(self.threshold) if self.single else batch
+        self.images += len(batch.images)
+        self.empty += int((~batch.present[:, np.isin(batch.classes, self.classes)].any(1)).sum())
+        return batch
+
+    def _best(self, batches: Iterable[Scores]) -> list[Row]:
+        best: dict[str, list[tuple[float, int, Row]]] = {name: [] for name in self.classes}
+        earlier_first = count(0, -1)
+        for batch in batches:
+            for name, heap in best.items():
+                column = batch.classes.index(name)
+                for image in np.flatnonzero(batch.present[:, column] | self.everything).tolist():
+                    heapq.heappush(heap, (batch.logits[image, column], next(earlier_first), batch.row(image, column)))
+                    if len(heap) > self.top:
+                        heapq.heappop(heap)
+        return [row for _, _, row in sorted(chain(*best.values()), reverse=True)]

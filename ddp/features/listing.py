@@ -1,0 +1,45 @@
+"""The digests of a folder's files, kept so that an unchanged file is not read again. No torch, and no path is kept."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from ddp.base.arrays import read_arrays, write_arrays
+from ddp.base.errors import DDPError
+from ddp.features.store import notes_folder
+
+STAMP_BYTES = 16
+
+
+def stamp(path: Path) -> bytes | None:
+    """It changes when the file is written or replaced. None where there is no such file."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return hashlib.sha256(os.fsencode(path.name) + repr(state).encode()).digest()[:STAMP_BYTES]
+
+
+def _file_of(folder: Path) -> Path:
+    return notes_folder() / f"folder-{hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]}.safetensors"
+
+
+def read_listing(folder: Path) -> dict[bytes, str]:
+    """A digest for each stamp. A listing that is missing or damaged is empty."""
+    try:
+        rows = read_arrays(_file_of(folder))[0]["rows"]
+    except (OSError, SafetensorError, ValueError, KeyError):
+        return {}
+    return {row[:STAMP_BYTES].tobytes(): row[STAMP_BYTES:].tobytes().hex() for row in rows}
+
+
+def write_listing(folder: Path, digests: Mapping[bytes, str]) -> None:
+    content = b"".join(key + bytes.fromhex(digest) for key, digest in digests.items())
+    with suppress(DDPError, OSError):  # the store says so when it cannot be written
+        write_arrays(_file_of(folder), {"rows": np.frombuffer(content, np.uint8).reshape(-1, STAMP_BYTES + 32)})

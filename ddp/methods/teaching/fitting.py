@@ -1,0 +1,181 @@
+"""From all the evidence for a class to its detector, its words' weight and its threshold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ddp.base.arrays import Arrays
+from ddp.methods.teaching.background import Background
+from ddp.methods.teaching.detector import Detector, Problem, Side, Summed
+from ddp.methods.teaching.photos import Photos
+from ddp.methods.teaching.threshold import USUAL, Answers, best_threshold
+
+# The level is the mean held-out g of the positives, drawn towards a usual one.
+USUAL_LEVEL = 0.8
+USUAL_LEVEL_COUNT = 3
+SUMMED_LEVEL = 0.95
+INDIRECT_COUNT = 10  # found photographs count as so many at most, and so do summed ones
+FOUND_COUNT = 0.3  # of each
+
+WORD_PART = 0.375  # of a typical positive's score
+LOWEST_WORD_LEVEL = 0.3
+WORD_THRESHOLD = 0.3  # on the share, where there is nothing but words
+MEANINGFUL_SHARE = 0.08  # words that give the examples less, such as a pet's name, have no say
+SURE_SHARE = 0.52  # one region cannot give a share above a half, so the whole photograph agrees
+
+ROUNDS = 3
+GROWTH_MARGIN = 0.05  # above the threshold
+MOST_FOUND = 200
+NARROW_LEAD = 2.0  # in loss, by which the examples alone must explain the answers better
+
+
+@dataclass(frozen=True)
+class Fit:
+    detector: Detector
+    level: float  # which divides g
+    word_weight: float
+    threshold: float
+    loss: float  # of the answers, each held out
+    found: Photos  # in the library
+    found_scores: Tensor  # held out
+    lacking: bool = False
+
+    def scores(self, photos: Photos, shares: Tensor) -> Tensor:
+        return self.detector(photos) / self.level + self.word_weight * shares
+
+    def outlines(self) -> np.ndarray | None:
+        return self.found.outlines(self.detector.u) if self.found else None
+
+    def arrays(self) -> Arrays:
+        w, u, offset, weight = self.detector
+        values = {"w": w / self.level, "u": u, "offset": offset, "weight": weight / self.level}
+        numbers = {"word_weight": self.word_weight, "threshold": self.threshold}
+        return {name: np.asarray(value, np.float32) for name, value in (values | numbers).items()}
+
+
+def no_words(photos: Photos) -> Tensor:
+    return torch.zeros(len(photos))
+
+
+def _spread_over(scores: Tensor, bar: float) -> Tensor:
+    """The rows above the bar or, of too many, an even choice from the best to the worst."""
+    rows = scores.argsort(descending=True, stable=True)[: int((scores > bar).sum())]
+    return rows[torch.linspace(0, len(rows) - 1, min(len(rows), MOST_FOUND)).round().long()]
+
+
+def _best_few(scores: Tensor) -> Tensor:
+    return scores.topk(min(len(scores), max(3, min(len(scores) // 250, 10)))).indices
+
+
+@dataclass(frozen=True)
+class Fitter:
+    background: Background
+    blend: float
+    yes: Photos
+    no: Photos
+    summed: Summed
+    shares: Callable[[Photos], Tensor] = no_words
+
+    @cached_property
+    def _given(self) -> Problem:
+        yes = Side.of(self.yes, self.background)
+        no = Side.of(self.no, self.background)
+        return Problem(self.background, self.blend, yes, no, self.summed)
+
+    @cached_property
+    def _no_shares(self) -> Tensor:
+        return self.shares(self.no)
+
+    @property
+    def _nothing(self) -> Photos:
+        return self.yes[torch.zeros(0, dtype=torch.long)]
+
+    def fit(self, library: Photos | None = None, lacking: bool | None = None) -> Fit:
+        """`library` holds no answered photograph. With `lacking` it is what an earlier fit found, and its verdict."""
+        if len(self.yes) and self.shares is not no_words and not self._words_mean_the_examples():
+            return replace(self, shares=no_words).fit(library, lacking)
+        broad = self._grown(library, lacking) if library else self.as_asked()
+        if min(len(self.yes), len(self.no)) < 2:
+            return broad
+        narrow = replace(self, shares=no_words).as_asked()
+        if narrow.loss + NARROW_LEAD < broad.loss:
+            return replace(narrow, found=broad.found, lacking=broad.lacking)
+        return broad
+
+    def as_asked(self) -> Fit:
+        """Of the evidence as it was given, and nothing else."""
+        return self._with(self._nothing)
+
+    def _words_mean_the_examples(self) -> bool:
+        better_half = self.shares(self.yes).topk((len(self.yes) + 1) // 2).values
+        return float(better_half.mean()) > MEANINGFUL_SHARE
+
+    def _grown(self, library: Photos, lacking: bool | None) -> Fit:
+        shares = self.shares(library)
+        word_level = float(shares[_best_few(shares)].mean())
+        if lacking is not None:
+            rows = torch.arange(0 if lacking else len(library))
+        else:
+            rows = _spread_over(shares, word_level / 2 if word_level > SURE_SHARE else 1)
+        fit = self._with(library[rows])
+        if lacking or not (len(rows) or self._examples_occur(fit, library)):
+            scores = fit.scores(library, shares)
+            nearest = torch.arange(len(library)) if lacking else _best_few(scores)
+            threshold = max(fit.threshold, float(scores[nearest].mean()))
+            return replace(fit, threshold=threshold, found=library[nearest], lacking=True)
+        for _ in range(ROUNDS):
+            scores = fit.scores(library, shares)
+            scores[rows] = fit.found_scores
+            rows = _spread_over(scores, fit.threshold + GROWTH_MARGIN)
+            fit = self._with(library[rows])
+        return fit
+
+    def _examples_occur(self, fit: Fit, library: Photos) -> bool:
+        """Whether the library's best reach a g that look-alikes seldom do. It rises with the number of examples."""
+        count = self._given.count
+        g = fit.detector(library)
+        return count > 0 and float(g[_best_few(g)].mean()) > 0.7 + 0.3 * count / (count + 10)
+
+    def _with(self, found: Photos) -> Fit:
+        """The photographs that were found count as further examples."""
+        problem = self._given
+        if found:
+            problem = replace(problem, yes=Side.of(Photos.joined([self.yes, found]), self.background))
+        if not problem.count:
+            return self._of_words_alone()
+        prototypes = problem.prototypes()
+        g_yes, g_no = problem.held_out(prototypes)
+        shares = self.shares(problem.yes.photos)
+
+        given = torch.arange(len(shares)) < len(self.yes)
+        counts = problem.yes.weights * torch.where(given, 1, min(FOUND_COUNT, INDIRECT_COUNT / max(len(found), 1)))
+        known = ~g_yes.isnan()
+        level = self._level(g_yes[known], counts[known])
+        g_yes[~known] = level
+        word_weight = 0.0
+        if self.shares is not no_words:
+            word_level = float(counts @ shares / counts.sum().clamp(min=1e-6))
+            word_weight = WORD_PART / max(word_level, LOWEST_WORD_LEVEL)
+            level /= 1 - WORD_PART
+
+        scores = g_yes / level + word_weight * shares
+        yes = Answers(scores[given], self._given.yes.weights)
+        no = Answers(g_no / level + word_weight * self._no_shares, problem.no.weights)
+        return Fit(problem.detector(prototypes), level, word_weight, *best_threshold(yes, no), found, scores[~given])
+
+    def _level(self, g: Tensor, counts: Tensor) -> float:
+        summed = min(self.summed.count, INDIRECT_COUNT)
+        total = float(counts @ g.clamp(min=0)) + summed * SUMMED_LEVEL + USUAL_LEVEL_COUNT * USUAL_LEVEL
+        return total / (float(counts.sum()) + summed + USUAL_LEVEL_COUNT)
+
+    def _of_words_alone(self) -> Fit:
+        zero = torch.zeros(())
+        detector = Detector(zero * self.background.mean_descriptor, zero * self.background.mean_region, zero, zero)
+        word_weight = USUAL / WORD_THRESHOLD
+        yes = Answers(torch.zeros(0), torch.zeros(0))
+        no = Answers(word_weight * self._no_shares, self._given.no.weights)
+        return Fit(detector, 1, word_weight, *best_threshold(yes, no), self._nothing, torch.zeros(0))

@@ -1,0 +1,67 @@
+"""The scores of taught classes: about 1 for a typical example, and present above the class's own threshold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ddp.methods.names.method import COSINE_SCALE, SYNONYM
+from ddp.methods.teaching.detector import peak
+from ddp.methods.teaching.evidence import Evidence
+from ddp.methods.teaching.photos import Photos
+
+
+class WordShares(nn.Module):
+    """From 0 to 1: how much of a photograph goes to each class's words, against the vocabulary alone."""
+
+    def __init__(self, vectors: np.ndarray, vocabulary: np.ndarray, with_regions: bool) -> None:
+        super().__init__()
+        self.vectors = nn.Buffer(torch.tensor(COSINE_SCALE * vectors.T))
+        self.vocabulary = nn.Buffer(torch.tensor(COSINE_SCALE * vocabulary.T))
+        self.rivals = nn.Buffer(torch.tensor(vocabulary @ vectors.T < SYNONYM).float())
+        self.with_regions = with_regions
+
+    def of_tokens(self, tokens: Tensor) -> Tensor:
+        own = (tokens @ self.vectors).exp()
+        return own / (own + (tokens @ self.vocabulary).exp() @ self.rivals)
+
+    def forward(self, photos: Photos) -> Tensor:
+        shares = self.of_tokens(photos.summaries)
+        return (shares + self.of_tokens(photos.regions).amax(1)) / 2 if self.with_regions else shares
+
+
+class Taught(nn.Module):
+    """No class's score depends on another class."""
+
+    def __init__(self, classes: Sequence[Evidence], vocabulary: np.ndarray | None, with_regions: bool) -> None:
+        super().__init__()
+
+        def stacked(name: str) -> Tensor:
+            return torch.tensor(np.stack([evidence.detector[name] for evidence in classes], -1))
+
+        self.w = nn.Buffer(stacked("w"))
+        self.u = nn.Buffer(stacked("u"))
+        self.offset = nn.Buffer(stacked("offset"))
+        self.weight = nn.Buffer(stacked("weight"))
+        self.word_weight = nn.Buffer(stacked("word_weight"))
+        self.threshold = nn.Buffer(stacked("threshold"))
+        self.shares = None
+        if vocabulary is not None:
+            wordless = np.zeros_like(vocabulary[0])
+            vectors = np.stack([wordless if evidence.vector is None else evidence.vector for evidence in classes])
+            self.shares = WordShares(vectors, vocabulary, with_regions)
+
+    def forward(self, photos: Photos) -> Tensor:
+        """Less the threshold, [N, C]"""
+        scores = photos.descriptors @ self.w + self.weight * peak(photos.regions @ self.u - self.offset)
+        if self.shares is not None:
+            scores = scores + self.word_weight * self.shares(photos)
+        return scores - self.threshold
+
+    def maps(self, patches: Tensor) -> Tensor:
+        """Each patch's part in each class's score, [N, P, E] → [N, P, C]"""
+        parts = self.weight * (patches @ self.u - self.offset).relu()
+        if self.shares is not None and self.shares.with_regions:
+            parts = parts + self.word_weight * self.shares.of_tokens(patches) / 2
+        return parts

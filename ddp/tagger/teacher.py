@@ -1,0 +1,177 @@
+"""Changing a model by evidence: a background, answers and words go in, and a class's detector is fitted anew."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ddp.backbone.towers import Backbone
+from ddp.base.errors import DDPError
+from ddp.compute.runtime import Runtime
+from ddp.features.extractor import Extractor
+from ddp.methods.gate.detectors import as_sums
+from ddp.methods.gate.pair import joined
+from ddp.methods.gate.statistics import add_images, empty_sums
+from ddp.methods.teaching.background import Background, general_sums
+from ddp.methods.teaching.detector import Summed
+from ddp.methods.teaching.evidence import Memory
+from ddp.methods.teaching.fitting import Fitter, no_words
+from ddp.methods.teaching.photos import Photos
+from ddp.methods.teaching.scores import WordShares
+from ddp.tagger import presets
+from ddp.tagger.library import Library, Places, index_extractor, open_library
+from ddp.tagger.model_file import ModelFile
+from ddp.tagger.words import vocabulary_vectors, words_vector
+
+log = logging.getLogger(__name__)
+
+LITTLE = 200  # photographs in the background
+MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
+
+
+def background_size(model: ModelFile) -> float:
+    return float(model.gate.get("images", 0))
+
+
+def warn_of_little_background(model: ModelFile) -> None:
+    if model.config.gate.enabled and not model.memory.general and background_size(model) < LITTLE:
+        log.warning(
+            "The model knows only %d photographs, so it will tag many that show none of its classes. "
+            "Give it %d or more of your ordinary photographs with --library FOLDER.",
+            background_size(model),
+            LITTLE,
+        )
+
+
+def with_general_background(model: ModelFile) -> ModelFile:
+    """For a new model."""
+    weight = model.config.teaching.background if model.config.gate.enabled else 0
+    sums = [general_sums(spec, weight) for spec in model.backbones]
+    if not all(sums):
+        return model
+    statistics = joined(dict(zip(("gate", "partner"), sums, strict=False)))
+    return replace(model, gate=statistics, memory=replace(model.memory, general=weight))
+
+
+def with_background(model: ModelFile, keys: Sequence[bytes], batches: Iterable[Photos]) -> ModelFile:
+    """Those of the photographs that the main backbone's sums do not hold yet are added to them."""
+    counted = set(model.memory.counted)
+    sums = None
+    waiting = iter(keys)
+    for photos in batches:
+        rows = []
+        for row, key in zip(range(len(photos)), waiting, strict=False):
+            if key not in counted and len(counted) < MOST_COUNTED:
+                counted.add(key)
+                rows.append(row)
+        if rows:
+            sums = sums or empty_sums(photos.regions.shape[2])
+            new = photos[torch.tensor(rows)]
+            add_images(sums, new.descriptors, new.regions)
+    if sums is None:
+        return model
+    added = {name: np.asarray(value.numpy() + model.gate.get(name, 0)) for name, value in sums.items()}
+    return replace(model, gate=model.gate | added, memory=replace(model.memory, counted=frozenset(counted)))
+
+
+def with_library(model: ModelFile, library: Library | None) -> ModelFile:
+    if library is None:
+        return model
+    keys, photos = library.sample
+    return with_background(model, keys, [photos])
+
+
+def with_answers(model: ModelFile, name: str, answers: Mapping[bytes, bool]) -> ModelFile:
+    memory = model.memory.with_class(name, model.evidence_of(name).answered(answers))
+    return replace(model, order=list(dict.fromkeys([*model.classes, name])), memory=memory)
+
+
+def with_photos(model: ModelFile, photos: Mapping[bytes, np.ndarray]) -> ModelFile:
+    memory = replace(model.memory, photos={**model.memory.photos, **photos})
+    return replace(model, memory=memory.trimmed(model.config.teaching.examples))
+
+
+def _summed(model: ModelFile, name: str, background: Background) -> Summed:
+    if not model.evidence_of(name).from_sums:
+        return Summed(0, background.mean_descriptor, background.mean_region, background.mean_region)
+    row = model.bank.classes.index(name)
+    own = as_sums({key: model.gate[f"class.{key}"][row] for key in ("positives", "features", "prototypes", "peaks")})
+    count = float(own["positives"])
+    return Summed(count, own["features"].float() / count, own["prototypes"].float(), own["peaks"].float())
+
+
+class Teacher:
+    """What teaching needs of a backbone. It keeps what is costly to compute from one change to the next."""
+
+    def __init__(self, backbone: Backbone, regions: int | None, runtime: Runtime) -> None:
+        self.backbone = backbone
+        self.regions = regions
+        self.runtime = runtime
+        self._background: tuple[np.ndarray, float, Background] | None = None
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return replace(index_extractor(self.backbone, self.regions, self.runtime), partner=None)
+
+    def library(self, places: Places | Library) -> Library:
+        return open_library(places, self.backbone, self.extractor)
+
+    def background(self, model: ModelFile) -> Background:
+        gram = model.gate["gram"]
+        ridge = model.config.gate.ridge
+        if self._background is None or self._background[0] is not gram or self._background[1] != ridge:
+            self._background = gram, ridge, Background(model.gate, ridge)
+        return self._background[2]
+
+    def with_words(self, model: ModelFile, name: str, description: str | None = None) -> ModelFile:
+        """A class is known by its latest description, or else by its name. Without a text tower it has no words."""
+        evidence = model.evidence_of(name)
+        if not self.backbone.spec.text or (description is None and evidence.words is not None):
+            return model
+        words = name if description is None else description
+        evidence = replace(evidence, words=words, vector=words_vector(self.backbone, words))
+        memory = model.memory.with_class(name, evidence)
+        if memory.vocabulary is None:
+            vocabulary = model.names["vocabulary"] if model.names else vocabulary_vectors(self.backbone)
+            memory = replace(memory, vocabulary=vocabulary)
+        return replace(model, memory=memory)
+
+    def _kept(self, memory: Memory, keys: Iterable[bytes]) -> Photos:
+        values = [memory.photos[key] for key in keys if key in memory.photos]
+        return Photos.unpacked(np.array(values, np.int8).reshape(-1, *self.extractor.encoder.shape))
+
+    def fitter(self, model: ModelFile, name: str) -> Fitter:
+        evidence = model.evidence_of(name)
+        memory = model.memory
+        background = self.background(model)
+        yes = self._kept(memory, evidence.latest(True))
+        no = self._kept(memory, evidence.latest(False))
+        summed = _summed(model, name, background)
+        if evidence.vector is None or memory.vocabulary is None:
+            if not (len(yes) or summed.count):
+                raise DDPError(f"The class {name!r} would have no example. Give one with --like, or remove the class.")
+            return Fitter(background, model.config.gate.blend, yes, no, summed, no_words)
+        shares = WordShares(evidence.vector[None], memory.vocabulary, self.backbone.image.head.patches_match_text)
+        return Fitter(background, model.config.gate.blend, yes, no, summed, lambda photos: shares(photos)[:, 0])
+
+    @torch.no_grad()
+    def fitted(self, model: ModelFile, name: str, library: Library | None = None) -> ModelFile:
+        """Without a library, what the last one showed still counts."""
+        model = self.with_words(model, name)
+        evidence = model.evidence_of(name)
+        fitter = self.fitter(model, name)
+        if library is not None:
+            keys, photos = library.sample
+            unanswered = torch.tensor([key not in evidence.answers for key in keys])
+            fit = fitter.fit(photos if unanswered.all() else photos[unanswered])
+            evidence = replace(evidence, found=fit.outlines(), lacking=fit.lacking)
+        elif evidence.found is not None:
+            fit = fitter.fit(Photos.from_outlines(evidence.found, fitter.yes.regions.shape[1]), evidence.lacking)
+        else:
+            fit = fitter.fit()
+        memory = model.memory.with_class(name, replace(evidence, detector=fit.arrays()))
+        centre = memory.centre or presets.gate(model.config.backbone.name).centre
+        return replace(model, memory=replace(memory, centre=centre))

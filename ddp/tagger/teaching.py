@@ -1,0 +1,111 @@
+"""`teach`, and the part of `learn` that keeps a lesson's photographs as evidence."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ddp.base.errors import DDPError
+from ddp.data.dataset import UNKNOWN
+from ddp.features.images import Images
+from ddp.methods.teaching.evidence import Evidence, key_of
+from ddp.methods.teaching.photos import Photos
+from ddp.readers.stream import Pictures
+from ddp.tagger.examples import read_examples
+from ddp.tagger.lesson import Lesson
+from ddp.tagger.library import Library, Places, photos_of
+from ddp.tagger.model_file import ModelFile
+from ddp.tagger.teacher import (
+    LITTLE,
+    MOST_COUNTED,
+    Teacher,
+    background_size,
+    with_answers,
+    with_background,
+    with_library,
+    with_photos,
+)
+
+log = logging.getLogger(__name__)
+
+SMALL_LESSON = 500  # photographs
+
+
+def require_gate(model: ModelFile, needed_by: str) -> None:
+    if not model.config.gate.enabled:
+        raise DDPError(f"{needed_by} needs the gate, and this model has gate.enabled=false.")
+
+
+def taught(
+    teacher: Teacher,
+    model: ModelFile,
+    name: str,
+    describe: str | None,
+    like: Pictures,
+    unlike: Pictures,
+    places: Places | Library | None,
+) -> ModelFile:
+    yes = read_examples(like, teacher.extractor)
+    no = read_examples(unlike, teacher.extractor)
+    if both := yes.keys() & no.keys():
+        raise DDPError(f"{no[min(both)][0]} is given both as an example and as a counter-example of {name!r}.")
+    if describe is not None:
+        model.backbone.require_text("A description")
+    if not yes and name not in model.classes:
+        model.backbone.require_text("A class without examples")
+    library = None if places is None else teacher.library(places)
+    model = with_library(model, library)
+    if not (model.gate or no):
+        raise DDPError(
+            f"No general background ships for {model.backbone.name}, so the first class has nothing to stand out from. "
+            "Add your ordinary photographs with --library FOLDER, or counter-examples with --not."
+        )
+    given = {key: values for key, (_, values) in (yes | no).items()}
+    if given and not model.memory.general and background_size(model) < LITTLE:
+        model = with_background(model, list(given), [Photos.unpacked(np.stack(list(given.values())))])
+    model = with_answers(model, name, dict.fromkeys(yes, True) | dict.fromkeys(no, False))
+    model = teacher.with_words(with_photos(model, given), name, describe)
+    model = teacher.fitted(model, name, library)
+    _warn_if_lacking(model, [name] if library else [])
+    return model
+
+
+def _warn_if_lacking(model: ModelFile, names: Sequence[str]) -> None:
+    for name in names:
+        if model.memory.classes[name].lacking:
+            log.warning("The library seems to have no more of %r, so its threshold is strict.", name)
+
+
+def with_lesson(model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:
+    """Its labels become answers. Its new classes have just been learned, and a large lesson leaves them at that."""
+    data = lesson.data
+    keys = [key_of(digest) for digest in images.digests]
+    if lesson.new:
+        counted = model.memory.counted.union(keys[: MOST_COUNTED - len(model.memory.counted)])
+        model = replace(model, memory=replace(model.memory, counted=counted))
+    else:
+        model = with_background(model, keys, photos_of(images, range(len(keys)), "statistics"))
+    for name, labels in zip(data.classes, data.labels.T, strict=True):
+        if name in lesson.new:
+            if len(data) > SMALL_LESSON:
+                continue
+            model = replace(model, memory=model.memory.with_class(name, Evidence()))
+        answers = {keys[row]: bool(labels[row]) for row in np.flatnonzero(labels != UNKNOWN)}
+        model = with_answers(model, name, answers)
+    wanted = model.memory.wanted(model.config.teaching.examples, keys) - model.memory.photos.keys()
+    rows = [row for row, key in enumerate(keys) if key in wanted]
+    values = [own for photos in photos_of(images, rows, "examples") for own in photos.packed()]
+    return with_photos(model, {keys[row]: own for row, own in zip(rows, values, strict=True)})
+
+
+def refitted(teacher: Teacher, model: ModelFile, lesson: Lesson, library: Library | None) -> ModelFile:
+    """A lesson has changed the background, so every detector is fitted anew. Some classes get their first."""
+    wanted = {*model.memory.taught, *lesson.corrected}
+    if library or (model.memory.general and not model.partner):
+        wanted |= model.memory.classes.keys() & lesson.new
+    chosen = [name for name in model.classes if name in wanted]
+    for name in teacher.runtime.progress(chosen, "fitting", len(chosen), unit="class"):
+        model = teacher.fitted(model, name, library)
+    _warn_if_lacking(model, chosen if library else [])
+    return model
