@@ -57,6 +57,7 @@ gate:
   vote: 0.1  # the most that the prompts add or take away
   screen: 0.5  # `--screen` skips the prompts at or below this
   partner: 0.3  # on A+B, the share of the backbone without the prompts
+  partner_blend: null  # its `blend`, if that is to differ
   names: 0.4  # the weight of the names' vote
 
 names:

@@ -40,11 +40,12 @@ SCENARIOS = {"VOC": ScenarioConfig(base=4, increment=2), "COCO": ScenarioConfig(
 GRID = {
     "ridge": (1, 4),
     "blend": (0.35, 0.5, 0.65, 0.8),
-    "vote": (0.05, 0.1, 0.2),
-    "names": (0, 0.5, 1, 1.5, 2, 3),
-    "partner": (0.2, 0.3, 0.4, 0.5),
+    "vote": (0.05, 0.1),
+    "names": (1, 1.5, 2, 2.5, 3),
+    "partner": (0.3, 0.4, 0.5),
+    "partner_blend": (0.65, 0.8),
 }
-CENTRES = np.arange(0.4, 1.0, 0.01).round(2).tolist()
+CENTRES = np.arange(0.4, 1.1, 0.01).round(2).tolist()
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Parts:
         for gate in ("gate", "partner"):
             if (gate, config.ridge, 0) in self.arrays:
                 r, q = (self.arrays[gate, config.ridge, blend] for blend in (0, 1))
-                scores[gate] = (1 - config.blend) * r + config.blend * q
+                blend = config.blend_of(on_partner=gate == "partner")
+                scores[gate] = (1 - blend) * r + blend * q
         logits = gated_logit(self.arrays["margins"], before_prompts(scores, config), config)
         return Ranking(logits / SLOPE + config.centre, self.labels)
 
@@ -99,7 +101,8 @@ def measure(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> Parts:
 
 def best(measured: list[Parts]) -> GateConfig:
     arrays = measured[0].arrays
-    absent = {"names": "names" not in arrays, "partner": ("partner", GRID["ridge"][0], 0) not in arrays}
+    alone = ("partner", GRID["ridge"][0], 0) not in arrays
+    absent = {"names": "names" not in arrays, "partner": alone, "partner_blend": alone}
     grid = {key: values for key, values in GRID.items() if not absent.get(key)}
     candidates = [GateConfig.parse(dict(zip(grid, values, strict=True))) for values in product(*grid.values())]
     config = max(candidates, key=lambda config: sum(np.nanmean(parts.ranking(config).ap) for parts in measured))
@@ -121,7 +124,7 @@ def main(voc: str, coco: str, *arguments: str) -> None:
             for data, scenario in zip((voc, coco), SCENARIOS.values(), strict=True)
         ]
         for label, config in {"current": tagger.config.gate, "best": best(measured)}.items():
-            values = " ".join(f"{key}={getattr(config, key):g}" for key in (*GRID, "centre"))
+            values = " ".join(f"{key}={getattr(config, key)}" for key in (*GRID, "centre"))
             figures = [parts.ranking(config).above(config.centre).metrics for parts in measured]
             cells = [f"{each['mAP']:.2f} / {each['CF1']:.1f} / {each['OF1']:.1f}" for each in figures]
             print(f"| {' | '.join([name, label, values, *cells])} |", flush=True)

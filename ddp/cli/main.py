@@ -223,10 +223,8 @@ def export(
     from ddp.tagger.export import export
 
     _check_output(output, model)
-    export(
-        ddp.load(model, settings_of(overrides) | {"runtime.device": "cpu", "runtime.precision": "fp32"}).predictor,
-        output,
-    )
+    on_cpu = {"runtime.device": "cpu", "runtime.precision": "fp32"}
+    export(ddp.load(model, settings_of(overrides) | on_cpu).predictor, output)
     typer.echo(f"Wrote {output}.", err=True)
 
 

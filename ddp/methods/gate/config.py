@@ -15,4 +15,8 @@ class GateConfig(Settings):
     vote: Annotated[float, Field(ge=0)] = 0.1
     screen: float = 0.5
     partner: Annotated[float, Field(ge=0, le=1)] = 0.3
+    partner_blend: Annotated[float, Field(ge=0, le=1)] | None = None  # None is `blend`
     names: Annotated[float, Field(ge=0)] = 0.4
+
+    def blend_of(self, on_partner: bool) -> float:
+        return self.partner_blend if on_partner and self.partner_blend is not None else self.blend

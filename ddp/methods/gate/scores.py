@@ -23,7 +23,7 @@ class Gate(nn.Module):
         self.u = nn.Buffer(u.T.float().contiguous())
         self.offset = nn.Buffer(offset.float())
         self.level = nn.Buffer(level.float())
-        self.blend = config.blend
+        self.blend = config.blend_of(on_partner)
         self.on_partner = on_partner
 
     def forward(self, features: Features) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,8 +28,23 @@ COSINE_SCALE = 70
 BEST_OF = 64  # one patch in so many counts as showing the class
 USUAL_POSITIVES = 30  # with fewer the name counts for more, and with more for less
 FEWEST_POSITIVES = 5
-TRUSTED_LEVEL = 0.15  # a name that scores its own positives lower, such as a pet's, loses its vote
 SENTENCES = 32  # in a batch
+
+
+class Formula(NamedTuple):
+    """A state holds its own, so that a saved model keeps its scores."""
+
+    power: float  # of each share
+    fading: float  # the power with which a name's weight falls as its class has more positives
+    trusted_level: float  # a name that scores its own positives lower, such as a pet's, loses its vote
+
+
+FORMULA = Formula(power=0.5, fading=0.75, trusted_level=0.3)
+UNSTATED_FORMULA = Formula(power=1, fading=0.5, trusted_level=0.15)  # of model format 2
+
+
+def formula_of(state: Arrays) -> Formula:
+    return Formula(*state["formula"].tolist()) if "formula" in state else UNSTATED_FORMULA
 
 
 @torch.no_grad()
@@ -47,15 +63,18 @@ def embedded_vocabulary(backbone: Backbone, most: int | None = None) -> np.ndarr
 class Shares(nn.Module):
     """n, from 0 to 1: how much of the image goes to each class's name, against the others and the vocabulary."""
 
-    def __init__(self, vectors: np.ndarray, vocabulary: np.ndarray, with_patches: bool) -> None:
+    def __init__(self, state: Arrays, with_patches: bool) -> None:
         super().__init__()
+        vectors = state["class.vectors"]
+        vocabulary = state["vocabulary"]
+        self.power = formula_of(state).power
         rivals = vocabulary[(vocabulary @ vectors.T).max(1) < SYNONYM]
         self.classes = len(vectors)
         self.names = nn.Buffer(torch.tensor(COSINE_SCALE * np.concatenate([vectors, rivals]).T).contiguous())
         self.with_patches = with_patches
 
     def _of(self, tokens: Tensor) -> Tensor:
-        return torch.softmax(tokens @ self.names, -1)[..., : self.classes]
+        return torch.softmax(tokens @ self.names, -1)[..., : self.classes] ** self.power
 
     def forward(self, features: Features) -> Tensor:
         tokens = features.tokens
@@ -70,11 +89,13 @@ class Votes(nn.Module):
 
     def __init__(self, state: Arrays, with_patches: bool) -> None:
         super().__init__()
-        self.shares = Shares(state["class.vectors"], state["vocabulary"], with_patches)
+        self.shares = Shares(state, with_patches)
         levels = torch.tensor(state["class.levels"])
         positives = torch.tensor(state["class.positives"]).clamp(min=FEWEST_POSITIVES)
         self.middles = nn.Buffer(levels / 2)
-        self.weights = nn.Buffer((USUAL_POSITIVES / positives).sqrt() * (levels / TRUSTED_LEVEL).clamp(1e-3, 1))
+        formula = formula_of(state)
+        trust = ((levels / formula.trusted_level) ** (1 / formula.power)).clamp(1e-3, 1)
+        self.weights = nn.Buffer((USUAL_POSITIVES / positives) ** formula.fading * trust)
 
     def forward(self, features: Features) -> Tensor:
         return self.weights * (self.shares(features) - self.middles)
@@ -90,13 +111,14 @@ class Method:
     def learn(self, earlier: Arrays, task: Task) -> Learned:
         state = dict(earlier)
         if not state:
+            state["formula"] = np.array(FORMULA)
             state["vocabulary"] = embedded_vocabulary(self.backbone)
 
         def append(name: str, rows: np.ndarray) -> None:
             state[name] = np.concatenate([earlier[name], rows]) if earlier else rows
 
         append("class.vectors", embedded(self.backbone, task.classes))
-        shares = Shares(state["class.vectors"], state["vocabulary"], self.with_patches).to(task.runtime.device)
+        shares = Shares(state, self.with_patches).to(task.runtime.device)
         found = map_rows(shares, task.images.each()[0], task.rows, [shares.classes], task.runtime, "names")
         present = (task.labels == 1).astype(np.float32)
         append("class.positives", present.sum(0))
