@@ -100,7 +100,7 @@ stages:
       - artifacts/partner.safetensors
       - artifacts/features
       - artifacts/statistics
-    params: [gate.enabled, gate.ridge, gate.blend, gate.partner_blend]
+    params: [gate.enabled, gate.ridge, gate.blend]
     outs: [artifacts/gate, artifacts/environment/gate.json]
 
   method:

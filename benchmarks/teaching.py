@@ -80,9 +80,8 @@ class Bench:
         for name in self.classes:
             label_of = dict(zip(map(str, self.train.paths), self.labels(name), strict=True))
             for _ in range(3):
-                asked = [image for image in model.ask(name, library, top=50)["image"] if label_of[image] != UNKNOWN][
-                    :10
-                ]
+                questions = model.ask(name, library, top=50)["image"]
+                asked = [image for image in questions if label_of[image] != UNKNOWN][:10]
                 like = [image for image in asked if label_of[image]]
                 model.teach(name, like=like, unlike=[image for image in asked if image not in like], library=library)
         return model
@@ -148,9 +147,8 @@ def main() -> None:
     print(f"{len(bench.classes)} classes, a library of {len(bench.train):,}, and {len(bench.test):,} to evaluate")
     for row in arguments.rows:
         draws = [ROWS[row](bench, draw) for draw in range(1 if row in NOTHING_DRAWN else arguments.draws)]
-        cells = [
-            f"{key} {value:.2f} ± {np.ptp([own[key] for own in draws]) / 2:.2f}" for key, value in mean(draws).items()
-        ]
+        spreads = {key: np.ptp([figures[key] for figures in draws]) / 2 for key in draws[0]}
+        cells = [f"{key} {value:.2f} ± {spreads[key]:.2f}" for key, value in mean(draws).items()]
         print(f"{row}: {', '.join(cells)}", flush=True)
 
 

@@ -31,6 +31,7 @@ def plans(config: Config) -> dict[str, Any]:
     loss: tuple[extensions.Kind, str] = ("losses", config.train.loss)
     rules: list[tuple[extensions.Kind, str]] = [("rules", name) for name in extensions.listed("rules")]
     found = {stage: plan_of(stage, config) for stage in UNEXTENDED}
+    found["gate"]["partner_blend"] = config.gate.partner_blend  # DVC would refuse a params.yaml that lacks a listed key
     found |= {stage: plan_of(stage, config, loss) for stage in ("train", "package")}
     found |= {stage: plan_of(stage, config, *rules) for stage in ("evaluate", "report")}
     found |= {f"method-{name}": plan_of("method", config, ("methods", name)) for name in extensions.listed("methods")}

@@ -53,11 +53,11 @@ def test_the_names_vote_follows_its_formula(siglip, siglip_name, siglip_backbone
 
     def shares(pictures):
         tokens = siglip_backbone.image(torch.tensor(np.stack(pictures))).every.half().float().numpy()
-        p = softmax(70 * tokens @ np.concatenate([classes, rivals]).T, -1)[..., :4]
+        p = softmax(70 * tokens @ np.concatenate([classes, rivals]).T, -1)[..., :4] ** 0.5
         return (p[:, 0] + p[:, 1:].max(1)) / 2
 
     levels = (shares(list(map(Image.open, train.paths))) * train.labels).sum(0) / train.positives
-    weights = np.sqrt(30 / train.positives) * (levels / 0.15).clip(1e-3, 1)
+    weights = (30 / train.positives) ** 0.75 * ((levels / 0.3) ** 2).clip(1e-3, 1)
     models = [ddp.create(siglip_name, settings=CPU | {"gate.names": weight}).learn(table) for weight in (0.5, 0)]
     expected = 12 * 0.5 * weights * (shares(PICTURES) - levels / 2)
     np.testing.assert_allclose(logits(models[0]) - logits(models[1]), expected, atol=0.02)

@@ -176,3 +176,12 @@ def write_table(folder, train=37, test=21, classes=tuple(COLOURS), seed=0):
         lines.append(f"{index:03}.png,{'|'.join(names)},{'train' if index < train else 'test'}")
     (folder / "labels.csv").write_text("\n".join(lines) + "\n")
     return folder / "labels.csv"
+
+
+def write_library(folder, each, seed=0):
+    """A folder for each colour."""
+    for number, colour in enumerate(COLOURS):
+        (folder / colour).mkdir(parents=True)
+        for index in range(each):
+            picture([colour], 10_000 * seed + 100 * number + index).save(folder / colour / f"{index}.png")
+    return folder

@@ -1,0 +1,372 @@
+"""Teaching by name, by example and by correction."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from scipy.special import softmax
+
+import ddp
+from ddp.methods.gate.statistics import add_images, empty_sums
+from ddp.methods.teaching import background
+from ddp.methods.teaching.background import Background
+from ddp.methods.teaching.detector import Problem, Side, Summed
+from ddp.methods.teaching.photos import Photos
+from ddp.tagger.explain import panels
+from ddp.tagger.model_file import ModelFile
+from tests import tiny
+from tests.conftest import ROOT
+from tests.test_cli import run
+
+CPU = {"runtime.device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    return tiny.write_library(tmp_path_factory.mktemp("library"), each=12)
+
+
+@pytest.fixture(scope="module")
+def unseen(tmp_path_factory):
+    return tiny.write_library(tmp_path_factory.mktemp("unseen"), each=4, seed=1)
+
+
+def some(library, colour, first=0, last=5):
+    return [library / colour / f"{index}.png" for index in range(first, last)]
+
+
+@pytest.fixture(scope="module")
+def original(library, dino_name, tmp_path_factory):
+    path = tmp_path_factory.mktemp("taught") / "model.safetensors"
+    model = ddp.create(dino_name, settings=CPU)
+    for colour in ("red", "green"):
+        model.teach(colour, like=some(library, colour), library=library)
+    model.save(path)
+    return path
+
+
+@pytest.fixture
+def saved(original, tmp_path):
+    return shutil.copy(original, tmp_path / "model.safetensors")
+
+
+@pytest.fixture
+def model(saved):
+    return ddp.load(saved, CPU)
+
+
+def tagged(model, folder, name):
+    found = model.predict(folder)
+    return sorted(image.split("/")[-2] for image in found[found.present & (found["class"] == name)].image)
+
+
+def finds(model, folder, name):
+    """All four, and at most one of the twelve others: the tiny tower's weights are random."""
+    colours = tagged(model, folder, name)
+    return colours.count(name) == 4 and len(colours) <= 5
+
+
+def scores(model, folder, name):
+    found = model.predict(folder)
+    return found[found["class"] == name].score.to_numpy()
+
+
+def random_photos(count, seed, shift=0):
+    values = np.random.RandomState(seed).normal(size=(count, 7, 12))
+    values[:, :3, 0] += shift
+    return Photos.unpacked((30 * values).clip(-127, 127).astype(np.int8))
+
+
+def sums_of(photos):
+    sums = empty_sums(photos.regions.shape[2])
+    add_images(sums, photos.descriptors, photos.regions)
+    return {name: value.numpy() for name, value in sums.items()}
+
+
+def test_a_detector_against_its_formulas():
+    world, yes, no = random_photos(300, 0), random_photos(6, 1, shift=2), random_photos(4, 2, shift=1)
+    space = Background(sums_of(world), ridge=4)
+    sides = [Side(photos, torch.arange(len(photos)), torch.ones(len(photos))) for photos in (yes, no)]
+    problem = Problem(space, 0.65, *sides, Summed(0, space.mean_descriptor, space.mean_region, space.mean_region))
+
+    def direction(matrix, target, against=()):
+        gained = sum(np.outer(v, v) / (v @ np.linalg.solve(matrix, v)) for v in against)
+        solved = np.linalg.solve(matrix + gained, target)
+        return solved / (solved @ target)
+
+    def pooled(regions, weights):
+        return (regions * weights[..., None]).sum(1) / weights.sum(1, keepdims=True)
+
+    x, regions = world.descriptors.double().numpy(), world.regions.double().numpy()
+    m = regions.mean((0, 1))
+    plain = np.cov(regions.reshape(-1, 12).T, bias=True) + 3e-4 * np.eye(12)
+    wide = plain + 2 * np.cov(regions.mean(1).T, bias=True)
+    own, other = yes.regions.numpy() - m, no.regions.numpy() - m
+    prototype = pooled(own, (own @ direction(plain, own.mean((0, 1)))).clip(0) ** 2 + 1e-9).mean(0)
+    u = direction(wide, prototype, pooled(other, np.exp(8 * other @ direction(wide, prototype))))
+    w = direction(
+        x.T @ x + 4 * np.eye(25), yes.descriptors.numpy().mean(0) - x.mean(0), no.descriptors.numpy() - x.mean(0)
+    )
+
+    def peak(centred):
+        return (softmax(8 * centred @ u, 1) * (centred @ u)).sum(1)
+
+    expected = 0.35 * (1 + 8 / 6) * (x - x.mean(0)) @ w + 0.65 * peak(regions - m) / max(1, peak(own).mean())
+    np.testing.assert_allclose(problem.detector(problem.prototypes())(world), expected, atol=2e-3)
+
+
+def test_a_general_background_is_its_sums_scaled(dino_backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(background, "GENERAL", tmp_path)
+    sums = sums_of(random_photos(50, 0))
+    background.write_general(dino_backbone.spec, sums, "noise")
+    for name, value in background.general_sums(dino_backbone.spec, 100).items():
+        np.testing.assert_allclose(value, 2 * sums[name], rtol=1e-3, atol=1e-4)
+
+
+def test_the_shipped_backgrounds_are_small():
+    sizes = [file.stat().st_size for file in background.GENERAL.iterdir()]
+    assert len(sizes) == 2
+    assert max(sizes) < 6e6
+
+
+def test_examples_make_a_class(model, unseen):
+    assert model.tasks == [["red"], ["green"]]
+    assert finds(model, unseen, "red")
+    assert finds(model, unseen, "green")
+    assert model.predict(unseen).margin.isna().all()
+
+
+def test_teaching_one_class_leaves_the_others(model, library, unseen):
+    before = scores(model, unseen, "red")
+    model.teach("green", unlike=some(library, "yellow")).teach("blue", like=some(library, "blue"), library=unseen)
+    np.testing.assert_allclose(scores(model, unseen, "red"), before, atol=1e-5)
+
+
+def test_the_file_alone_is_enough_and_holds_no_path(model, saved, library, unseen, tmp_path, empty_store):
+    assert library.name.encode() not in saved.read_bytes()
+    first = shutil.copytree(library / "blue", tmp_path / "first")
+    model.teach("blue", like=first).save(saved)
+    shutil.rmtree(first)
+    shutil.rmtree(empty_store)
+    later = ddp.load(saved, CPU).teach("blue", unlike=some(library, "green"))
+    at_once = ddp.load(saved, CPU).remove("blue").teach("blue", like=library / "blue", unlike=some(library, "green"))
+    np.testing.assert_allclose(scores(later, unseen, "blue"), scores(at_once, unseen, "blue"), atol=1e-3)
+
+
+def test_a_photograph_counts_once_and_its_latest_answer_holds(model, library, unseen, tmp_path):
+    photo = library / "red/0.png"
+    before = scores(model, unseen, "red")
+    model.teach("red", like=[photo, shutil.copy(photo, tmp_path / "copy.png")], library=library)
+    assert model.file.gate["images"] == 48
+    assert "5 yes and 0 no" in model.file.describe_class("red")
+    np.testing.assert_allclose(scores(model, unseen, "red"), before, atol=0.02)
+
+    assert tagged(model.teach("red", unlike=photo), photo, "red") == []
+    assert "4 yes and 1 no" in model.file.describe_class("red")
+    assert tagged(model.teach("red", like=photo), photo, "red") == ["red"]
+
+
+def test_bad_teaching_changes_nothing(model, library, dino_name, tmp_path):
+    (tmp_path / "bad.jpg").write_text("no picture")
+    before = model.file
+    for message, name, arguments in [
+        (
+            "both as an example and as a counter-example",
+            "red",
+            {"like": library / "red", "unlike": library / "red/0.png"},
+        ),
+        ("bad.jpg: not an image", "red", {"like": [library / "red", tmp_path / "bad.jpg"]}),
+        ("needs a text tower.*siglip2-b", "pink", {}),
+        ("needs a text tower.*siglip2-b", "red", {"describe": "a red square"}),
+        ("differ only in case", "Red", {"like": library / "red"}),
+        ("would have no example", "red", {"unlike": library / "red"}),
+        ("no file or folder", "red", {"library": tmp_path / "typo"}),
+    ]:
+        with pytest.raises(ddp.DDPError, match=message):
+            model.teach(name, **arguments)
+    assert model.file is before
+    with pytest.raises(ddp.DDPError, match="--library FOLDER, or counter-examples"):
+        ddp.create(dino_name, settings=CPU).teach("red", like=library / "red")
+    with pytest.raises(ddp.DDPError, match="needs the gate"):
+        ddp.create(dino_name, settings=CPU | {"gate.enabled": False}).teach("red", like=library / "red")
+
+
+def test_little_background_is_said(dino_name, library, caplog):
+    pictures = list(map(Image.open, some(library, "red")))
+    ddp.create(dino_name, settings=CPU).teach("red", like=pictures, unlike=library / "blue")
+    assert "knows only 17 photographs" in caplog.text
+    assert "--library" in caplog.text
+
+
+def test_a_model_keeps_a_bounded_number_of_photographs(dino_name, library, unseen):
+    model = ddp.create(dino_name, settings=CPU | {"teaching.examples": 16})
+    for colour in ("red", "green"):
+        model.teach(colour, like=library / colour, unlike=library / "blue", library=library)
+    assert 12 <= len(model.file.memory.photos) <= 16
+    assert "12 yes and 12 no" in model.file.describe_class("red")
+    assert finds(model.teach("red"), unseen, "red")
+
+
+def test_ask_gives_unanswered_photographs_near_the_threshold(model, library):
+    asked = model.ask("red", library, top=100)
+    assert set(asked.image) == set(map(str, library.glob("*/*.png"))) - set(map(str, some(library, "red")))
+    predicted = model.predict(list(asked.image))
+    np.testing.assert_allclose(asked.score, predicted[predicted["class"] == "red"].score, atol=1e-4)
+    doubt = (asked.score - 0.5).abs()
+    assert doubt[:5].mean() < doubt[-5:].mean()
+    with pytest.raises(ddp.DDPError, match=r"no class 'pink'\. It has: red, green"):
+        model.ask("pink", library)
+
+
+def test_learn_adds_to_known_classes_and_takes_ordinary_photographs(dino_name, library, unseen, tmp_path):
+    for colour in ("red", "green"):
+        shutil.copytree(library / colour, tmp_path / "first" / colour)
+    model = ddp.create(dino_name, settings=CPU).learn(tmp_path / "first")
+    margins = model.predict(unseen).margin
+    shutil.copytree(library / "yellow", tmp_path / "_none")
+    model.learn(tmp_path / "_none")
+    assert (model.classes, model.file.gate["images"]) == (["green", "red"], 36)
+
+    with pytest.raises(ddp.DDPError, match="--add"):
+        model.learn(library / "red")
+    model.learn(library, ["red", "blue"], add=True)
+    assert model.tasks == [["green", "red"], ["blue"]]
+    assert "12 yes and 36 no" in model.file.describe_class("red")
+    assert finds(model, unseen, "red")
+    found = model.predict(unseen)
+    np.testing.assert_allclose(found[found["class"] != "blue"].margin, margins, atol=1e-4)
+    assert model.predict(unseen, screen=True).present.equals(found.present)
+
+
+def test_a_library_stands_in_for_a_first_tasks_negatives(dino_name, library, unseen):
+    model = ddp.create(dino_name, settings=CPU).learn(library / "red", library=library)
+    assert finds(model, unseen, "red")
+    assert model.file.gate["images"] == 48
+
+
+def test_a_released_model_is_taught_by_example(dino_name, library, unseen, tmp_path):
+    path = shutil.copy(ROOT / "tests/formats/v1.safetensors", tmp_path / "model")
+    model = ddp.load(path, CPU | {"backbone.name": dino_name})
+    model.teach("yellow", like=some(library, "yellow"), library=library)
+    model.teach("red", unlike=some(library, "yellow")).save(path)
+    model = ddp.load(path, CPU)
+    assert finds(model, unseen, "yellow")
+    assert finds(model, unseen, "red")
+    assert model.file.describe_class("red").startswith("sums over")
+    run("undo", path)
+    assert path.read_bytes() == (ROOT / "tests/formats/v1.safetensors").read_bytes()
+
+
+def test_rename_remove_and_undo(saved, library, unseen):
+    versions = [saved.read_bytes()]
+    before = scores(ddp.load(saved), unseen, "green")
+    run("rename", saved, "green", "grün & <b>")
+    versions.append(saved.read_bytes())
+    run("remove", saved, "red")
+    model = ddp.load(saved)
+    assert (model.classes, len(model.file.memory.photos)) == (["grün & <b>"], 5)
+    np.testing.assert_allclose(scores(model, unseen, "grün & <b>"), before, atol=1e-5)
+    versions.append(saved.read_bytes())
+    run("remove", saved, "grün & <b>")
+    with pytest.raises(ddp.DDPError, match="no classes"):
+        run("predict", saved, unseen)
+    for content in reversed(versions):
+        run("undo", saved)
+        assert saved.read_bytes() == content
+    with pytest.raises(ddp.DDPError, match="no earlier version"):
+        run("undo", saved)
+    with pytest.raises(ddp.DDPError, match="already has a class 'red'"):
+        run("rename", saved, "green", "red")
+
+
+def test_ten_changes_are_kept_and_never_applied_to_another_model(model, saved, original):
+    for number in range(12):
+        model.rename(model.classes[0], str(number)).save(saved)
+    for _ in range(9):
+        run("undo", saved)
+    assert ModelFile.load(saved).classes[0] == "2"
+    latest = saved.read_bytes()
+    shutil.copy(original, saved)
+    with pytest.raises(ddp.DDPError, match="no earlier version"):
+        run("undo", saved)
+    saved.write_bytes(latest)
+    run("undo", saved)
+    assert ModelFile.load(saved).classes[0] == "1"
+    assert not list(saved.parent.glob(".*.undo/*"))
+
+
+def test_the_commands_from_teach_to_predict(dino_name, library, unseen, tmp_path):
+    path = tmp_path / "model.safetensors"
+    for colour in tiny.COLOURS:
+        likes = [part for photo in some(library, colour) for part in ("--like", photo)]
+        run("teach", path, colour, *likes, "--library", library, "--backbone", dino_name)
+    assert "5 yes and 0 no" in run("info", path).stdout
+    assert run("ask", path, "red", library, "--top", 3, "--format", "csv").stdout.splitlines()[0] == "image,score"
+
+    def rows(*options):
+        return list(csv.DictReader(run("predict", path, unseen, "--format", "csv", *options).stdout.splitlines()))
+
+    everything = ddp.load(path).predict(unseen)
+    reds = everything[everything["class"] == "red"]
+    best = reds.sort_values("score", ascending=False).image.tolist()
+    assert [row["image"] for row in rows("--class", "red")] == best[: reds.present.sum()]
+    assert [row["image"] for row in rows("--class", "red", "--top", 6, "--all")] == best[:6]
+    assert sorted(row["class"] for row in rows("--top", 2)) == sorted([*tiny.COLOURS] * 2)
+    assert [row["class"] for row in rows("--single")] == sorted([*tiny.COLOURS] * 4)
+
+    mislabelled = shutil.copytree(unseen, tmp_path / "mislabelled")
+    (mislabelled / "red/0.png").rename(mislabelled / "blue/red.png")
+    single = json.loads(run("evaluate", path, mislabelled, "--single", "--json").stdout)["single"]
+    assert single["accuracy"] == 100 * 15 / 16
+    assert single["confusion"]["blue"] == {"blue": 4, "green": 0, "red": 1, "yellow": 0}
+    assert "Accuracy: 93.8%" in run("evaluate", path, mislabelled, "--single").stdout
+
+
+def test_a_taught_class_is_explained_where_it_is(model, unseen):
+    photo = unseen / "red/0.png"
+    ((caption, weights),) = panels(model.predictor, photo)
+    red = (np.asarray(Image.open(photo))[::8, ::8] == tiny.COLOURS["red"]).all(-1)
+    assert caption.startswith("red")
+    assert weights[red].mean() > 1.5 * weights[~red].mean()
+
+
+def mixed_model(siglip_name, library):
+    model = ddp.create(siglip_name, settings=CPU | {"backbone.image_size": 64})
+    model.teach("hot dog", library=library).learn(library, ["blue", "red"])
+    return model.teach("red", "a photo of red", some(library, "red"), some(library, "green"), library)
+
+
+def test_onnx_gives_taught_and_learned_classes_alike(siglip_name, library, tmp_path):
+    import onnxruntime
+
+    from ddp.tagger.export import export
+
+    model = mixed_model(siglip_name, library)
+    assert model.classes == ["hot dog", "blue", "red"]
+    export(model.predictor, tmp_path / "model.onnx")
+    pictures = [tiny.picture([colour], 7).resize((64, 64)) for colour in tiny.COLOURS]
+    found, margins = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"pixels": np.stack(pictures)})
+    expected = model.predict(pictures)
+    np.testing.assert_allclose(found.ravel(), expected.score, atol=0.01)
+    np.testing.assert_allclose(margins.ravel(), expected.margin, atol=0.05)
+
+
+def test_a_file_of_format_3_opens_whole(siglip_name, library):
+    model = ddp.load(ROOT / "tests/formats/v3-taught.safetensors", CPU | {"backbone.name": siglip_name})
+    expected = json.loads((ROOT / "tests/formats/v3-taught.json").read_text())
+    found = model.predict([tiny.picture([colour], 7) for colour in tiny.COLOURS])
+    np.testing.assert_allclose(found.score, expected["scores"], atol=0.02)
+    assert {name: model.file.describe_class(name) for name in model.classes} == expected["evidence"]
+    assert "12 yes and 36 no" in model.teach("red", like=library / "red").file.describe_class("red")
+
+
+def test_the_gates_centre_moves_every_threshold(saved, unseen):
+    strict = ddp.load(saved, CPU | {"gate.centre": 1.73}).predict(unseen)
+    usual = ddp.load(saved, CPU).predict(unseen)
+    odds = usual.score / (1 - usual.score) * np.exp(-12)
+    pd.testing.assert_series_equal(strict.score, odds / (1 + odds), rtol=0.02)
