@@ -3,12 +3,14 @@
 python -m benchmarks.choose VOC_FOLDER COCO_TABLE BACKBONE... [KEY=VALUE ...]
 
 It learns VOC's B4-C2 and COCO's B0-C10 with the `fast` recipe, as `ddp learn` would. Of a grid of settings it takes
-those with the best last mAP, and then the centre with the best CF1 and OF1, each averaged over both data sets.
+those that leave the least product of both data sets' errors, 100 − last mAP. Then it takes the centre with the best
+CF1 and OF1, averaged over both.
 """
 
 import sys
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +107,7 @@ def best(measured: list[Parts]) -> GateConfig:
     absent = {"names": "names" not in arrays, "partner": alone, "partner_blend": alone}
     grid = {key: values for key, values in GRID.items() if not absent.get(key)}
     candidates = [GateConfig.parse(dict(zip(grid, values, strict=True))) for values in product(*grid.values())]
-    config = max(candidates, key=lambda config: sum(np.nanmean(parts.ranking(config).ap) for parts in measured))
+    config = min(candidates, key=lambda config: prod(100 - np.nanmean(parts.ranking(config).ap) for parts in measured))
     rankings = [parts.ranking(config) for parts in measured]
 
     def f1(centre: float) -> float:

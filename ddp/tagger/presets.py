@@ -30,8 +30,10 @@ RECIPES: dict[str, Mapping[str, Any]] = {
 }
 # Chosen by benchmarks.choose. Any other backbone has the defaults, which are those of dinov2-s.
 GATES: dict[frozenset[str], GateConfig] = {
-    frozenset(["siglip2-b"]): GateConfig(blend=0.5, vote=0.05, names=2, centre=0.82),
-    frozenset(["dinov2-s", "siglip2-b"]): GateConfig(ridge=1, vote=0.05, names=2, partner=0.5, centre=0.77),
+    frozenset(["siglip2-b"]): GateConfig(ridge=1, blend=0.5, vote=0.05, names=2, centre=0.83),
+    frozenset(["dinov2-s", "siglip2-b"]): GateConfig(
+        ridge=1, blend=0.5, vote=0.05, names=2, partner=0.4, partner_blend=0.8, centre=0.79
+    ),
 }
 PAPER_PCD = {("voc", "B4-C2"): PcdConfig(tau_max=7, gamma=0.2), ("coco", "B0-C5"): PcdConfig(tau_max=3, gamma=0.7)}
 
