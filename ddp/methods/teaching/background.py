@@ -14,7 +14,7 @@ from ddp.methods.teaching.photos import Photos
 GENERAL = Path(__file__).with_name("general")
 # Only their upper triangles ship. G gets a ridge far above the rounding of half precision.
 SYMMETRIC = {"gram": np.float16, "patch_squares": np.float32, "mean_squares": np.float32}
-ALIKE = 0.6  # photographs whose whitened descriptors have a larger cosine count as one
+ALIKE = 0.75  # photographs whose whitened descriptors have a larger cosine count as one
 
 
 def _file_of(spec: BackboneSpec) -> Path:
