@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from ddp.base.errors import DDPError
-from ddp.methods.teaching.background import ALIKE
 from ddp.methods.teaching.photos import Photos
 from ddp.methods.teaching.scores import WordShares
 from ddp.readers.stream import Pictures
@@ -14,7 +13,7 @@ from ddp.tagger.examples import read_examples
 from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import TaughtLogits
-from ddp.tagger.teacher import Teacher, with_answers, with_library, with_photos
+from ddp.tagger.teacher import Teacher, with_answers, with_photos
 from ddp.tagger.words import vocabulary_vectors, words_vector
 
 if TYPE_CHECKING:
@@ -51,7 +50,7 @@ def search(
         model = with_photos(model, {key: values for key, (_, values) in examples.items()})
         model = model if text is None else teacher.with_words(model, QUERY, text)
         library = teacher.library(places)
-        fitter = teacher.fitter(with_library(model, library), QUERY)
+        fitter = teacher.fitter(teacher.with_library(model, library), QUERY)
         fit = fitter.as_asked()
         scores = library.scores(lambda photos: fit.scores(photos, fitter.shares(photos)))
     elif text is not None:
@@ -67,8 +66,8 @@ def search(
 def _unlike_any_before(teacher: Teacher, model: ModelFile, name: str, candidates: Photos) -> list[bool]:
     """Whether each is no near-duplicate of an answered photograph, or of an earlier candidate."""
     fitter = teacher.fitter(model, name)
-    alike = teacher.background(model).likeness(Photos.joined([fitter.yes, fitter.no, candidates])) > ALIKE
-    return (~alike.tril(-1).any(1))[-len(candidates) :].tolist()
+    distinct = teacher.background(model).distinct(Photos.joined([fitter.yes, fitter.no, candidates]))
+    return distinct[-len(candidates) :].tolist()
 
 
 @torch.no_grad()

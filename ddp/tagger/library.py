@@ -45,14 +45,6 @@ def index_extractor(backbone: Backbone, regions: int | None, runtime: Runtime) -
     return stored_extractor(backbone, encoder, runtime, RESERVE)
 
 
-def photos_of(images: Images, rows: Sequence[int], label: str) -> Iterator[Photos]:
-    """In batches, on the main backbone and on the CPU."""
-    for _, features in sweep(images.each()[0], rows, images.extractor.runtime, label):
-        with torch.no_grad():
-            tokens = features.region_tokens
-        yield Photos.of(tokens._replace(every=tokens.every.cpu()))
-
-
 @dataclass(frozen=True)
 class Library:
     backbone: Backbone
@@ -68,7 +60,13 @@ class Library:
         return [key_of(digest) for digest in self.images.digests]
 
     def batches(self, rows: Sequence[int] | None = None) -> Iterator[Photos]:
-        return photos_of(self.images, range(len(self)) if rows is None else rows, "reading the index")
+        """On the main backbone, and on the CPU."""
+        images = self.images.each()[0]
+        chosen = range(len(self)) if rows is None else rows
+        for _, features in sweep(images, chosen, images.extractor.runtime, "reading"):
+            with torch.no_grad():
+                tokens = features.region_tokens
+            yield Photos.of(tokens._replace(every=tokens.every.cpu()))
 
     def photos(self, rows: Sequence[int]) -> Photos:
         return Photos.joined(list(self.batches(rows)))

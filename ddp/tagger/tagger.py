@@ -30,8 +30,8 @@ from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
 from ddp.tagger.shelves import extractor_for, lesson_images
-from ddp.tagger.teacher import Teacher, warn_of_little_background, with_general_background, with_library
-from ddp.tagger.teaching import refitted, require_gate, taught, with_lesson
+from ddp.tagger.teacher import Teacher, warn_of_little_background, with_general_background
+from ddp.tagger.teaching import distinct_rows, refitted, require_gate, taught, with_lesson
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -140,10 +140,11 @@ class Tagger:
                 indexed = None if library is None else self.teacher.library(library)
                 if lesson.new:
                     labels = lesson.data.columns(lesson.new).labels
-                    task = Task(lesson.new, images, range(len(labels)), labels, self.runtime, model.bank.tasks)
+                    rows = distinct_rows(self.teacher, model, labels, images)
+                    task = Task(lesson.new, images, rows, labels[rows], self.runtime, model.bank.tasks)
                     model = with_task(model, task, methods)
                 if config.gate.enabled:
-                    model = with_library(with_lesson(model, lesson, images), indexed)
+                    model = self.teacher.with_library(with_lesson(self.teacher, model, lesson, images), indexed)
                     model = refitted(self.teacher, model, lesson, indexed)
         warn_of_little_background(model)
         return self._become(model)

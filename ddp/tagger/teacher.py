@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
@@ -29,6 +30,7 @@ from ddp.tagger.words import vocabulary_vectors, words_vector
 log = logging.getLogger(__name__)
 
 LITTLE = 200  # photographs in the background
+BATCH = 256
 MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
 
 
@@ -36,8 +38,12 @@ def background_size(model: ModelFile) -> float:
     return float(model.gate.get("images", 0))
 
 
+def has_little_background(model: ModelFile) -> bool:
+    return not model.memory.general and background_size(model) < LITTLE
+
+
 def warn_of_little_background(model: ModelFile) -> None:
-    if model.config.gate.enabled and not model.memory.general and background_size(model) < LITTLE:
+    if model.config.gate.enabled and has_little_background(model):
         log.warning(
             "The model knows only %d photographs, so it will tag many that show none of its classes. "
             "Give it %d or more of your ordinary photographs with --library FOLDER.",
@@ -54,34 +60,6 @@ def with_general_background(model: ModelFile) -> ModelFile:
         return model
     statistics = joined(dict(zip(("gate", "partner"), sums, strict=False)))
     return replace(model, gate=statistics, memory=replace(model.memory, general=weight))
-
-
-def with_background(model: ModelFile, keys: Sequence[bytes], batches: Iterable[Photos]) -> ModelFile:
-    """Those of the photographs that the main backbone's sums do not hold yet are added to them."""
-    counted = set(model.memory.counted)
-    sums = None
-    waiting = iter(keys)
-    for photos in batches:
-        rows = []
-        for row, key in zip(range(len(photos)), waiting, strict=False):
-            if key not in counted and len(counted) < MOST_COUNTED:
-                counted.add(key)
-                rows.append(row)
-        if rows:
-            sums = sums or empty_sums(photos.regions.shape[2])
-            new = photos[torch.tensor(rows)]
-            add_images(sums, new.descriptors, new.regions)
-    if sums is None:
-        return model
-    added = {name: np.asarray(value.numpy() + model.gate.get(name, 0)) for name, value in sums.items()}
-    return replace(model, gate=model.gate | added, memory=replace(model.memory, counted=frozenset(counted)))
-
-
-def with_library(model: ModelFile, library: Library | None) -> ModelFile:
-    if library is None:
-        return model
-    keys, photos = library.sample
-    return with_background(model, keys, [photos])
 
 
 def with_answers(model: ModelFile, name: str, answers: Mapping[bytes, bool]) -> ModelFile:
@@ -125,6 +103,29 @@ class Teacher:
         if self._background is None or self._background[0] is not gram or self._background[1] != ridge:
             self._background = gram, ridge, Background(model.gate, ridge)
         return self._background[2]
+
+    def distinct(self, model: ModelFile, photos: Photos) -> Tensor:
+        """Whether each is no near-duplicate of one before it. It takes a background to tell."""
+        if has_little_background(model):
+            return torch.ones(len(photos), dtype=torch.bool)
+        return self.background(model).distinct(photos)
+
+    def with_background(self, model: ModelFile, keys: Sequence[bytes], photos: Photos) -> ModelFile:
+        """The main backbone's sums gain those of these different photographs that are new to them."""
+        counted = model.memory.counted
+        rows = [row for row, key in enumerate(keys) if key not in counted][: MOST_COUNTED - len(counted)]
+        if not rows:
+            return model
+        new = photos[torch.tensor(rows)]
+        sums = empty_sums(new.regions.shape[2])
+        for part in self.distinct(model, new).nonzero()[:, 0].split(BATCH):
+            add_images(sums, new.descriptors[part], new.regions[part])
+        added = {name: np.asarray(value.numpy() + model.gate.get(name, 0)) for name, value in sums.items()}
+        memory = replace(model.memory, counted=counted.union(keys[row] for row in rows))
+        return replace(model, gate=model.gate | added, memory=memory)
+
+    def with_library(self, model: ModelFile, library: Library | None) -> ModelFile:
+        return model if library is None else self.with_background(model, *library.sample)
 
     def with_words(self, model: ModelFile, name: str, description: str | None = None) -> ModelFile:
         """A class is known by its latest description, or else by its name. Without a text tower it has no words."""

@@ -5,27 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from ddp.base.errors import DDPError
 from ddp.data.dataset import UNKNOWN
 from ddp.features.images import Images
-from ddp.methods.teaching.evidence import Evidence, key_of
+from ddp.methods.teaching.evidence import Evidence
 from ddp.methods.teaching.photos import Photos
 from ddp.readers.stream import Pictures
 from ddp.tagger.examples import read_examples
 from ddp.tagger.lesson import Lesson
-from ddp.tagger.library import Library, Places, photos_of
+from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
-from ddp.tagger.teacher import (
-    LITTLE,
-    MOST_COUNTED,
-    Teacher,
-    background_size,
-    with_answers,
-    with_background,
-    with_library,
-    with_photos,
-)
+from ddp.tagger.teacher import MOST_COUNTED, Teacher, has_little_background, with_answers, with_photos
 
 log = logging.getLogger(__name__)
 
@@ -55,15 +47,15 @@ def taught(
     if not yes and name not in model.classes:
         model.backbone.require_text("A class without examples")
     library = None if places is None else teacher.library(places)
-    model = with_library(model, library)
+    model = teacher.with_library(model, library)
     if not (model.gate or no):
         raise DDPError(
             f"No general background ships for {model.backbone.name}, so the first class has nothing to stand out from. "
             "Add your ordinary photographs with --library FOLDER, or counter-examples with --not."
         )
     given = {key: values for key, (_, values) in (yes | no).items()}
-    if given and not model.memory.general and background_size(model) < LITTLE:
-        model = with_background(model, list(given), [Photos.unpacked(np.stack(list(given.values())))])
+    if given and has_little_background(model):
+        model = teacher.with_background(model, list(given), Photos.unpacked(np.stack(list(given.values()))))
     model = with_answers(model, name, dict.fromkeys(yes, True) | dict.fromkeys(no, False))
     model = teacher.with_words(with_photos(model, given), name, describe)
     model = teacher.fitted(model, name, library)
@@ -77,15 +69,28 @@ def _warn_if_lacking(model: ModelFile, names: Sequence[str]) -> None:
             log.warning("The library seems to have no more of %r, so its threshold is strict.", name)
 
 
-def with_lesson(model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:
+def distinct_rows(teacher: Teacher, model: ModelFile, labels: np.ndarray, images: Images) -> list[int]:
+    """Those of a small lesson that are no near-duplicate of an earlier one with the same labels."""
+    if len(labels) > SMALL_LESSON or not model.config.gate.enabled or has_little_background(model):
+        return list(range(len(labels)))
+    photos = Library(teacher.backbone, images).photos(range(len(labels)))
+    rows = []
+    for pattern in np.unique(labels, axis=0):
+        same = torch.tensor(np.flatnonzero((labels == pattern).all(1)))
+        rows += same[teacher.distinct(model, photos[same])].tolist()
+    return sorted(rows)
+
+
+def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:
     """Its labels become answers. Its new classes have just been learned, and a large lesson leaves them at that."""
     data = lesson.data
-    keys = [key_of(digest) for digest in images.digests]
+    given = Library(teacher.backbone, images)
+    keys = given.keys
     if lesson.new:
         counted = model.memory.counted.union(keys[: MOST_COUNTED - len(model.memory.counted)])
         model = replace(model, memory=replace(model.memory, counted=counted))
     else:
-        model = with_background(model, keys, photos_of(images, range(len(keys)), "statistics"))
+        model = teacher.with_library(model, given)
     for name, labels in zip(data.classes, data.labels.T, strict=True):
         if name in lesson.new:
             if len(data) > SMALL_LESSON:
@@ -95,7 +100,7 @@ def with_lesson(model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:
         model = with_answers(model, name, answers)
     wanted = model.memory.wanted(model.config.teaching.examples, keys) - model.memory.photos.keys()
     rows = [row for row, key in enumerate(keys) if key in wanted]
-    values = [own for photos in photos_of(images, rows, "examples") for own in photos.packed()]
+    values = [own for photos in given.batches(rows) for own in photos.packed()]
     return with_photos(model, {keys[row]: own for row, own in zip(rows, values, strict=True)})
 
 

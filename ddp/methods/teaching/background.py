@@ -76,3 +76,7 @@ class Background:
             if alike[row, :row].any():
                 groups[row] = groups[alike[row].argmax()]
         return torch.tensor(groups).unique(return_inverse=True)[1]
+
+    def distinct(self, photos: Photos) -> Tensor:
+        """Whether each is no near-duplicate of one before it."""
+        return ~(self.likeness(photos) > ALIKE).tril(-1).any(1)

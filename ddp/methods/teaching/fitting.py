@@ -21,14 +21,15 @@ SUMMED_LEVEL = 0.95
 INDIRECT_COUNT = 10  # found photographs count as so many at most, and so do summed ones
 FOUND_COUNT = 0.3  # of each
 
-WORD_PART = 0.375  # of a typical positive's score
-LOWEST_WORD_LEVEL = 0.3
+LARGEST_WORD_PART = 0.75  # of a typical positive's score
 WORD_THRESHOLD = 0.3  # on the share, where there is nothing but words
+LACKING_SHARE = 0.45  # the same, where the library seems to lack the class
 MEANINGFUL_SHARE = 0.08  # words that give the examples less, such as a pet's name, have no say
 SURE_SHARE = 0.52  # one region cannot give a share above a half, so the whole photograph agrees
 
 ROUNDS = 3
 GROWTH_MARGIN = 0.05  # above the threshold
+SHARE_RANGE = 0.5  # below the best shares, within which growth stays: a white cat does not grow into any cat
 MOST_FOUND = 200
 NARROW_LEAD = 2.0  # in loss, by which the examples alone must explain the answers better
 
@@ -125,11 +126,12 @@ class Fitter:
         if lacking or not (len(rows) or self._examples_occur(fit, library)):
             scores = fit.scores(library, shares)
             nearest = torch.arange(len(library)) if lacking else _best_few(scores)
-            threshold = max(fit.threshold, float(scores[nearest].mean()))
+            threshold = max(fit.threshold, float(scores[nearest].mean()), fit.word_weight * LACKING_SHARE)
             return replace(fit, threshold=threshold, found=library[nearest], lacking=True)
         for _ in range(ROUNDS):
             scores = fit.scores(library, shares)
             scores[rows] = fit.found_scores
+            scores[shares < word_level - SHARE_RANGE] = 0
             rows = _spread_over(scores, fit.threshold + GROWTH_MARGIN)
             fit = self._with(library[rows])
         return fit
@@ -158,9 +160,9 @@ class Fitter:
         g_yes[~known] = level
         word_weight = 0.0
         if self.shares is not no_words:
-            word_level = float(counts @ shares / counts.sum().clamp(min=1e-6))
-            word_weight = WORD_PART / max(word_level, LOWEST_WORD_LEVEL)
-            level /= 1 - WORD_PART
+            word_weight = 1
+            word_part = float(counts @ shares / counts.sum().clamp(min=1e-6))
+            level /= 1 - min(word_part, LARGEST_WORD_PART)
 
         scores = g_yes / level + word_weight * shares
         yes = Answers(scores[given], self._given.yes.weights)
