@@ -88,11 +88,15 @@ class ModelFile:
     def evidence_of(self, name: str) -> Evidence:
         return self.memory.classes.get(name) or Evidence(from_sums=name in self.bank.classes)
 
+    def positives(self, name: str) -> float:
+        """How many of a learned class's are in the gate's sums."""
+        return float(self.gate["class.positives"][self.bank.classes.index(name)])
+
     def describe_class(self, name: str) -> str:
         evidence = self.evidence_of(name)
         parts = evidence.describe()
         if evidence.from_sums and self.gate:
-            parts.insert(0, f"sums over {self.gate['class.positives'][self.bank.classes.index(name)]:,.0f} positives")
+            parts.insert(0, f"sums over {self.positives(name):,.0f} positives")
         if evidence.detector:
             parts.append(f"its own threshold of {evidence.detector['threshold']:.2f}")
         return "; ".join(parts) or "prompts alone"

@@ -133,6 +133,7 @@ class Tagger:
             model = self.current(config).without(lesson.new)
             if library is not None or lesson.data.classes != lesson.new:
                 require_gate(model, "Learning from a library, or more of a known class,")
+                model = with_general_background(model)
             if library is None and not (model.gate and config.gate.enabled):
                 require_negatives(lesson.data)
             methods = methods_for(model, self.backbone)
@@ -178,7 +179,7 @@ class Tagger:
         check_names([*self.classes, name])
         model = self.current()
         require_gate(model, "Teaching")
-        model = taught(self.teacher, model, name, describe, like, unlike, library)
+        model = taught(self.teacher, with_general_background(model), name, describe, like, unlike, library)
         warn_of_little_background(model)
         return self._become(model)
 

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from ddp.backbone.towers import Backbone
+from ddp.base.arrays import Arrays
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
 from ddp.features.extractor import Extractor
 from ddp.methods.gate.detectors import as_sums
 from ddp.methods.gate.pair import joined
 from ddp.methods.gate.statistics import add_images, empty_sums
-from ddp.methods.teaching.background import Background, general_sums
+from ddp.methods.teaching.background import REPEATED, Background, general_sums
 from ddp.methods.teaching.detector import Summed
 from ddp.methods.teaching.evidence import Memory
 from ddp.methods.teaching.fitting import Fitter, no_words
@@ -53,13 +54,20 @@ def warn_of_little_background(model: ModelFile) -> None:
 
 
 def with_general_background(model: ModelFile) -> ModelFile:
-    """For a new model."""
-    weight = model.config.teaching.background if model.config.gate.enabled else 0
+    """Where the model has little of its own, and one ships for its backbone."""
+    weight = model.config.teaching.background
+    if not (model.config.gate.enabled and has_little_background(model)):
+        return model
     sums = [general_sums(spec, weight) for spec in model.backbones]
     if not all(sums):
         return model
-    statistics = joined(dict(zip(("gate", "partner"), sums, strict=False)))
-    return replace(model, gate=statistics, memory=replace(model.memory, general=weight))
+    model = _with_sums(model, joined(dict(zip(("gate", "partner"), sums, strict=False))))
+    return replace(model, memory=replace(model.memory, general=weight))
+
+
+def _with_sums(model: ModelFile, sums: Arrays) -> ModelFile:
+    added = {name: np.asarray(value + model.gate.get(name, 0)) for name, value in sums.items()}
+    return replace(model, gate=model.gate | added)
 
 
 def with_answers(model: ModelFile, name: str, answers: Mapping[bytes, bool]) -> ModelFile:
@@ -108,7 +116,7 @@ class Teacher:
         """Whether each is no near-duplicate of one before it. It takes a background to tell."""
         if has_little_background(model):
             return torch.ones(len(photos), dtype=torch.bool)
-        return self.background(model).distinct(photos)
+        return self.background(model).distinct(photos, REPEATED)
 
     def with_background(self, model: ModelFile, keys: Sequence[bytes], photos: Photos) -> ModelFile:
         """The main backbone's sums gain those of these different photographs that are new to them."""
@@ -120,9 +128,9 @@ class Teacher:
         sums = empty_sums(new.regions.shape[2])
         for part in self.distinct(model, new).nonzero()[:, 0].split(BATCH):
             add_images(sums, new.descriptors[part], new.regions[part])
-        added = {name: np.asarray(value.numpy() + model.gate.get(name, 0)) for name, value in sums.items()}
+        model = _with_sums(model, {name: value.numpy() for name, value in sums.items()})
         memory = replace(model.memory, counted=counted.union(keys[row] for row in rows))
-        return replace(model, gate=model.gate | added, memory=memory)
+        return replace(model, memory=memory)
 
     def with_library(self, model: ModelFile, library: Library | None) -> ModelFile:
         return model if library is None else self.with_background(model, *library.sample)

@@ -22,6 +22,7 @@ from ddp.tagger.teacher import MOST_COUNTED, Teacher, has_little_background, wit
 log = logging.getLogger(__name__)
 
 SMALL_LESSON = 500  # photographs
+FEW_POSITIVES = 8  # from so many on, the gate decides a learned class as well as its examples would
 
 
 def require_gate(model: ModelFile, needed_by: str) -> None:
@@ -107,8 +108,9 @@ def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Imag
 def refitted(teacher: Teacher, model: ModelFile, lesson: Lesson, library: Library | None) -> ModelFile:
     """A lesson has changed the background, so every detector is fitted anew. Some classes get their first."""
     wanted = {*model.memory.taught, *lesson.corrected}
-    if library or (model.memory.general and not model.partner):
-        wanted |= model.memory.classes.keys() & lesson.new
+    for name in model.memory.classes.keys() & lesson.new:
+        if library or (model.positives(name) < FEW_POSITIVES and not has_little_background(model)):
+            wanted.add(name)
     chosen = [name for name in model.classes if name in wanted]
     for name in teacher.runtime.progress(chosen, "fitting", len(chosen), unit="class"):
         model = teacher.fitted(model, name, library)

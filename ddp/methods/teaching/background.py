@@ -14,7 +14,9 @@ from ddp.methods.teaching.photos import Photos
 GENERAL = Path(__file__).with_name("general")
 # Only their upper triangles ship. G gets a ridge far above the rounding of half precision.
 SYMMETRIC = {"gram": np.float16, "patch_squares": np.float32, "mean_squares": np.float32}
-ALIKE = 0.75  # photographs whose whitened descriptors have a larger cosine count as one
+ALIKE = 0.8  # photographs whose whitened descriptors have a larger cosine count as one example
+# And as one in the sums. Until the sums hold photographs of a new kind, such as satellite tiles, all of them are alike.
+REPEATED = 0.92
 
 
 def _file_of(spec: BackboneSpec) -> Path:
@@ -77,6 +79,6 @@ class Background:
                 groups[row] = groups[alike[row].argmax()]
         return torch.tensor(groups).unique(return_inverse=True)[1]
 
-    def distinct(self, photos: Photos) -> Tensor:
+    def distinct(self, photos: Photos, bar: float = ALIKE) -> Tensor:
         """Whether each is no near-duplicate of one before it."""
-        return ~(self.likeness(photos) > ALIKE).tril(-1).any(1)
+        return ~(self.likeness(photos) > bar).tril(-1).any(1)

@@ -13,6 +13,7 @@ from ddp.methods.teaching.background import Background
 from ddp.methods.teaching.photos import Photos
 
 FOLDS = 5
+MOST_AGAINST = 10  # counter-examples; more of them share that weight
 
 
 def peak(answers: Tensor) -> Tensor:
@@ -98,17 +99,18 @@ class Problem:
     def detector(self, prototypes: Tensor) -> Detector:
         background = self.background
         no = self.no.photos
+        pushes = self.no.weights * (MOST_AGAINST / self.no.weights.sum()).clamp(max=1)
 
         descriptor = self._mean(self.yes.photos.descriptors, self.summed.descriptor) - background.mean_descriptor
         against = no.descriptors - background.mean_descriptor
-        w = _direction(background.for_descriptors, descriptor, against, self.no.weights)
+        w = _direction(background.for_descriptors, descriptor, against, pushes)
         w *= (1 - self.blend) * (1 + FEW / self.count)
         w[-1] -= w @ background.mean_descriptor  # a descriptor ends in a 1
 
         prototype = self._mean(prototypes, self.summed.prototype) - background.mean_region
         u = _direction(background.for_regions, prototype, torch.empty(0), torch.empty(0))
         confusing = no.pooled(torch.softmax(PEAK_SHARPNESS * (no.regions @ u), 1)) - background.mean_region
-        u = _direction(background.for_regions, prototype, confusing, self.no.weights)
+        u = _direction(background.for_regions, prototype, confusing, pushes)
         offset = u @ background.mean_region
         level = self._mean(peak(self.yes.photos.regions @ u - offset), u @ self.summed.peak - offset)
         return Detector(w, u, offset, self.blend / level.clamp(min=1))

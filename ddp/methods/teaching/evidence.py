@@ -36,9 +36,9 @@ class Evidence:
     detector: Arrays = field(default_factory=dict)  # empty while the gate decides the class
 
     def answered(self, answers: Mapping[bytes, bool]) -> Self:
-        """A photograph's latest answer holds. One that is given again unchanged keeps its place."""
+        """A photograph's latest answer holds. New ones come in the order of their keys, so any part is a fair sample."""
         standing = {key: answer for key, answer in self.answers.items() if answers.get(key, answer) == answer}
-        return replace(self, answers=standing | dict(answers))
+        return replace(self, answers=standing | dict(sorted(answers.items())))
 
     def latest(self, answer: bool, most: int = LATEST) -> list[bytes]:
         return [key for key, given in self.answers.items() if given == answer][-most:]

@@ -15,8 +15,8 @@ from ddp.methods.teaching.photos import Photos
 from ddp.methods.teaching.threshold import USUAL, Answers, best_threshold
 
 # The level is the mean held-out g of the positives, drawn towards a usual one.
-USUAL_LEVEL = 0.8
-USUAL_LEVEL_COUNT = 3
+USUAL_LEVEL = 0.85
+USUAL_LEVEL_COUNT = 10
 SUMMED_LEVEL = 0.95
 INDIRECT_COUNT = 10  # found photographs count as so many at most, and so do summed ones
 FOUND_COUNT = 0.3  # of each

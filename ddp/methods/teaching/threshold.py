@@ -10,7 +10,7 @@ USUAL = 0.65
 SPREAD = 0.1  # of the prior around it
 STEEPNESS = 10.0
 # Examples are few beside all that is never answered. So each is balanced by so many negatives at such a score.
-UNSEEN = 1.5
+UNSEEN = 2
 UNSEEN_SCORE = 0.45
 CANDIDATES = torch.linspace(0, 1.5, 301)
 
