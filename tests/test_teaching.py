@@ -12,9 +12,8 @@ from PIL import Image
 from scipy.special import softmax
 
 import ddp
-from ddp.methods.gate.statistics import add_images, empty_sums
 from ddp.methods.teaching import background
-from ddp.methods.teaching.background import Background
+from ddp.methods.teaching.background import Background, sums_of
 from ddp.methods.teaching.detector import Problem, Side, Summed
 from ddp.methods.teaching.photos import Photos
 from ddp.tagger.explain import panels
@@ -80,12 +79,6 @@ def random_photos(count, seed, shift=0):
     values = np.random.RandomState(seed).normal(size=(count, 7, 12))
     values[:, :3, 0] += shift
     return Photos.unpacked((30 * values).clip(-127, 127).astype(np.int8))
-
-
-def sums_of(photos):
-    sums = empty_sums(photos.regions.shape[2])
-    add_images(sums, photos.descriptors, photos.regions)
-    return {name: value.numpy() for name, value in sums.items()}
 
 
 def test_a_detector_against_its_formulas():

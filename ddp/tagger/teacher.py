@@ -10,14 +10,12 @@ import torch
 from torch import Tensor
 
 from ddp.backbone.towers import Backbone
-from ddp.base.arrays import Arrays
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
 from ddp.features.extractor import Extractor
 from ddp.methods.gate.detectors import as_sums
 from ddp.methods.gate.pair import joined
-from ddp.methods.gate.statistics import add_images, empty_sums
-from ddp.methods.teaching.background import REPEATED, Background, general_sums
+from ddp.methods.teaching.background import Background, general_sums, sums_of, with_sums
 from ddp.methods.teaching.detector import Summed
 from ddp.methods.teaching.evidence import Memory
 from ddp.methods.teaching.fitting import Fitter, no_words
@@ -31,7 +29,6 @@ from ddp.tagger.words import vocabulary_vectors, words_vector
 log = logging.getLogger(__name__)
 
 LITTLE = 200  # photographs in the background
-BATCH = 256
 MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
 
 
@@ -61,13 +58,8 @@ def with_general_background(model: ModelFile) -> ModelFile:
     sums = [general_sums(spec, weight) for spec in model.backbones]
     if not all(sums):
         return model
-    model = _with_sums(model, joined(dict(zip(("gate", "partner"), sums, strict=False))))
-    return replace(model, memory=replace(model.memory, general=weight))
-
-
-def _with_sums(model: ModelFile, sums: Arrays) -> ModelFile:
-    added = {name: np.asarray(value + model.gate.get(name, 0)) for name, value in sums.items()}
-    return replace(model, gate=model.gate | added)
+    gate = with_sums(model.gate, joined(dict(zip(("gate", "partner"), sums, strict=False))))
+    return replace(model, gate=gate, memory=replace(model.memory, general=weight))
 
 
 def with_answers(model: ModelFile, name: str, answers: Mapping[bytes, bool]) -> ModelFile:
@@ -116,7 +108,12 @@ class Teacher:
         """Whether each is no near-duplicate of one before it. It takes a background to tell."""
         if has_little_background(model):
             return torch.ones(len(photos), dtype=torch.bool)
-        return self.background(model).distinct(photos, REPEATED)
+        distinct = self.background(model).distinct(photos)
+        if distinct.all():
+            return distinct
+        # Photographs of a kind that is new to the background, such as satellite tiles, all seem alike at first.
+        widened = with_sums(model.gate, sums_of(photos[distinct]))
+        return Background(widened, model.config.gate.ridge).distinct(photos)
 
     def with_background(self, model: ModelFile, keys: Sequence[bytes], photos: Photos) -> ModelFile:
         """The main backbone's sums gain those of these different photographs that are new to them."""
@@ -125,12 +122,9 @@ class Teacher:
         if not rows:
             return model
         new = photos[torch.tensor(rows)]
-        sums = empty_sums(new.regions.shape[2])
-        for part in self.distinct(model, new).nonzero()[:, 0].split(BATCH):
-            add_images(sums, new.descriptors[part], new.regions[part])
-        model = _with_sums(model, {name: value.numpy() for name, value in sums.items()})
+        gate = with_sums(model.gate, sums_of(new[self.distinct(model, new)]))
         memory = replace(model.memory, counted=counted.union(keys[row] for row in rows))
-        return replace(model, memory=memory)
+        return replace(model, gate=gate, memory=memory)
 
     def with_library(self, model: ModelFile, library: Library | None) -> ModelFile:
         return model if library is None else self.with_background(model, *library.sample)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from ddp.base.errors import DDPError
 from ddp.data.dataset import UNKNOWN
@@ -71,15 +70,13 @@ def _warn_if_lacking(model: ModelFile, names: Sequence[str]) -> None:
 
 
 def distinct_rows(teacher: Teacher, model: ModelFile, labels: np.ndarray, images: Images) -> list[int]:
-    """Those of a small lesson that are no near-duplicate of an earlier one with the same labels."""
+    """Those of a small lesson that are no near-duplicate of an earlier one, or that are the first with their labels."""
     if len(labels) > SMALL_LESSON or not model.config.gate.enabled or has_little_background(model):
         return list(range(len(labels)))
     photos = Library(teacher.backbone, images).photos(range(len(labels)))
-    rows = []
-    for pattern in np.unique(labels, axis=0):
-        same = torch.tensor(np.flatnonzero((labels == pattern).all(1)))
-        rows += same[teacher.distinct(model, photos[same])].tolist()
-    return sorted(rows)
+    kept = teacher.distinct(model, photos).numpy()
+    kept[np.unique(labels, axis=0, return_index=True)[1]] = True
+    return np.flatnonzero(kept).tolist()
 
 
 def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:

@@ -9,14 +9,14 @@ from torch import Tensor
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.arrays import Arrays, read_arrays, write_arrays
 from ddp.methods.gate.detectors import BETWEEN, as_sums, background
+from ddp.methods.gate.statistics import add_images, empty_sums
 from ddp.methods.teaching.photos import Photos
 
 GENERAL = Path(__file__).with_name("general")
 # Only their upper triangles ship. G gets a ridge far above the rounding of half precision.
 SYMMETRIC = {"gram": np.float16, "patch_squares": np.float32, "mean_squares": np.float32}
-ALIKE = 0.8  # photographs whose whitened descriptors have a larger cosine count as one example
-# And as one in the sums. Until the sums hold photographs of a new kind, such as satellite tiles, all of them are alike.
-REPEATED = 0.92
+ALIKE = 0.8  # photographs whose whitened descriptors have a larger cosine count as one
+BATCH = 256
 
 
 def _file_of(spec: BackboneSpec) -> Path:
@@ -44,6 +44,17 @@ def general_sums(spec: BackboneSpec, images: float) -> Arrays:
         means[name][rows, columns] = arrays[name]
         means[name][columns, rows] = arrays[name]
     return {name: np.asarray(images * mean) for name, mean in means.items()}
+
+
+def with_sums(statistics: Arrays, more: Arrays) -> Arrays:
+    return statistics | {name: np.asarray(value + statistics.get(name, 0)) for name, value in more.items()}
+
+
+def sums_of(photos: Photos) -> Arrays:
+    sums = empty_sums(photos.regions.shape[2])
+    for descriptors, regions in zip(photos.descriptors.split(BATCH), photos.regions.split(BATCH), strict=True):
+        add_images(sums, descriptors, regions)
+    return {name: value.numpy() for name, value in sums.items()}
 
 
 def _inverse(matrix: Tensor) -> Tensor:
@@ -79,6 +90,6 @@ class Background:
                 groups[row] = groups[alike[row].argmax()]
         return torch.tensor(groups).unique(return_inverse=True)[1]
 
-    def distinct(self, photos: Photos, bar: float = ALIKE) -> Tensor:
+    def distinct(self, photos: Photos) -> Tensor:
         """Whether each is no near-duplicate of one before it."""
-        return ~(self.likeness(photos) > bar).tril(-1).any(1)
+        return ~(self.likeness(photos) > ALIKE).tril(-1).any(1)

@@ -36,7 +36,7 @@ class Evidence:
     detector: Arrays = field(default_factory=dict)  # empty while the gate decides the class
 
     def answered(self, answers: Mapping[bytes, bool]) -> Self:
-        """A photograph's latest answer holds. New ones come in the order of their keys, so any part is a fair sample."""
+        """A photograph's latest answer holds. New ones come in their keys' order, so any part is a fair sample."""
         standing = {key: answer for key, answer in self.answers.items() if answers.get(key, answer) == answer}
         return replace(self, answers=standing | dict(sorted(answers.items())))
 

@@ -31,6 +31,7 @@ ROUNDS = 3
 GROWTH_MARGIN = 0.05  # above the threshold
 SHARE_RANGE = 0.5  # below the best shares, within which growth stays: a white cat does not grow into any cat
 MOST_FOUND = 200
+TYPICAL = 0.72  # counter-examples that score more suggest a class narrower than its words or its look-alikes
 NARROW_LEAD = 2.0  # in loss, by which the examples alone must explain the answers better
 
 
@@ -41,6 +42,7 @@ class Fit:
     word_weight: float
     threshold: float
     loss: float  # of the answers, each held out
+    no_scores: Tensor  # of the counter-examples, held out
     found: Photos  # in the library
     found_scores: Tensor  # held out
     lacking: bool = False
@@ -100,7 +102,7 @@ class Fitter:
         if len(self.yes) and self.shares is not no_words and not self._words_mean_the_examples():
             return replace(self, shares=no_words).fit(library, lacking)
         broad = self._grown(library, lacking) if library else self.as_asked()
-        if min(len(self.yes), len(self.no)) < 2:
+        if min(len(self.yes), len(self.no)) < 2 or broad.no_scores.median() < TYPICAL:
             return broad
         narrow = replace(self, shares=no_words).as_asked()
         if narrow.loss + NARROW_LEAD < broad.loss:
@@ -167,7 +169,8 @@ class Fitter:
         scores = g_yes / level + word_weight * shares
         yes = Answers(scores[given], self._given.yes.weights)
         no = Answers(g_no / level + word_weight * self._no_shares, problem.no.weights)
-        return Fit(problem.detector(prototypes), level, word_weight, *best_threshold(yes, no), found, scores[~given])
+        threshold, loss = best_threshold(yes, no)
+        return Fit(problem.detector(prototypes), level, word_weight, threshold, loss, no.scores, found, scores[~given])
 
     def _level(self, g: Tensor, counts: Tensor) -> float:
         summed = min(self.summed.count, INDIRECT_COUNT)
@@ -180,4 +183,4 @@ class Fitter:
         word_weight = USUAL / WORD_THRESHOLD
         yes = Answers(torch.zeros(0), torch.zeros(0))
         no = Answers(word_weight * self._no_shares, self._given.no.weights)
-        return Fit(detector, 1, word_weight, *best_threshold(yes, no), self._nothing, torch.zeros(0))
+        return Fit(detector, 1, word_weight, *best_threshold(yes, no), no.scores, self._nothing, torch.zeros(0))
