@@ -60,6 +60,8 @@ def taught(
     model = teacher.with_words(with_photos(model, given), name, describe)
     model = teacher.fitted(model, name, library)
     _warn_if_lacking(model, [name] if library else [])
+    if model.memory.general and not model.memory.counted:
+        log.info("With --library FOLDER the class would learn from your other photographs, and give fewer false tags.")
     return model
 
 
