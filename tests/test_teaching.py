@@ -363,3 +363,15 @@ def test_the_gates_centre_moves_every_threshold(saved, unseen):
     usual = ddp.load(saved, CPU).predict(unseen)
     odds = usual.score / (1 - usual.score) * np.exp(-12)
     pd.testing.assert_series_equal(strict.score, odds / (1 + odds), rtol=0.02)
+
+
+def test_the_guides_python_runs(siglip_name, library, tmp_path, monkeypatch):
+    guide = (ROOT / "docs/library.md").read_text().split("```python\n")[1].split("```")[0]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "Pictures").symlink_to(library)
+    monkeypatch.setattr(
+        ddp, "create", lambda _, settings=None, create=ddp.create: create(siglip_name, settings=settings)
+    )
+    exec(guide, {"__name__": "__main__"})
+    assert "kitty" in run("info", "tagger.safetensors").stdout
+    assert "1 yes and 1 no" in run("info", "tagger.safetensors").stdout
