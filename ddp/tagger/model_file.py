@@ -98,7 +98,7 @@ class ModelFile:
         if evidence.from_sums and self.gate:
             parts.insert(0, f"sums over {self.positives(name):,.0f} positives")
         if evidence.detector:
-            parts.append(f"its own threshold of {evidence.detector['threshold']:.2f}")
+            parts.append(f"present from {evidence.detector['threshold']:.0%} of a typical match")
         return "; ".join(parts) or "prompts alone"
 
     def renamed(self, old: str, new: str) -> Self:

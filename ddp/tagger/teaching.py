@@ -68,7 +68,7 @@ def taught(
 def _warn_if_lacking(model: ModelFile, names: Sequence[str]) -> None:
     for name in names:
         if model.memory.classes[name].lacking:
-            log.warning("The library seems to have no more of %r, so its threshold is strict.", name)
+            log.warning("The library seems to have no unanswered photograph of %r, so its threshold is strict.", name)
 
 
 def distinct_rows(teacher: Teacher, model: ModelFile, labels: np.ndarray, images: Images) -> list[int]:

@@ -25,7 +25,6 @@ LARGEST_WORD_PART = 0.75  # of a typical positive's score
 WORD_THRESHOLD = 0.3  # on the share, where there is nothing but words
 LACKING_SHARE = 0.45  # the same, where the library seems to lack the class
 MEANINGFUL_SHARE = 0.08  # words that give the examples less, such as a pet's name, have no say
-SURE_SHARE = 0.52  # one region cannot give a share above a half, so the whole photograph agrees
 
 ROUNDS = 3
 GROWTH_MARGIN = 0.05  # above the threshold
@@ -68,6 +67,11 @@ def _spread_over(scores: Tensor, bar: float) -> Tensor:
     """The rows above the bar or, of too many, an even choice from the best to the worst."""
     rows = scores.argsort(descending=True, stable=True)[: int((scores > bar).sum())]
     return rows[torch.linspace(0, len(rows) - 1, min(len(rows), MOST_FOUND)).round().long()]
+
+
+def _sure_share(photos: int) -> float:
+    """What a library's best seldom reach by chance. One region cannot give more than a half."""
+    return float(np.interp(np.log(photos), np.log([100, 1600]), [0.38, 0.52]))
 
 
 def _best_few(scores: Tensor) -> Tensor:
@@ -123,7 +127,7 @@ class Fitter:
         if lacking is not None:
             rows = torch.arange(0 if lacking else len(library))
         else:
-            rows = _spread_over(shares, word_level / 2 if word_level > SURE_SHARE else 1)
+            rows = _spread_over(shares, word_level / 2 if word_level > _sure_share(len(library)) else 1)
         fit = self._with(library[rows])
         if lacking or not (len(rows) or self._examples_occur(fit, library)):
             scores = fit.scores(library, shares)
