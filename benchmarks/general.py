@@ -41,7 +41,7 @@ def main(table: str, *arguments: str) -> None:
         for name in (argument for argument in arguments if "=" not in argument):
             library = ddp.index(paths, name, settings)
             sums = reduce(with_sums, map(sums_of, library.batches()))
-            file = write_general(library.backbone.spec, sums, SOURCE)
+            file = write_general(ddp.create(name, settings=settings).backbone.spec, sums, SOURCE)
             print(f"{name}: {len(library):,} photographs, {file.stat().st_size / 1e6:.1f} MB")
 
 

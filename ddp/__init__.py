@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["DDPError", "create", "index", "load", "search"]
 __version__ = "0.2.0"
 
+LIBRARY_BACKBONE = "siglip2-b"
+
 
 def create(backbone: str = "dinov2-s", recipe: str = "fast", settings: Mapping[str, Any] | None = None) -> "Tagger":
     """A model with no classes yet. `settings` has keys such as "train.epochs"."""
@@ -37,13 +39,13 @@ def load(path: str | PathLike[str], settings: Mapping[str, Any] | None = None) -
     return Tagger.load(path, settings or {})
 
 
-def index(folders: "Places", backbone: str = "siglip2-b", settings: Mapping[str, Any] | None = None) -> "Library":
+def index(folders: "Places", backbone: str = LIBRARY_BACKBONE, settings: Mapping[str, Any] | None = None) -> "Library":
     """Encode the photographs that the feature store lacks. The result can stand wherever a library is asked for."""
     from ddp.tagger.library import index_extractor, open_library
 
     tagger = create(backbone, settings=settings)
     extractor = index_extractor(tagger.backbone, tagger.config.backbone.regions, tagger.runtime)
-    return open_library(folders, tagger.backbone, extractor)
+    return open_library(folders, extractor)
 
 
 def search(
@@ -51,7 +53,7 @@ def search(
     text: str | None = None,
     like: "Pictures" = (),
     top: int = 20,
-    backbone: str = "siglip2-b",
+    backbone: str = LIBRARY_BACKBONE,
     settings: Mapping[str, Any] | None = None,
 ) -> "pd.DataFrame":
     """The photographs that best match some words, some example photographs or both: `image` and `score`."""

@@ -202,7 +202,7 @@ def test_a_model_keeps_a_bounded_number_of_photographs(dino_name, library, unsee
         model.teach(colour, like=library / colour, unlike=library / "blue", library=library)
     assert 12 <= len(model.file.memory.photos) <= 16
     assert "12 yes and 12 no" in model.file.describe_class("red")
-    assert finds(model.teach("red"), unseen, "red")
+    assert tagged(model.teach("red"), unseen, "red").count("red") == 4
 
 
 def test_ask_gives_unanswered_photographs_near_the_threshold(model, library):
@@ -375,3 +375,35 @@ def test_the_guides_python_runs(siglip_name, library, tmp_path, monkeypatch):
     exec(guide, {"__name__": "__main__"})
     assert "kitty" in run("info", "tagger.safetensors").stdout
     assert "1 yes and 1 no" in run("info", "tagger.safetensors").stdout
+
+
+def test_ordinary_photographs_crowd_out_no_counter_example(model, library, tmp_path, monkeypatch):
+    monkeypatch.setattr("ddp.methods.teaching.evidence.LATEST", 6)
+    model.teach("red", unlike=some(library, "blue"))
+    kept = set(model.file.memory.photos)
+    model.learn(shutil.copytree(library / "yellow", tmp_path / "_none"))
+    assert set(model.file.memory.photos) == kept
+    assert len(model.teacher.answered(model.file, "red", False)) == 5
+    model.teach("red", unlike=library / "yellow/0.png")
+    assert len(model.teacher.answered(model.file, "red", False)) == 6
+
+
+def test_an_answer_overrules_what_the_library_showed(model, library, unseen):
+    assert model.file.memory.classes["red"].found is not None
+    with_library = ddp.create(model.config.backbone.name, settings=CPU)
+    with_library.file = model.file
+    wrong = some(library, "red", 5, 12)
+    with_library.teach("red", unlike=wrong, library=library)
+    model.teach("red", unlike=wrong)
+    np.testing.assert_allclose(scores(model, unseen, "red"), scores(with_library, unseen, "red"), atol=0.1)
+
+
+def test_answers_hold_at_any_threshold_but_not_in_an_evaluation(model, saved, library):
+    twin = shutil.copy(library / "blue/0.png", saved.with_name("twin.png"))
+    with twin.open("ab") as file:  # the same pixels in another file
+        file.write(b" ")
+    model.teach("red", like=twin, unlike=library / "blue").save(saved)
+    assert model.predict([twin, library / "blue/0.png"], threshold=0.999).present[::2].tolist() == [True, False]
+    table = saved.with_name("labels.csv")
+    table.write_text(f"image,labels\n{twin},red\n{library}/blue/0.png,\n")
+    assert json.loads(run("evaluate", saved, table, "--json").stdout)["gated"]["classes"]["red"]["F1"] < 70

@@ -20,6 +20,7 @@ from ddp.cli.options import (
     Overrides,
     Recipe,
     Screen,
+    model_to_change,
     settings_of,
 )
 
@@ -82,16 +83,11 @@ def learn(
 ) -> None:
     """Create MODEL (by default `fast` on dinov2-s), or add DATA's new classes to it."""
     from ddp.base.checked import lock
-    from ddp.tagger import presets
 
     values = settings_of(settings)
     selection = {key: values.pop(key) for key in list(values) if key.startswith("data.")}
     with lock(model):
-        if model.exists():
-            moved = {"backbone.name": presets.backbone(backbone).name} if backbone else {}
-            tagger = ddp.load(model, moved | (presets.recipe(recipe) if recipe else {}) | values)
-        else:
-            tagger = ddp.create(backbone or "dinov2-s", recipe or "fast", values)
+        tagger = model_to_change(model, backbone, "dinov2-s", recipe, values)
         chosen = None if classes is None else classes.split(",")
         tagger.learn(data, chosen, replace, selection, add, library).save(model)
     typer.echo(f"Saved {model}. Classes: {len(tagger.classes)}. Tasks: {len(tagger.tasks)}.", err=True)

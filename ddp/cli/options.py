@@ -2,9 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+import ddp
+
+if TYPE_CHECKING:
+    from ddp.tagger.tagger import Tagger
 
 Assignments = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]
 BackboneName = Annotated[
@@ -44,3 +49,15 @@ def settings_of(assignments: list[str] | None) -> dict[str, Any]:
     from ddp.base.settings import parse_assignments
 
     return parse_assignments(assignments or [])
+
+
+def model_to_change(
+    path: Path, backbone: str | None, usual: str, recipe: str | None, settings: dict[str, Any]
+) -> "Tagger":
+    """The file's, or else a new one. For a file, `backbone` says where its weights are now."""
+    from ddp.tagger import presets
+
+    if not path.exists():
+        return ddp.create(backbone or usual, recipe or "fast", settings)
+    moved = {"backbone.name": presets.backbone(backbone).name} if backbone else {}
+    return ddp.load(path, moved | (presets.recipe(recipe) if recipe else {}) | settings)

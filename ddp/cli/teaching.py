@@ -9,14 +9,13 @@ import typer
 
 import ddp
 from ddp.base.errors import listing, printable
-from ddp.cli.options import BackboneName, Format, LibraryFolder, Model, Overrides, settings_of
+from ddp.cli.options import BackboneName, Format, LibraryFolder, Model, Overrides, model_to_change, settings_of
 
 if TYPE_CHECKING:
     from ddp.tagger.tagger import Tagger
 
 app = typer.Typer()
 
-BACKBONE = "siglip2-b"
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="Your photographs, at any depth.")]
 ClassName = Annotated[str, typer.Argument(metavar="CLASS")]
 Top = Annotated[int, typer.Option(metavar="N", min=1, help="How many photographs to list.")]
@@ -39,7 +38,7 @@ def index(
     overrides: Overrides = None,
 ) -> None:
     """Encode photographs once, for search, teach, ask and predict. Unreadable ones make the exit status 1."""
-    library = ddp.index(folders, backbone or BACKBONE, settings_of(overrides))
+    library = ddp.index(folders, backbone or ddp.LIBRARY_BACKBONE, settings_of(overrides))
     indexed = f"{len(library):,} indexed, {library.encoded:,} of them newly encoded"
     typer.echo(f"Photographs: {indexed}; {len(library.problems):,} unreadable.", err=True)
     if library.problems:
@@ -59,7 +58,9 @@ def search(
     """List the photographs that best match some words, some examples, or both."""
     from ddp.cli.output import print_ranking
 
-    print_ranking(ddp.search(folder, text, like or [], top, backbone or BACKBONE, settings_of(overrides)), format)
+    print_ranking(
+        ddp.search(folder, text, like or [], top, backbone or ddp.LIBRARY_BACKBONE, settings_of(overrides)), format
+    )
 
 
 @app.command()
@@ -81,15 +82,9 @@ def teach(
 ) -> None:
     """Make CLASS from its name, a description or examples, or improve it. A new MODEL is on siglip2-b."""
     from ddp.base.checked import lock
-    from ddp.tagger import presets
 
-    values = settings_of(overrides)
     with lock(model):
-        if model.exists():
-            moved = {"backbone.name": presets.backbone(backbone).name} if backbone else {}
-            tagger = ddp.load(model, moved | values)
-        else:
-            tagger = ddp.create(backbone or BACKBONE, settings=values)
+        tagger = model_to_change(model, backbone, ddp.LIBRARY_BACKBONE, None, settings_of(overrides))
         tagger.teach(name, describe, like or [], unlike or [], library).save(model)
     file = tagger.current()
     name = file.known(name)

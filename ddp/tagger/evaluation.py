@@ -35,7 +35,7 @@ def evaluate(
         held = _with_one_class(held) if single else held
         checked_digests(predictor.extractor, held.paths)
         paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
-        batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen)]
+        batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen, answers=False)]
     columns = [tagger.classes.index(name) for name in held.classes]
     margins, logits = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     result: dict[str, Any] = {"images": len(held), "environment": tagger.runtime.environment()}

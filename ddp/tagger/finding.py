@@ -65,8 +65,8 @@ def search(
 
 def _unlike_any_before(teacher: Teacher, model: ModelFile, name: str, candidates: Photos) -> list[bool]:
     """Whether each is no near-duplicate of an answered photograph, or of an earlier candidate."""
-    fitter = teacher.fitter(model, name)
-    distinct = teacher.background(model).distinct(Photos.joined([fitter.yes, fitter.no, candidates]))
+    answered = [teacher.answered(model, name, answer) for answer in (True, False)]
+    distinct = teacher.background(model).distinct(Photos.joined([*answered, candidates]))
     return distinct[-len(candidates) :].tolist()
 
 

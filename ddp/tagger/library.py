@@ -47,7 +47,6 @@ def index_extractor(backbone: Backbone, regions: int | None, runtime: Runtime) -
 
 @dataclass(frozen=True)
 class Library:
-    backbone: Backbone
     images: Images
     encoded: int = 0  # photographs that were new to the store
     problems: list[str] = field(default_factory=list)  # one for each file that cannot be read
@@ -147,7 +146,7 @@ class Indexer:
             write_listing(folder, {key: self.digests[path] for path in done if (key := self.stamps[path])})
 
 
-def open_library(places: Places | Library, backbone: Backbone, extractor: Extractor) -> Library:
+def open_library(places: Places | Library, extractor: Extractor) -> Library:
     """Indexes what is missing. A file that cannot be read is reported and left out."""
     if isinstance(places, Library):
         if places.images.extractor.shelves[0].folder == extractor.shelves[0].folder:
@@ -162,4 +161,6 @@ def open_library(places: Places | Library, backbone: Backbone, extractor: Extrac
     if not paths:
         raise DDPError(f"There is no photograph that can be read in {', '.join(map(str, given)) or 'the library'}.")
     images = Images(extractor, paths, [indexer.digests[path] for path in paths])
-    return Library(backbone, images, len(indexer.encoded), indexer.problems)
+    for folder in (folder for folder, found in indexer.folders.items() if not found):
+        log.warning("%s holds no photographs.", printable(str(folder)))
+    return Library(images, len(indexer.encoded), indexer.problems)

@@ -139,22 +139,28 @@ class Predictor:
         fetched: Sequence[list[Fetched]],
         prediction: Prediction,
         threshold: float | None = None,
+        answers: bool = True,
     ) -> Scores:
         classes = self.model.classes
         margin = prediction.margins.numpy(force=True)
-        logits = prediction.logits.numpy(force=True).copy()
+        logits = prediction.logits.numpy(force=True)
         decided = ~np.isnan(margin)
-        keys = [key_of(image[0].digest or "") for image in fetched]
-        for name in self.taught_classes:
-            column = classes.index(name)
-            decided[:, column] = True
-            answers = self.model.memory.classes[name].answers
-            for row, key in enumerate(keys):
-                if key in answers:
-                    sign = 1 if answers[key] else -1
-                    logits[row, column] = sign * max(sign * logits[row, column], ANSWERED)
-        present = decided & (logits > logit(threshold or self.model.decision["threshold"]))
+        decided[:, np.isin(classes, self.taught_classes)] = True
+        given = self._answers(fetched) if answers else np.zeros_like(logits)
+        logits = np.where(given, given * np.maximum(given * logits, ANSWERED), logits)
+        above = decided & (logits > logit(threshold or self.model.decision["threshold"]))
+        present = np.where(given, given > 0, above)
         return Scores(images, classes, margin, logits, torch.from_numpy(logits).sigmoid().numpy(), present)
+
+    def _answers(self, fetched: Sequence[list[Fetched]]) -> np.ndarray:
+        """1 or −1 where the user has said whether a photograph shows a taught class, and otherwise 0."""
+        classes = self.model.classes
+        keys = [key_of(image[0].digest or "") for image in fetched]
+        given = np.zeros((len(keys), len(classes)), np.float32)
+        for name in self.taught_classes:
+            answers = self.model.memory.classes[name].answers
+            given[:, classes.index(name)] = [2 * answers[key] - 1 if key in answers else 0 for key in keys]
+        return given
 
     def stream(
         self,
@@ -162,8 +168,9 @@ class Predictor:
         screen: bool = False,
         threshold: float | None = None,
         on_error: Callable[[DDPError], None] | None = None,
+        answers: bool = True,
     ) -> Iterator[Scores]:
-        """An image that cannot be read goes to `on_error`, or else raises."""
+        """An image that cannot be read goes to `on_error`, or else raises. Without `answers` the user's do not hold."""
         check_threshold(threshold)
         for paths, fetched in read_batches(images, self.fetch, self.runtime.batch_size, on_error):
-            yield self.scores(paths, fetched, self(self.extractor.features(fetched), screen), threshold)
+            yield self.scores(paths, fetched, self(self.extractor.features(fetched), screen), threshold, answers)

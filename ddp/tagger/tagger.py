@@ -18,6 +18,7 @@ from ddp.data.dataset import check_names, clean_name
 from ddp.data.scenario import ScenarioConfig
 from ddp.decide.scores import COLUMNS
 from ddp.features.regions import usual_regions
+from ddp.methods.gate.pair import apart
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.task import Task
 from ddp.readers.config import DataConfig
@@ -134,7 +135,8 @@ class Tagger:
             if library is not None or lesson.data.classes != lesson.new:
                 require_gate(model, "Learning from a library, or more of a known class,")
                 model = with_general_background(model)
-            if library is None and not (model.gate and config.gate.enabled):
+            last_sums = apart(model.gate).get("partner" if model.partner else "gate")
+            if library is None and not (last_sums and config.gate.enabled):
                 require_negatives(lesson.data)
             methods = methods_for(model, self.backbone)
             with lesson_images(extractor_for(self.backbone, model.config, self.runtime), lesson.data.paths) as images:
@@ -205,7 +207,7 @@ class Tagger:
                 raise DDPError(f"{path} has changed since it was loaded, and saving would lose that. Save elsewhere.")
             earlier = target.read_bytes() if known and target.exists() else None
             self._checksums[target] = self._learned().save(target)
-            if earlier and self._checksums[target] != known:
+            if earlier:
                 history.remember(target, earlier, self._checksums[target])
 
     def predict(self, images: Pictures, screen: bool = False, threshold: float | None = None) -> "pd.DataFrame":

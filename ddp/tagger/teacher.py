@@ -1,7 +1,7 @@
 """Changing a model by evidence: a background, answers and words go in, and a class's detector is fitted anew."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,8 +17,7 @@ from ddp.methods.gate.detectors import as_sums
 from ddp.methods.gate.pair import joined
 from ddp.methods.teaching.background import Background, general_sums, sums_of, with_sums
 from ddp.methods.teaching.detector import Summed
-from ddp.methods.teaching.evidence import Memory
-from ddp.methods.teaching.fitting import Fitter, no_words
+from ddp.methods.teaching.fitting import Fitter
 from ddp.methods.teaching.photos import Photos
 from ddp.methods.teaching.scores import WordShares
 from ddp.tagger import presets
@@ -63,7 +62,7 @@ def with_general_background(model: ModelFile) -> ModelFile:
 
 
 def with_answers(model: ModelFile, name: str, answers: Mapping[bytes, bool]) -> ModelFile:
-    memory = model.memory.with_class(name, model.evidence_of(name).answered(answers))
+    memory = model.memory.with_class(name, model.evidence_of(name).answered(answers, model.memory.photos))
     return replace(model, order=list(dict.fromkeys([*model.classes, name])), memory=memory)
 
 
@@ -95,7 +94,7 @@ class Teacher:
         return replace(index_extractor(self.backbone, self.regions, self.runtime), partner=None)
 
     def library(self, places: Places | Library) -> Library:
-        return open_library(places, self.backbone, self.extractor)
+        return open_library(places, self.extractor)
 
     def background(self, model: ModelFile) -> Background:
         gram = model.gate["gram"]
@@ -135,6 +134,8 @@ class Teacher:
         if not self.backbone.spec.text or (description is None and evidence.words is not None):
             return model
         words = name if description is None else description
+        if evidence.words not in (None, words):
+            evidence = evidence.without_library()
         evidence = replace(evidence, words=words, vector=words_vector(self.backbone, words))
         memory = model.memory.with_class(name, evidence)
         if memory.vocabulary is None:
@@ -142,23 +143,24 @@ class Teacher:
             memory = replace(memory, vocabulary=vocabulary)
         return replace(model, memory=memory)
 
-    def _kept(self, memory: Memory, keys: Iterable[bytes]) -> Photos:
-        values = [memory.photos[key] for key in keys if key in memory.photos]
+    def answered(self, model: ModelFile, name: str, answer: bool) -> Photos:
+        """The class's examples, or its counter-examples, as far as they are kept."""
+        photos = model.memory.photos
+        values = [photos[key] for key in model.evidence_of(name).latest(answer, photos)]
         return Photos.unpacked(np.array(values, np.int8).reshape(-1, *self.extractor.encoder.shape))
 
     def fitter(self, model: ModelFile, name: str) -> Fitter:
-        evidence = model.evidence_of(name)
-        memory = model.memory
         background = self.background(model)
-        yes = self._kept(memory, evidence.latest(True))
-        no = self._kept(memory, evidence.latest(False))
-        summed = _summed(model, name, background)
-        if evidence.vector is None or memory.vocabulary is None:
-            if not (len(yes) or summed.count):
-                raise DDPError(f"The class {name!r} would have no example. Give one with --like, or remove the class.")
-            return Fitter(background, model.config.gate.blend, yes, no, summed, no_words)
-        shares = WordShares(evidence.vector[None], memory.vocabulary, self.backbone.image.head.patches_match_text)
-        return Fitter(background, model.config.gate.blend, yes, no, summed, lambda photos: shares(photos)[:, 0])
+        yes = self.answered(model, name, True)
+        no = self.answered(model, name, False)
+        fitter = Fitter(background, model.config.gate.blend, yes, no, _summed(model, name, background))
+        vector = model.evidence_of(name).vector
+        if vector is not None and model.memory.vocabulary is not None:
+            shares = WordShares(vector[None], model.memory.vocabulary, self.backbone.image.head.patches_match_text)
+            return replace(fitter, shares=lambda photos: shares(photos)[:, 0])
+        if not (yes or fitter.summed.count):
+            raise DDPError(f"The class {name!r} would have no example. Give one with --like, or remove the class.")
+        return fitter
 
     @torch.no_grad()
     def fitted(self, model: ModelFile, name: str, library: Library | None = None) -> ModelFile:
@@ -172,7 +174,8 @@ class Teacher:
             fit = fitter.fit(photos if unanswered.all() else photos[unanswered])
             evidence = replace(evidence, found=fit.outlines(), lacking=fit.lacking)
         elif evidence.found is not None:
-            fit = fitter.fit(Photos.from_outlines(evidence.found, fitter.yes.regions.shape[1]), evidence.lacking)
+            found = Photos.from_outlines(evidence.found, fitter.yes.regions.shape[1])
+            fit = fitter.fit(found.apart_from(fitter.yes).apart_from(fitter.no), evidence.lacking)
         else:
             fit = fitter.fit()
         memory = model.memory.with_class(name, replace(evidence, detector=fit.arrays()))

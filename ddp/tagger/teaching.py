@@ -56,6 +56,10 @@ def taught(
     given = {key: values for key, (_, values) in (yes | no).items()}
     if given and has_little_background(model):
         model = teacher.with_background(model, list(given), Photos.unpacked(np.stack(list(given.values()))))
+    evidence = model.evidence_of(name)
+    new_in_library = model.memory.counted & (yes.keys() - evidence.answers.keys())
+    if evidence.lacking and new_in_library:
+        model = replace(model, memory=model.memory.with_class(name, evidence.without_library()))
     model = with_answers(model, name, dict.fromkeys(yes, True) | dict.fromkeys(no, False))
     model = teacher.with_words(with_photos(model, given), name, describe)
     model = teacher.fitted(model, name, library)
@@ -75,7 +79,7 @@ def distinct_rows(teacher: Teacher, model: ModelFile, labels: np.ndarray, images
     """Those of a small lesson that are no near-duplicate of an earlier one, or that are the first with their labels."""
     if len(labels) > SMALL_LESSON or not model.config.gate.enabled or has_little_background(model):
         return list(range(len(labels)))
-    photos = Library(teacher.backbone, images).photos(range(len(labels)))
+    photos = Library(images).photos(range(len(labels)))
     kept = teacher.distinct(model, photos).numpy()
     kept[np.unique(labels, axis=0, return_index=True)[1]] = True
     return np.flatnonzero(kept).tolist()
@@ -84,7 +88,7 @@ def distinct_rows(teacher: Teacher, model: ModelFile, labels: np.ndarray, images
 def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:
     """Its labels become answers. Its new classes have just been learned, and a large lesson leaves them at that."""
     data = lesson.data
-    given = Library(teacher.backbone, images)
+    given = Library(images)
     keys = given.keys
     if lesson.new:
         counted = model.memory.counted.union(keys[: MOST_COUNTED - len(model.memory.counted)])
@@ -98,6 +102,8 @@ def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Imag
             model = replace(model, memory=model.memory.with_class(name, Evidence()))
         answers = {keys[row]: bool(labels[row]) for row in np.flatnonzero(labels != UNKNOWN)}
         model = with_answers(model, name, answers)
+    if not (lesson.new or lesson.corrected):  # ordinary photographs would crowd out the telling counter-examples
+        return model
     wanted = model.memory.wanted(model.config.teaching.examples, keys) - model.memory.photos.keys()
     rows = [row for row, key in enumerate(keys) if key in wanted]
     values = [own for photos in given.batches(rows) for own in photos.packed()]

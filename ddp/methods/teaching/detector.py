@@ -22,7 +22,7 @@ def peak(answers: Tensor) -> Tensor:
 
 
 class Detector(NamedTuple):
-    """g = w·x + weight·peak(u·region − offset), about 0 for the background."""
+    """g = w·x + weight·peak(u·region − offset), about 0 for the background. A last axis may hold several classes."""
 
     w: Tensor
     u: Tensor

@@ -1,6 +1,6 @@
 """What a model remembers of each class, so that it can be taught further without the earlier files. No torch."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -35,13 +35,18 @@ class Evidence:
     lacking: bool = False  # that library does not seem to contain the class, and `found` has its nearest misses
     detector: Arrays = field(default_factory=dict)  # empty while the gate decides the class
 
-    def answered(self, answers: Mapping[bytes, bool]) -> Self:
-        """A photograph's latest answer holds. New ones come in their keys' order, so any part is a fair sample."""
-        standing = {key: answer for key, answer in self.answers.items() if answers.get(key, answer) == answer}
-        return replace(self, answers=standing | dict(sorted(answers.items())))
+    def answered(self, answers: Mapping[bytes, bool], kept: Container[bytes]) -> Self:
+        """A photograph's latest answer holds. Repeating the answer to one that is `kept` changes nothing."""
+        renewed = {key for key, answer in answers.items() if key not in kept or self.answers.get(key) != answer}
+        standing = {key: answer for key, answer in self.answers.items() if key not in renewed}
+        # In the order of their keys, so that any part of them is a fair sample.
+        return replace(self, answers=standing | {key: answers[key] for key in sorted(renewed)})
 
-    def latest(self, answer: bool, most: int = LATEST) -> list[bytes]:
-        return [key for key, given in self.answers.items() if given == answer][-most:]
+    def latest(self, answer: bool, available: Container[bytes]) -> list[bytes]:
+        return [key for key, given in self.answers.items() if given == answer and key in available][-LATEST:]
+
+    def without_library(self) -> Self:
+        return replace(self, found=None, lacking=False)
 
     def describe(self) -> list[str]:
         examples = sum(self.answers.values())
@@ -100,10 +105,10 @@ class Memory:
     def wanted(self, most: int, at_hand: Collection[bytes] = ()) -> set[bytes]:
         """The photographs worth keeping: each class's latest, and as many of them as `most` allows."""
         available = {*self.photos, *at_hand}
-        lists = [own.latest(answer) for own in self.classes.values() for answer in (True, False)]
+        lists = [own.latest(answer, available) for own in self.classes.values() for answer in (True, False)]
         keys: set[bytes] = set()
         for age in range(1, LATEST + 1):
-            more = {latest[-age] for latest in lists if age <= len(latest)} & available - keys
+            more = {latest[-age] for latest in lists if age <= len(latest)} - keys
             if keys and len(keys) + len(more) > most:
                 break
             keys |= more

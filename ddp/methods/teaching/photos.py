@@ -14,6 +14,7 @@ from ddp.features.regions import quantised
 from ddp.methods.gate.detectors import descriptor
 
 OUTLINE = 4  # regions
+SAME = 0.9999  # the cosine of two summaries that differ only by rounding
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Photos:
     @property
     def summaries(self) -> Tensor:
         return self.descriptors[:, : self.regions.shape[2]]
+
+    def apart_from(self, others: Self) -> Self:
+        """Without the photographs that are among `others`, as their summaries tell."""
+        return self[~(self.summaries @ others.summaries.T > SAME).any(1)]
 
     def pooled(self, weights: Tensor) -> Tensor:
         """[N, R] → [N, E]"""

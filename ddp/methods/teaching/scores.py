@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ddp.methods.names.method import COSINE_SCALE, SYNONYM
-from ddp.methods.teaching.detector import peak
+from ddp.methods.teaching.detector import Detector
 from ddp.methods.teaching.evidence import Evidence
 from ddp.methods.teaching.photos import Photos
 
@@ -54,7 +54,7 @@ class Taught(nn.Module):
 
     def forward(self, photos: Photos) -> Tensor:
         """Less the threshold, [N, C]"""
-        scores = photos.descriptors @ self.w + self.weight * peak(photos.regions @ self.u - self.offset)
+        scores = Detector(self.w, self.u, self.offset, self.weight)(photos)
         if self.shares is not None:
             scores = scores + self.word_weight * self.shares(photos)
         return scores - self.threshold
