@@ -18,9 +18,9 @@ import ddp
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.data.images import open_image, squash
-from ddp.methods.teaching.background import sums_of, with_sums, write_general
 from ddp.readers.config import DataConfig
 from ddp.readers.read import both_sets
+from ddp.teaching.background import sums_of, with_sums, write_general
 
 SOURCE = "Sums over the regions of photographs of MS-COCO train2014 (Lin et al.)"
 

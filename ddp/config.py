@@ -16,8 +16,8 @@ from ddp.decide.rules.pcd import PcdConfig
 from ddp.methods.gate.config import GateConfig
 from ddp.methods.names.config import NamesConfig
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
-from ddp.methods.teaching.config import TeachingConfig
 from ddp.readers.config import DataConfig
+from ddp.teaching.config import TeachingConfig
 
 
 class Config(Settings):

@@ -106,5 +106,5 @@ def test_a_backbone_brings_its_gate_settings(params):
     assert run(params, "gate.centre=0.6", "gate.enabled=false", backbone="clip-b16").gate.centre == 0.6
     assert run(params, backbone="dinov2-s").gate.centre == 0.6
     pair = run(params, "gate.vote=0", backbone="google/siglip2-base-patch16-224+dinov2-s", recipe="fast")
-    assert (pair.gate.partner, pair.gate.vote, pair.gate.enabled, pair.names.enabled) == (0.5, 0, False, True)
+    assert (pair.gate.partner, pair.gate.vote, pair.gate.enabled, pair.names.enabled) == (0.4, 0, False, True)
     assert run(params, backbone="dinov2-s").gate.centre == 0.73

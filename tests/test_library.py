@@ -121,7 +121,7 @@ def test_search_by_example_finds_its_like(photos, dino_name):
 
 
 def test_search_by_words_follows_its_formula(photos, siglip_name, siglip_backbone, monkeypatch):
-    monkeypatch.setattr("ddp.methods.teaching.scores.SYNONYM", 1)  # to the tiny tower, all words are much the same
+    monkeypatch.setattr("ddp.teaching.scores.SYNONYM", 1)  # to the tiny tower, all words are much the same
     found = ddp.search(photos, "hot dog", top=100, backbone=siglip_name, settings=CPU)
     own, words = embedded(siglip_backbone, ["hot dog"]), embedded_vocabulary(siglip_backbone)
     names = np.concatenate([own, words])

@@ -12,12 +12,12 @@ from PIL import Image
 from scipy.special import softmax
 
 import ddp
-from ddp.methods.teaching import background
-from ddp.methods.teaching.background import Background, sums_of
-from ddp.methods.teaching.detector import Problem, Side, Summed
-from ddp.methods.teaching.photos import Photos
 from ddp.tagger.explain import panels
 from ddp.tagger.model_file import ModelFile
+from ddp.teaching import background
+from ddp.teaching.background import Background, sums_of
+from ddp.teaching.detector import Problem, Side, Summed
+from ddp.teaching.photos import Photos
 from tests import tiny
 from tests.conftest import ROOT
 from tests.test_cli import run
@@ -378,7 +378,7 @@ def test_the_guides_python_runs(siglip_name, library, tmp_path, monkeypatch):
 
 
 def test_ordinary_photographs_crowd_out_no_counter_example(model, library, tmp_path, monkeypatch):
-    monkeypatch.setattr("ddp.methods.teaching.evidence.LATEST", 6)
+    monkeypatch.setattr("ddp.teaching.evidence.LATEST", 6)
     model.teach("red", unlike=some(library, "blue"))
     kept = set(model.file.memory.photos)
     model.learn(shutil.copytree(library / "yellow", tmp_path / "_none"))

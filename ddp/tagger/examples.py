@@ -10,8 +10,8 @@ from ddp.base.errors import DDPError, listing
 from ddp.features.extractor import Extractor
 from ddp.features.fetching import Fetched
 from ddp.features.regions import quantised
-from ddp.methods.teaching.evidence import key_of
 from ddp.readers.stream import Pictures, read_batches, several
+from ddp.teaching.evidence import key_of
 
 
 def read_examples(pictures: Pictures, extractor: Extractor) -> dict[bytes, tuple[str, np.ndarray]]:

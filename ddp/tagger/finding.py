@@ -6,8 +6,6 @@ import numpy as np
 import torch
 
 from ddp.base.errors import DDPError
-from ddp.methods.teaching.photos import Photos
-from ddp.methods.teaching.scores import WordShares
 from ddp.readers.stream import Pictures
 from ddp.tagger.examples import read_examples
 from ddp.tagger.library import Library, Places
@@ -15,6 +13,8 @@ from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import TaughtLogits
 from ddp.tagger.teacher import Teacher, with_answers, with_photos
 from ddp.tagger.words import vocabulary_vectors, words_vector
+from ddp.teaching.photos import Photos
+from ddp.teaching.scores import WordShares
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -25,11 +25,11 @@ from ddp.features.images import Images
 from ddp.features.listing import read_listing, stamp, write_listing
 from ddp.features.regions import usual_regions
 from ddp.features.setup import stored_extractor
-from ddp.methods.teaching.evidence import key_of
-from ddp.methods.teaching.photos import Photos
 from ddp.readers.stream import read_batches
 from ddp.readers.walk import Walk, is_folder
 from ddp.tagger.shelves import RESERVE
+from ddp.teaching.evidence import key_of
+from ddp.teaching.photos import Photos
 
 log = logging.getLogger(__name__)
 

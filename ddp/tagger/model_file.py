@@ -14,7 +14,7 @@ from ddp.base.errors import DDPError
 from ddp.config import Config
 from ddp.data.dataset import check_names, clean_name, known_class
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.teaching.evidence import Evidence, Memory
+from ddp.teaching.evidence import Evidence, Memory
 
 GATE = "gate."
 NAMES = "names."

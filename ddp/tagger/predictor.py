@@ -25,12 +25,12 @@ from ddp.methods.names import method as names
 from ddp.methods.prompts.inference import BankScorer
 from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.scorer import margins
-from ddp.methods.teaching.evidence import key_of
-from ddp.methods.teaching.photos import Photos
-from ddp.methods.teaching.scores import Taught
 from ddp.readers.stream import Picture, read_batches
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.shelves import encoder_of, extractor_for
+from ddp.teaching.evidence import key_of
+from ddp.teaching.photos import Photos
+from ddp.teaching.scores import Taught
 
 ANSWERED = 0.05  # the least logit, for or against, of a photograph whose answer the user gave
 

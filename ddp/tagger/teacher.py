@@ -15,15 +15,15 @@ from ddp.compute.runtime import Runtime
 from ddp.features.extractor import Extractor
 from ddp.methods.gate.detectors import as_sums
 from ddp.methods.gate.pair import joined
-from ddp.methods.teaching.background import Background, general_sums, sums_of, with_sums
-from ddp.methods.teaching.detector import Summed
-from ddp.methods.teaching.fitting import Fitter
-from ddp.methods.teaching.photos import Photos
-from ddp.methods.teaching.scores import WordShares
 from ddp.tagger import presets
 from ddp.tagger.library import Library, Places, index_extractor, open_library
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.words import vocabulary_vectors, words_vector
+from ddp.teaching.background import Background, general_sums, sums_of, with_sums
+from ddp.teaching.detector import Summed
+from ddp.teaching.fitting import Fitter
+from ddp.teaching.photos import Photos
+from ddp.teaching.scores import WordShares
 
 log = logging.getLogger(__name__)
 

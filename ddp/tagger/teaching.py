@@ -9,14 +9,14 @@ import numpy as np
 from ddp.base.errors import DDPError
 from ddp.data.dataset import UNKNOWN
 from ddp.features.images import Images
-from ddp.methods.teaching.evidence import Evidence
-from ddp.methods.teaching.photos import Photos
 from ddp.readers.stream import Pictures
 from ddp.tagger.examples import read_examples
 from ddp.tagger.lesson import Lesson
 from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.teacher import MOST_COUNTED, Teacher, has_little_background, with_answers, with_photos
+from ddp.teaching.evidence import Evidence
+from ddp.teaching.photos import Photos
 
 log = logging.getLogger(__name__)
 

@@ -40,11 +40,11 @@ class Formula(NamedTuple):
 
 
 FORMULA = Formula(power=0.5, fading=0.75, trusted_level=0.3)
-UNSTATED_FORMULA = Formula(power=1, fading=0.5, trusted_level=0.15)  # of model format 2
+PLAIN_FORMULA = Formula(power=1, fading=0.5, trusted_level=0.15)  # without patches, and in model format 2
 
 
 def formula_of(state: Arrays) -> Formula:
-    return Formula(*state["formula"].tolist()) if "formula" in state else UNSTATED_FORMULA
+    return Formula(*state["formula"].tolist()) if "formula" in state else PLAIN_FORMULA
 
 
 @torch.no_grad()
@@ -111,7 +111,7 @@ class Method:
     def learn(self, earlier: Arrays, task: Task) -> Learned:
         state = dict(earlier)
         if not state:
-            state["formula"] = np.array(FORMULA)
+            state["formula"] = np.array(FORMULA if self.with_patches else PLAIN_FORMULA)
             state["vocabulary"] = embedded_vocabulary(self.backbone)
 
         def append(name: str, rows: np.ndarray) -> None:

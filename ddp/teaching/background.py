@@ -10,7 +10,7 @@ from ddp.backbone.spec import BackboneSpec
 from ddp.base.arrays import Arrays, read_arrays, write_arrays
 from ddp.methods.gate.detectors import BETWEEN, as_sums, background
 from ddp.methods.gate.statistics import add_images, empty_sums
-from ddp.methods.teaching.photos import Photos
+from ddp.teaching.photos import Photos
 
 GENERAL = Path(__file__).with_name("general")
 # Only their upper triangles ship. G gets a ridge far above the rounding of half precision.

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from ddp.base.arrays import Arrays
-from ddp.methods.teaching.background import Background
-from ddp.methods.teaching.detector import Detector, Problem, Side, Summed
-from ddp.methods.teaching.photos import Photos
-from ddp.methods.teaching.threshold import USUAL, Answers, best_threshold
+from ddp.teaching.background import Background
+from ddp.teaching.detector import Detector, Problem, Side, Summed
+from ddp.teaching.photos import Photos
+from ddp.teaching.threshold import USUAL, Answers, best_threshold
 
 # The level is the mean held-out g of the positives, drawn towards a usual one.
 USUAL_LEVEL = 0.85

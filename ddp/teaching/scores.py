@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from ddp.methods.names.method import COSINE_SCALE, SYNONYM
-from ddp.methods.teaching.detector import Detector
-from ddp.methods.teaching.evidence import Evidence
-from ddp.methods.teaching.photos import Photos
+from ddp.teaching.detector import Detector
+from ddp.teaching.evidence import Evidence
+from ddp.teaching.photos import Photos
 
 
 class WordShares(nn.Module):

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ddp.methods.gate.detectors import PEAK_SHARPNESS
 from ddp.methods.gate.scores import FEW
-from ddp.methods.teaching.background import Background
-from ddp.methods.teaching.photos import Photos
+from ddp.teaching.background import Background
+from ddp.teaching.photos import Photos
 
 FOLDS = 5
 MOST_AGAINST = 10  # counter-examples; more of them share that weight
