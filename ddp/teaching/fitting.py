@@ -69,13 +69,15 @@ def _spread_over(scores: Tensor, bar: float) -> Tensor:
     return rows[torch.linspace(0, len(rows) - 1, min(len(rows), MOST_FOUND)).round().long()]
 
 
-def _sure_share(photos: int) -> float:
-    """What a library's best seldom reach by chance. One region cannot give more than a half."""
-    return float(np.interp(np.log(photos), np.log([100, 1600]), [0.38, 0.52]))
+def _best_few(scores: Tensor, most: int = 10) -> Tensor:
+    """The rows of one photograph in 250."""
+    return scores.topk(min(len(scores), max(3, min(len(scores) // 250, most)))).indices
 
 
-def _best_few(scores: Tensor) -> Tensor:
-    return scores.topk(min(len(scores), max(3, min(len(scores) // 250, 10)))).indices
+def _words_occur(shares: Tensor) -> bool:
+    """Whether the library's best reach a share that they seldom do by chance. One region gives at most a half."""
+    bar = np.interp(np.log(len(shares)), np.log([100, 1600]), [0.38, 0.52])
+    return bool(shares[_best_few(shares, most=len(shares))].mean() > bar)
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Fitter:
         if lacking is not None:
             rows = torch.arange(0 if lacking else len(library))
         else:
-            rows = _spread_over(shares, word_level / 2 if word_level > _sure_share(len(library)) else 1)
+            rows = _spread_over(shares, word_level / 2 if _words_occur(shares) else 1)
         fit = self._with(library[rows])
         if lacking or not (len(rows) or self._examples_occur(fit, library)):
             scores = fit.scores(library, shares)
