@@ -9,7 +9,7 @@ from ddp.figures.canvas import data_uri
 from ddp.figures.cases import notable, tile
 from ddp.figures.prompts import embedding, similarity_map
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.inference import activation_maps
+from ddp.methods.prompts.inference import activation_maps, patch_features
 from ddp.methods.prompts.placement import Placement
 from ddp.methods.prompts.similarities import margins_by_task
 from stages import layout
@@ -30,7 +30,8 @@ def main() -> None:
     for kind, row, column in notable(margins, images.labels):
         name = bank.classes[column]
         path = images.paths[row]
-        (weights,) = activation_maps(placement, bank.select([name]), path, session.runtime)
+        features = patch_features(placement.encoder, path, session.runtime)
+        (weights,) = activation_maps(placement.config, bank.select([name]), features, session.runtime)
         case = {"class": name, "image": path.name, "margin": float(margins[row, column])}
         cases.setdefault(kind, []).append(case | {"picture": tile(open_image(path), weights)})
     signs = ["positive", "negative"][session.prompts.polarities]

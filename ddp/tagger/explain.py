@@ -1,6 +1,5 @@
 """Where a model found each present class."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +7,11 @@ import torch
 
 from ddp.base.errors import DDPError
 from ddp.base.files import writable_target, write_bytes
-from ddp.compute.batches import Batch
 from ddp.data.images import open_image
 from ddp.features.encoder import Features
-from ddp.features.pixels import Pixels
 from ddp.figures.activation import explanation
 from ddp.figures.canvas import shortened
-from ddp.methods.prompts.inference import BankScorer
-from ddp.methods.prompts.placement import Placement
+from ddp.methods.prompts.inference import activation_maps, patch_features
 from ddp.tagger.predictor import Predictor
 
 KINDS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
@@ -24,19 +20,17 @@ KINDS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 @torch.no_grad()
 def _maps(predictor: Predictor, image: Path, features: Features) -> dict[str, np.ndarray]:
     """Each class's, from whatever decides it."""
-    if predictor.encoder.regions:  # which have no place in the picture
-        encoder = replace(predictor.encoder, regions=None)
-        pixels = Pixels([image], encoder.tower.size).read(Batch([0]))
-        features = encoder.features(predictor.runtime.to_device(pixels))
+    if predictor.encoder.regions:
+        features = patch_features(predictor.encoder, image, predictor.runtime)
     model = predictor.model
-    maps: dict[str, torch.Tensor] = {}
+    maps: dict[str, np.ndarray] = {}
     if model.bank.classes:
-        scorer = BankScorer(Placement(features.encoder, model.config.prompts), model.bank, predictor.runtime)
-        maps |= dict(zip(model.bank.classes, scorer(features)[1][0], strict=True))
+        prompted = activation_maps(model.config.prompts, model.bank, features, predictor.runtime)
+        maps |= dict(zip(model.bank.classes, prompted, strict=True))
     if predictor.taught:
         parts = predictor.taught.scores.maps(features.tokens.patches)[0].T.unflatten(1, features.tokens.grid)
-        maps |= dict(zip(predictor.taught_classes, parts, strict=True))
-    return {name: own.numpy(force=True) for name, own in maps.items()}
+        maps |= dict(zip(predictor.taught_classes, parts.numpy(force=True), strict=True))
+    return maps
 
 
 def panels(predictor: Predictor, image: Path) -> list[tuple[str, np.ndarray]]:

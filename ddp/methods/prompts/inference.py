@@ -12,7 +12,7 @@ from torch import Tensor
 from ddp.compute.batches import Batch, map_rows
 from ddp.compute.compiled import Compiled
 from ddp.compute.runtime import Runtime
-from ddp.features.encoder import Features
+from ddp.features.encoder import Encoder, Features
 from ddp.features.images import Images
 from ddp.features.pixels import Pixels
 from ddp.methods.prompts.bank import Bank
@@ -86,11 +86,14 @@ def score_rows(config: PromptsConfig, bank: Bank, images: Images, rows: Sequence
     )
 
 
-def activation_maps(placement: Placement, bank: Bank, image: Path, runtime: Runtime) -> np.ndarray:
-    """[C, rows, columns], over the patches even where the classes were learned on regions."""
-    encoder = replace(placement.encoder, regions=None)
+@torch.no_grad()
+def patch_features(encoder: Encoder, image: Path, runtime: Runtime) -> Features:
+    """Of one image, with its patches even where the encoder keeps regions, which have no place in a picture."""
     pixels = Pixels([image], encoder.tower.size).read(Batch([0]))
-    with torch.no_grad():
-        features = encoder.features(runtime.to_device(pixels))
-    _, maps = BankScorer(Placement(encoder, placement.config), bank, runtime)(features)
+    return replace(encoder, regions=None).features(runtime.to_device(pixels))
+
+
+def activation_maps(config: PromptsConfig, bank: Bank, features: Features, runtime: Runtime) -> np.ndarray:
+    """Of the first image, [C, rows, columns]"""
+    _, maps = BankScorer(Placement(features.encoder, config), bank, runtime)(features)
     return maps[0].numpy(force=True)
