@@ -12,7 +12,7 @@ from ddp.methods.gate.detectors import BETWEEN, as_sums, background
 from ddp.methods.gate.statistics import add_images, empty_sums
 from ddp.teaching.photos import Photos
 
-GENERAL = Path(__file__).with_name("general")
+GENERAL = Path(__file__).with_name("backgrounds")
 # Only their upper triangles ship. G gets a ridge far above the rounding of half precision.
 SYMMETRIC = {"gram": np.float16, "patch_squares": np.float32, "mean_squares": np.float32}
 ALIKE = 0.8  # photographs whose whitened descriptors have a larger cosine count as one
