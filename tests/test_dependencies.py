@@ -15,8 +15,8 @@ from stages.plan import plans
 from tests.conftest import ROOT
 
 ENCODING = {"method-names", "encode", "statistics", "train", "infer", "gate", "visuals"}
-LAYERS = ["base", "extensions", "data", "readers", "backbone", "compute", "features", "methods", "teaching"]
-LAYERS += ["decide", "config", "figures", "engine", "tagger", "cli"]
+LAYERS = ["base", "extensions", "data", "readers", "sidecars", "backbone", "compute", "features", "methods", "teaching"]
+LAYERS += ["decide", "config", "figures", "engine", "tagger", "review", "cli"]
 
 
 def stages_of(file):

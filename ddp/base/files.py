@@ -16,15 +16,19 @@ from ddp.base.errors import DDPError
 MAX_TEXT = 256 * 2**20
 
 
-def read_text(path: Path, limit: int = MAX_TEXT) -> str:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise DDPError(f"{path} is not a file.")
         if path.stat().st_size > limit:
             raise DDPError(f"{path} is past the limit of {limit / 2**20:,.4g} MiB for such a file.")
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise DDPError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path, limit: int = MAX_TEXT) -> str:
+    content = read_bytes(path, limit)
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -1,7 +1,6 @@
 """The `ddp` command. Each command imports what it needs when it runs, so that --help and info are quick."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +8,11 @@ import typer
 
 import ddp
 from ddp.base.errors import DDPError, reporting
-from ddp.cli import teaching
+from ddp.cli import tagging, teaching
 from ddp.cli.options import (
     Assignments,
     BackboneName,
     Data,
-    Format,
     LibraryFolder,
     Model,
     Overrides,
@@ -32,6 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(teaching.app)
+app.add_typer(tagging.app)
 
 
 def _show_version(asked: bool) -> None:
@@ -91,66 +90,6 @@ def learn(
         chosen = None if classes is None else classes.split(",")
         tagger.learn(data, chosen, replace, selection, add, library).save(model)
     typer.echo(f"Saved {model}. Classes: {len(tagger.classes)}. Tasks: {len(tagger.tasks)}.", err=True)
-
-
-@app.command()
-def predict(
-    model: Model,
-    images: Annotated[
-        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are searched at any depth.")
-    ],
-    format: Annotated[Format, typer.Option()] = Format.table,
-    everything: Annotated[
-        bool, typer.Option("--all", help="A row for every class, not only the present ones.")
-    ] = False,
-    classes: Annotated[
-        list[str] | None, typer.Option("--class", metavar="NAME", help="Only this class, the best photographs first.")
-    ] = None,
-    top: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Only each class's N best photographs, the best first.")
-    ] = None,
-    single: Annotated[bool, typer.Option("--single", help="Pick one class for each image.")] = False,
-    screen: Screen = False,
-    threshold: Annotated[float | None, typer.Option(metavar="P", help="Present above this score.")] = None,
-    group: Annotated[
-        str | None, typer.Option(metavar="base|new", help="For a DPC model: the classes to choose from.")
-    ] = None,
-    overrides: Overrides = None,
-) -> None:
-    """Tag images. Any that cannot be read are reported, and make the exit status 1."""
-    from tqdm import tqdm
-
-    from ddp.base.checked import read_checked
-    from ddp.base.errors import printable
-    from ddp.cli.output import print_scores
-    from ddp.decide.selection import Selection
-
-    failed = 0
-
-    def report(error: DDPError) -> None:
-        nonlocal failed
-        failed += 1
-        tqdm.write(f"error: {printable(str(error))}", sys.stderr)
-
-    if group is None and read_checked(model)[1]["method"] == "ddp":
-        tagger = ddp.load(model, settings_of(overrides))
-        selection = Selection.of(tagger.classes, classes, top, single, threshold, everything)
-        batches = tagger.predictor.stream(images, screen, threshold, report)
-    else:
-        from ddp.tagger.dpc_classifier import Classifier
-
-        if screen:
-            raise DDPError("--screen is for DDP models, and --group for DPC models.")
-        classifier = Classifier(model, group, settings_of(overrides))
-        selection = Selection.of(classifier.classes, classes, top, single, threshold, everything)
-        batches = classifier.stream(images, threshold, report)
-    rows_show_progress = sys.stdout.isatty() and not selection.ranked
-    progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=rows_show_progress or None)
-    print_scores(selection.rows(progress), selection.classes, format)
-    counts = f"{selection.images:,} tagged, {selection.empty:,} of them with no class present; {failed:,} unreadable"
-    typer.echo(f"Images: {counts}.", err=True)
-    if failed:
-        raise typer.Exit(1)
 
 
 @app.command()

@@ -10,6 +10,8 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tqdm import tqdm
+
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.errors import printable
 from ddp.base.files import cell
@@ -18,6 +20,8 @@ from ddp.features.catalogue import Holding
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ddp.sidecars.files import Change
 
 
 def _print_for_programs(batches: Iterable[Iterable[Sequence[Any]]], columns: Sequence[str], kind: str) -> None:
@@ -69,6 +73,15 @@ def print_ranking(table: "pd.DataFrame", kind: str) -> None:
     print(f"{'image':<{width}}  score")
     for image, score in rows:
         print(f"{printable(image):<{width}}  {score:.3f}")
+
+
+def print_changes(changes: Iterable["Change | None"], kind: str) -> None:
+    rows = (row for change in changes if change for row in change.rows())
+    if kind != "table":
+        _print_for_programs([rows], ["sidecar", "change", "tag"], kind)
+        return
+    for sidecar, change, tag in rows:
+        tqdm.write(printable(f"{sidecar}: {change} {tag}"))
 
 
 EXPLANATION = """

@@ -6,9 +6,9 @@ import stat
 import struct
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -116,24 +116,36 @@ def _check_regular(path: Path) -> None:
         raise DDPError(f"{path}: not a file")
 
 
-def read_image(path: Path, shrink: Callable[[Image.Image], Result]) -> Result:
-    """What `shrink` makes of the image as RGB. A large one is gone from memory before the next is decoded."""
+@contextmanager
+def opened_image(path: Path) -> Iterator[Image.Image]:
+    """Not yet decoded. Whatever goes wrong while it is open counts as the file's fault."""
     _check_regular(path)
     too_large = DDPError(f"{path}: the image is past the limit of {MAX_PIXELS // 10**6} megapixels")
-    with ExitStack() as stack:
-        try:
-            image = stack.enter_context(_opened(path))
+    try:
+        with _opened(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
+            yield image
+    except DDPError:
+        raise
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Exception as error:  # each decoder has exceptions of its own, and one bad file must cost only itself
+        raise DDPError(f"{path}: cannot be read ({error})") from None
+
+
+def read_image(path: Path, shrink: Callable[[Image.Image], Result], least: int | None = None) -> Result:
+    """What `shrink` makes of the image as RGB. A large one is gone from memory before the next is decoded.
+
+    With `least`, a JPEG is decoded at a fraction of its size, with sides of at least so many pixels.
+    """
+    with ExitStack() as stack:
+        with opened_image(path) as image:
+            if least:
+                image.draft(None, (least, least))
             if image.width * image.height > LARGE_PIXELS:
                 stack.enter_context(_large_image)
             rgb = as_rgb(image)
-        except DDPError:
-            raise
-        except Image.DecompressionBombError:
-            raise too_large from None
-        except Exception as error:  # each decoder has exceptions of its own, and one bad file must cost only itself
-            raise DDPError(f"{path}: cannot be read ({error})") from None
         result = shrink(rgb)
         for decoded in (image, rgb):
             if decoded is not result:

@@ -1,6 +1,6 @@
 """A batch of predictions, and its rows in the table that `predict` gives."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,6 +27,7 @@ class Scores:
     logits: np.ndarray  # rank by these: scores near 1 tie
     scores: np.ndarray
     present: np.ndarray
+    answers: np.ndarray | int = 0  # 1 or −1 where the user has said yes or no
 
     def row(self, image: int, column: int) -> Row:
         margin = None if np.isnan(self.margins[image, column]) else float(self.margins[image, column])
@@ -39,6 +40,12 @@ class Scores:
             found = np.flatnonzero(self.present[image])
             for column in range(len(self.classes)) if everything else found[np.argsort(-self.logits[image, found])]:
                 yield self.row(image, column)
+
+    def tags(self, classes: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+        """Each image with those of `classes` that it shows. The user's answer holds over any other decision."""
+        shown = np.where(self.answers, self.answers > 0, self.present) & np.isin(self.classes, list(classes))
+        for image, own in zip(self.images, shown, strict=True):
+            yield image, [self.classes[column] for column in np.flatnonzero(own)]
 
     def single(self, threshold: float | None = None) -> Self:
         """Only each image's likeliest class is present, and with a threshold only above it."""

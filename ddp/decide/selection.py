@@ -37,15 +37,14 @@ class Selection:
         classes = [known_class(name, available) for name in wanted] if wanted else list(available)
         return cls(classes, bool(wanted or top), top or math.inf, single, threshold, everything)
 
-    def rows(self, batches: Iterable[Scores]) -> Iterator[list[Row]]:
+    def rows(self, decided: Iterable[Scores]) -> Iterator[list[Row]]:
         """A list for each batch or, if they are ranked, one at the end."""
-        decided = map(self._decided, batches)
         if self.ranked:
             yield self._best(decided)
         else:
             yield from (list(batch.rows(self.everything)) for batch in decided)
 
-    def _decided(self, batch: Scores) -> Scores:
+    def decided(self, batch: Scores) -> Scores:
         batch = batch.single(self.threshold) if self.single else batch
         self.images += len(batch.images)
         self.empty += int((~batch.present[:, np.isin(batch.classes, self.classes)].any(1)).sum())

@@ -3,13 +3,13 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
 
-from ddp.base.errors import listing, printable
+from ddp.base.errors import DDPError, listing, printable
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +43,11 @@ def is_file(path: Path) -> bool:
 
 def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112
+
+
+def require_places(places: Iterable[Path]) -> None:
+    if missing := [place for place in places if not os.path.lexists(place)]:
+        raise DDPError(f"There is no file or folder {missing[0]}.")
 
 
 def _leads_upwards(folder: Path, *above: Path) -> bool:

@@ -26,7 +26,7 @@ from ddp.features.listing import read_listing, stamp, write_listing
 from ddp.features.regions import usual_regions
 from ddp.features.setup import stored_extractor
 from ddp.readers.stream import read_batches
-from ddp.readers.walk import Walk, is_folder
+from ddp.readers.walk import Walk, is_folder, require_places
 from ddp.tagger.shelves import RESERVE
 from ddp.teaching.evidence import key_of
 from ddp.teaching.photos import Photos
@@ -153,8 +153,7 @@ def open_library(places: Places | Library, extractor: Extractor) -> Library:
             return places
         places = places.images.paths
     given = [Path(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]
-    if missing := [place for place in given if not os.path.lexists(place)]:
-        raise DDPError(f"There is no file or folder {missing[0]}.")
+    require_places(given)
     indexer = Indexer(given, extractor)
     indexer.run()
     paths = [path for path in indexer.paths if path in indexer.digests]

@@ -150,7 +150,7 @@ class Predictor:
         logits = np.where(given, given * np.maximum(given * logits, ANSWERED), logits)
         above = decided & (logits > logit(threshold or self.model.decision["threshold"]))
         present = np.where(given, given > 0, above)
-        return Scores(images, classes, margin, logits, torch.from_numpy(logits).sigmoid().numpy(), present)
+        return Scores(images, classes, margin, logits, torch.from_numpy(logits).sigmoid().numpy(), present, given)
 
     def _answers(self, fetched: Sequence[list[Fetched]]) -> np.ndarray:
         """1 or −1 where the user has said whether a photograph shows a taught class, and otherwise 0."""

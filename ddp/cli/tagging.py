@@ -1,0 +1,139 @@
+"""The commands that give tags: as rows, and in sidecars."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import ddp
+from ddp.base.errors import DDPError, printable
+from ddp.cli.options import Format, Model, Overrides, Screen, settings_of
+
+if TYPE_CHECKING:
+    from ddp.decide.scores import Scores
+    from ddp.sidecars.files import Writer
+
+app = typer.Typer()
+
+Photographs = Annotated[
+    list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are searched at any depth.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="List what would change in the sidecars, and write nothing.")]
+
+
+class Failures:
+    """Reports each error, and lets the run go on."""
+
+    count = 0
+
+    def __call__(self, error: DDPError) -> None:
+        from tqdm import tqdm
+
+        self.count += 1
+        tqdm.write(f"error: {printable(str(error))}", sys.stderr)
+
+
+def _with_sidecars(batches: Iterable["Scores"], writer: "Writer") -> Iterator["Scores"]:
+    for batch in batches:
+        for image, tags in batch.tags(writer.scope.classes):
+            writer.update(Path(image), tags)
+        yield batch
+
+
+def _report_sidecars(writer: "Writer") -> None:
+    dry = " This was a dry run: nothing is written." if writer.dry_run else ""
+    typer.echo(f"Sidecars: {writer.summary()}.{dry}", err=True)
+    if writer.counts["skipped"]:
+        raise typer.Exit(1)
+
+
+@app.command()
+def predict(
+    model: Model,
+    images: Photographs,
+    format: Annotated[Format, typer.Option()] = Format.table,
+    everything: Annotated[
+        bool, typer.Option("--all", help="A row for every class, not only the present ones.")
+    ] = False,
+    classes: Annotated[
+        list[str] | None, typer.Option("--class", metavar="NAME", help="Only this class, the best photographs first.")
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Only each class's N best photographs, the best first.")
+    ] = None,
+    single: Annotated[bool, typer.Option("--single", help="Pick one class for each image.")] = False,
+    screen: Screen = False,
+    threshold: Annotated[float | None, typer.Option(metavar="P", help="Present above this score.")] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="base|new", help="For a DPC model: the classes to choose from.")
+    ] = None,
+    xmp: Annotated[
+        bool, typer.Option("--xmp", help="Also write the tags to XMP sidecars, for photo managers.")
+    ] = False,
+    dry_run: DryRun = False,
+    overrides: Overrides = None,
+) -> None:
+    """Tag images. Any that cannot be read are reported, and make the exit status 1."""
+    from tqdm import tqdm
+
+    from ddp.base.checked import read_checked
+    from ddp.cli.output import print_changes, print_scores
+    from ddp.decide.selection import Selection
+    from ddp.sidecars.files import Writer, scope_of
+
+    if dry_run and not xmp:
+        raise DDPError("--dry-run goes with --xmp. Without that, predict writes nothing anyway.")
+    if xmp and top:
+        raise DDPError("--xmp decides on every photograph, so it cannot go with --top. --threshold gives fewer tags.")
+    unreadable = Failures()
+    if group is None and read_checked(model)[1]["method"] == "ddp":
+        tagger = ddp.load(model, settings_of(overrides))
+        selection = Selection.of(tagger.classes, classes, top, single, threshold, everything)
+        batches = tagger.predictor.stream(images, screen, threshold, unreadable)
+    else:
+        from ddp.tagger.dpc_classifier import Classifier
+
+        if screen:
+            raise DDPError("--screen is for DDP models, and --group for DPC models.")
+        classifier = Classifier(model, group, settings_of(overrides))
+        selection = Selection.of(classifier.classes, classes, top, single, threshold, everything)
+        batches = classifier.stream(images, threshold, unreadable)
+    rows_show_progress = sys.stdout.isatty() and not (selection.ranked or dry_run)
+    progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=rows_show_progress or None)
+    decided = map(selection.decided, progress)
+    writer = Writer(scope_of(model, selection.classes, bool(classes or group)), Failures(), dry_run)
+    if dry_run:
+        tagged = (pair for batch in decided for pair in batch.tags(selection.classes))
+        print_changes((writer.update(Path(image), tags) for image, tags in tagged), format)
+    else:
+        print_scores(selection.rows(_with_sidecars(decided, writer) if xmp else decided), selection.classes, format)
+    counts = f"{selection.images:,} tagged, {selection.empty:,} of them with no class present"
+    typer.echo(f"Images: {counts}; {unreadable.count:,} unreadable.", err=True)
+    if xmp:
+        _report_sidecars(writer)
+    if unreadable.count:
+        raise typer.Exit(1)
+
+
+@app.command()
+def untag(
+    images: Photographs, dry_run: DryRun = False, format: Annotated[Format, typer.Option()] = Format.table
+) -> None:
+    """Take every tag that ddp has written out of the sidecars. Your own tags stay."""
+    from tqdm import tqdm
+
+    from ddp.cli.output import print_changes
+    from ddp.readers.walk import Walk, is_folder, require_places
+    from ddp.sidecars.files import Writer
+    from ddp.sidecars.tags import Scope
+
+    require_places(images)
+    walk = Walk()
+    photos = (photo for place in images for photo in (walk.images(place) if is_folder(place) else [place]))
+    writer = Writer(Scope(), Failures(), dry_run)
+    progress = tqdm(photos, "untagging", leave=False, unit="photo", disable=None)
+    print_changes((writer.update(photo, []) for photo in progress), format)
+    walk.report()
+    _report_sidecars(writer)

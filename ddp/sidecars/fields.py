@@ -1,0 +1,60 @@
+"""The three fields in which photo managers keep tags, and how each spells a tag with levels."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ddp.sidecars.packet import Packet, Property
+
+Tag = tuple[str, ...]  # its levels, such as ("People", "Anna")
+
+# No field can escape its separator, so within a name a character that looks alike takes its place.
+LOOK_ALIKES = {"/": "∕", "|": "∣"}
+
+
+def identity(tag: Tag) -> Tag:
+    """The same for every spelling of one tag."""
+    plain = str.maketrans({alike: letter for letter, alike in LOOK_ALIKES.items()})
+    return tuple(unicodedata.normalize("NFC", level).translate(plain).strip().casefold() for level in tag)
+
+
+class Field(NamedTuple):
+    property: Property
+    separator: str = ""  # none where the field has no levels
+
+    def parsed(self, text: str) -> Tag:
+        return tuple(text.split(self.separator)) if self.separator else (text,)
+
+    def spelled(self, tag: Tag) -> str:
+        if not self.separator:
+            return tag[-1]
+        return self.separator.join(level.replace(self.separator, LOOK_ALIKES[self.separator]) for level in tag)
+
+    def tags(self, packet: Packet) -> list[Tag]:
+        return [self.parsed(text) for text in packet.texts(self.property)]
+
+    def lacking(self, packet: Packet, tags: Iterable[Tag]) -> list[Tag]:
+        present = {identity(tag) for tag in self.tags(packet)}
+        wanted = {identity(self.parsed(self.spelled(tag))): tag for tag in tags}
+        return [tag for key, tag in wanted.items() if key not in present]
+
+    def add(self, packet: Packet, tags: Iterable[Tag]) -> None:
+        for tag in self.lacking(packet, tags):
+            packet.add(self.property, self.spelled(tag))
+
+    def remove(self, packet: Packet, tag: Tag) -> None:
+        packet.discard(self.property, lambda text: identity(self.parsed(text)) == identity(tag))
+
+
+TAGS_LIST = Field(Property("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq"), "/")
+HIERARCHY = Field(Property("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject"), "|")
+SUBJECT = Field(Property("dc", "http://purl.org/dc/elements/1.1/", "subject"))
+WITH_LEVELS = (TAGS_LIST, HIERARCHY)
+FIELDS = (*WITH_LEVELS, SUBJECT)
+
+
+def merged(with_levels: Iterable[Tag], flat: Iterable[Tag]) -> dict[Tag, Tag]:
+    """By identity. A flat keyword that repeats a level of another tag is no tag of its own."""
+    tags = {identity(tag): tag for tag in with_levels}
+    levels = {(level,) for key in tags for level in key}
+    return tags | {identity(tag): tag for tag in flat if identity(tag) not in levels}

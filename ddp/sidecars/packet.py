@@ -1,0 +1,132 @@
+"""An XMP document whose lists of text can be read and changed, while all else in it stays as it is."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from lxml import etree
+
+from ddp.base.errors import DDPError
+
+RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+DESCRIPTION = f"{{{RDF}}}Description"
+ITEM = f"{{{RDF}}}li"
+BLANK = f"""<?xml version="1.0" encoding="UTF-8"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/">
+ <rdf:RDF xmlns:rdf="{RDF}">
+  <rdf:Description rdf:about="">
+  </rdf:Description>
+ </rdf:RDF>
+</x:xmpmeta>
+""".encode()
+
+
+class Property(NamedTuple):
+    prefix: str
+    namespace: str
+    name: str
+    container: str = "Bag"
+
+    @property
+    def tag(self) -> str:
+        return f"{{{self.namespace}}}{self.name}"
+
+
+def _text(element: etree._Element) -> str:
+    """An item with qualifiers holds its text one level down."""
+    value = element.find(f".//{{{RDF}}}value")
+    return "".join((element if value is None else value).itertext()).strip()
+
+
+def _append(parent: etree._Element, tag: str, namespaces: dict[str, str] | None = None) -> etree._Element:
+    """On a line of its own."""
+    indent = "\n" + " " * sum(1 for _ in parent.iterancestors())
+    closing = parent[-1].tail if len(parent) else parent.text
+    if len(parent):
+        parent[-1].tail = indent + " "
+    else:
+        parent.text = indent + " "
+    child = etree.SubElement(parent, tag, nsmap=namespaces)
+    child.tail = closing or indent
+    return child
+
+
+def _remove(element: etree._Element) -> None:
+    parent = element.getparent()
+    if (before := element.getprevious()) is None:
+        parent.text = element.tail
+    else:
+        before.tail = element.tail
+    parent.remove(element)
+
+
+class Packet:
+    def __init__(self, content: bytes = BLANK) -> None:
+        parser = etree.XMLParser(resolve_entities=False, strip_cdata=False)
+        try:
+            self._tree = etree.fromstring(content, parser).getroottree()
+        except etree.XMLSyntaxError as error:
+            raise DDPError(f"it is not well-formed XML ({error.msg})") from None
+        self._rdf = next(self._tree.iter(f"{{{RDF}}}RDF"), None)
+        if self._rdf is None or self._tree.docinfo.doctype:
+            raise DDPError("it is XML, but not XMP")
+        self._declared = self._tree.docinfo.standalone is not None
+
+    def content(self) -> bytes:
+        return etree.tostring(self._tree, encoding="UTF-8", xml_declaration=self._declared) + b"\n"
+
+    def says_the_same_as(self, other: "Packet") -> bool:
+        return etree.canonicalize(self._tree, strip_text=True) == etree.canonicalize(other._tree, strip_text=True)
+
+    def _elements(self, property: Property) -> list[etree._Element]:
+        return self._rdf.findall(f"*/{property.tag}")
+
+    def _simple(self, property: Property) -> Iterator[str]:
+        """A list of one may be written as an attribute, or as plain text."""
+        yield from (description.get(property.tag, "").strip() for description in self._rdf.findall("*"))
+        yield from (_text(element) for element in self._elements(property) if element.find(f".//{ITEM}") is None)
+
+    def _items(self, property: Property) -> list[etree._Element]:
+        return self._rdf.findall(f"*/{property.tag}/*/{ITEM}")
+
+    def texts(self, property: Property) -> list[str]:
+        return [text for text in [*self._simple(property), *map(_text, self._items(property))] if text]
+
+    def drop(self, property: Property) -> None:
+        for description in self._rdf.findall("*"):
+            description.attrib.pop(property.tag, None)
+        for element in self._elements(property):
+            _remove(element)
+
+    def _container(self, property: Property) -> etree._Element:
+        """Made where there is none, with the text that the property had."""
+        if items := self._items(property):
+            return items[-1].getparent()
+        texts = self.texts(property)
+        self.drop(property)
+        description = self._rdf.find(DESCRIPTION)
+        if description is None:
+            description = _append(self._rdf, DESCRIPTION)
+            description.set(f"{{{RDF}}}about", "")
+        element = _append(description, property.tag, {property.prefix: property.namespace})
+        container = _append(element, f"{{{RDF}}}{property.container}")
+        for text in texts:
+            _append(container, ITEM).text = text
+        return container
+
+    def add(self, property: Property, text: str) -> None:
+        _append(self._container(property), ITEM).text = text
+
+    def discard(self, property: Property, unwanted: Callable[[str], bool]) -> None:
+        if not any(map(unwanted, self.texts(property))):
+            return
+        self._container(property)
+        for item in self._items(property):
+            if unwanted(_text(item)):
+                _remove(item)
+        if not self._items(property):
+            self.drop(property)
+
+    def replace(self, property: Property, texts: set[str]) -> None:
+        self.discard(property, lambda text: text not in texts)
+        for text in sorted(texts.difference(self.texts(property))):
+            self.add(property, text)
