@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError
 
 from ddp.base.arrays import Arrays, read_arrays, write_arrays
-from ddp.base.errors import DDPError
+from ddp.base.errors import BusyError, DDPError
 from ddp.base.files import remove_drafts, writable_target
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def write_checked(path: Path, arrays: Arrays, header: dict[str, Any]) -> str:
 
 
 @contextmanager
-def lock(path: Path) -> Iterator[Path]:
+def lock(path: Path, wait: bool = True) -> Iterator[Path]:
     """Keep other processes from writing this model file, and give its real place. A holder may take the lock again."""
     from filelock import FileLock, Timeout
 
@@ -70,6 +70,8 @@ def lock(path: Path) -> Iterator[Path]:
     try:
         held.acquire(blocking=False)
     except Timeout:
+        if not wait:
+            raise BusyError(f"Another command is changing {path.name}.") from None
         log.info("Waiting for another run on %s to finish.", path)
         held.acquire()
     try:

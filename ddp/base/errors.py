@@ -11,6 +11,10 @@ class DDPError(Exception):
     """Bad input or settings. The message names the cause and, where there is one, the remedy."""
 
 
+class BusyError(DDPError):
+    """The same request may succeed later."""
+
+
 def listing(items: Sequence[str], separator: str = ", ", most: int = 20) -> str:
     more = [f"and {len(items) - most} more"] if len(items) > most else []
     return separator.join([*items[:most], *more])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ddp
-from ddp.base.errors import listing, printable
+from ddp.base.errors import DDPError, listing, printable
 from ddp.cli.options import BackboneName, Format, LibraryFolder, Model, Overrides, model_to_change, settings_of
 
 if TYPE_CHECKING:
@@ -104,6 +104,41 @@ def ask(
     from ddp.cli.output import print_ranking
 
     print_ranking(ddp.load(model, settings_of(overrides)).ask(name, folder, top), format)
+
+
+@app.command()
+def review(
+    model: Model,
+    folder: Folder,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 8461, or else any free one.")
+    ] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
+    backbone: BackboneName = None,
+    overrides: Overrides = None,
+) -> None:
+    """Open a local page on which to search FOLDER, make and correct classes, and write their tags."""
+    import threading
+    import webbrowser
+
+    from ddp.base.checked import lock
+    from ddp.readers.walk import is_folder
+    from ddp.review.server import listener, open_workbench, serve
+
+    def announce(address: str) -> None:
+        typer.echo(address)
+        typer.echo("The page is at that address, for this machine only. Ctrl-C stops it.", err=True)
+        if not no_browser:  # a browser in the terminal would not return
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+
+    if not is_folder(folder):
+        raise DDPError(f"There is no folder {folder}.")
+    settings = settings_of(overrides)
+    with listener(port) as listening:
+        with lock(model):
+            tagger = model_to_change(model, backbone, ddp.LIBRARY_BACKBONE, None, settings)
+            bench = open_workbench(model, tagger, folder, settings)
+        serve(bench, listening, announce)
 
 
 @app.command()

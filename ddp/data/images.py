@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 from tqdm import tqdm
 
 from ddp.base.errors import DDPError, listing
@@ -87,7 +88,7 @@ def as_rgb(image: Image.Image) -> Image.Image:
     return ground
 
 
-def _opened(path: Path) -> Image.Image:
+def _opened(path: Path) -> ImageFile:
     """By its content, whatever its name says."""
     try:
         return Image.open(path)
@@ -117,7 +118,7 @@ def _check_regular(path: Path) -> None:
 
 
 @contextmanager
-def opened_image(path: Path) -> Iterator[Image.Image]:
+def opened_image(path: Path) -> Iterator[ImageFile]:
     """Not yet decoded. Whatever goes wrong while it is open counts as the file's fault."""
     _check_regular(path)
     too_large = DDPError(f"{path}: the image is past the limit of {MAX_PIXELS // 10**6} megapixels")

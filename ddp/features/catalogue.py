@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
-from ddp.features.store import DAY, DRAFTS, ENTRIES, notes_folder, store_folder
+from ddp.features.store import DAY, DRAFTS, ENTRIES, notes_folder, store_folder, thumbnails_folder
 
 PROBE = "probe.safetensors"
 FOLDERS = "[0-9a-f]" * 16 + "-" + "[0-9a-f]" * 8  # the encoding, and the generation of the code
@@ -65,7 +65,14 @@ def _files(folder: Path, pattern: str) -> Iterator[tuple[Path, int, float]]:
             yield path, status.st_size, status.st_mtime
 
 
-def _describe(encoding: dict[str, Any]) -> str:
+def _folders() -> list[Path]:
+    return [*store_folder().glob(FOLDERS), *filter(Path.is_dir, [thumbnails_folder()])]
+
+
+def _describe(folder: Path) -> str:
+    if folder == thumbnails_folder():
+        return "thumbnails for the review page"
+    encoding = _read_probe(folder)[1]
     if not encoding:
         return "unknown"
     blocks = "final tokens" if encoding["final"] else f"after block {encoding['depth']}"
@@ -77,18 +84,18 @@ def _describe(encoding: dict[str, Any]) -> str:
 def holdings() -> list[Holding]:
     """The latest used first."""
     found = []
-    for folder in store_folder().glob(FOLDERS):
+    for folder in _folders():
         entries = list(_files(folder, ENTRIES))
         size = sum(size for _, size, _ in _files(folder, "??/*"))
         last_used = max((used for _, _, used in entries), default=folder.stat().st_mtime)
-        found.append(Holding(folder, _describe(_read_probe(folder)[1]), len(entries), size, last_used))
+        found.append(Holding(folder, _describe(folder), len(entries), size, last_used))
     return sorted(found, key=lambda holding: -holding.last_used)
 
 
 def prune(days: float = UNUSED_DAYS) -> None:
     """Remove the features that nothing has used for so long, and what killed runs left behind."""
     now = time.time()
-    for folder in store_folder().glob(FOLDERS):
+    for folder in _folders():
         for pattern, seconds in ((ENTRIES, days * DAY), (DRAFTS, 60)):
             for path, _, used in _files(folder, pattern):
                 if now - used > seconds:
@@ -102,6 +109,6 @@ def prune(days: float = UNUSED_DAYS) -> None:
 
 def clear() -> None:
     """Only the store's own folders go, wherever DDP_CACHE points."""
-    for folder in store_folder().glob(FOLDERS):
+    for folder in _folders():
         shutil.rmtree(folder)
     shutil.rmtree(notes_folder(), ignore_errors=True)

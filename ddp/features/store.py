@@ -35,6 +35,10 @@ def notes_folder() -> Path:
     return store_folder() / "notes"
 
 
+def thumbnails_folder() -> Path:
+    return store_folder() / "thumbnails"
+
+
 def _checksum(content: bytes | memoryview) -> bytes:
     return zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
 
@@ -64,30 +68,39 @@ class Shelf:
     def __contains__(self, digest: str) -> bool:
         return os.path.isfile(self.path(digest))  # noqa: PTH113 (an unreadable folder is an empty one)
 
-    def get(self, digest: str) -> np.ndarray | None:
+    def read(self, digest: str) -> memoryview | None:
         path = self.path(digest)
         try:
             content = memoryview(path.read_bytes())
         except OSError:
             return None
         values = content[:-CHECKSUM_BYTES]
-        if len(content) != self.entry_bytes or _checksum(values) != content[-CHECKSUM_BYTES:]:
+        if not values or _checksum(values) != content[-CHECKSUM_BYTES:]:
             return None
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > DAY:
                 os.utime(path)  # pruning goes by the last use
-        return np.frombuffer(values, self.dtype).reshape(self.shape)
+        return values
 
-    def put(self, digest: str, values: np.ndarray) -> bool:
-        """Whether they were kept."""
+    def write(self, digest: str, content: bytes) -> bool:
+        """Whether it was kept."""
         try:
             self.refusal = self.refusal or self._limit_reached()
             if not self.refusal:
-                self._write(self.path(digest), values.astype(self.dtype).tobytes())
+                self._write(self.path(digest), content)
                 self.added += 1
         except OSError as error:
             self.refusal = f"cannot be written ({error.strerror})"
         return not self.refusal
+
+    def get(self, digest: str) -> np.ndarray | None:
+        values = self.read(digest)
+        if values is None or len(values) + CHECKSUM_BYTES != self.entry_bytes:
+            return None
+        return np.frombuffer(values, self.dtype).reshape(self.shape)
+
+    def put(self, digest: str, values: np.ndarray) -> bool:
+        return self.write(digest, values.astype(self.dtype).tobytes())
 
     def free_bytes(self) -> float:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -13,12 +13,15 @@ from ddp.figures.canvas import encoded, plain_text
 COLUMNS = 4
 
 
+def scaled(weights: np.ndarray) -> np.ndarray:
+    """From 0 at their least to 1 at their greatest."""
+    return (weights - weights.min()) / max(float(np.ptp(weights)), 1e-12)
+
+
 def overlay(photo: Image.Image, weights: np.ndarray) -> Image.Image:
-    """The photograph under `weights` [side, side], scaled from their least to their greatest."""
-    scaled = (weights - weights.min()) / max(float(np.ptp(weights)), 1e-12)
-    heat = np.asarray(Image.fromarray(scaled.astype(np.float32)).resize(photo.size, Image.Resampling.BICUBIC)).clip(
-        0, 1
-    )
+    """The photograph under `weights` [side, side]."""
+    coarse = Image.fromarray(scaled(weights).astype(np.float32))
+    heat = np.asarray(coarse.resize(photo.size, Image.Resampling.BICUBIC)).clip(0, 1)
     return Image.blend(photo, Image.fromarray(colormaps["turbo"](heat, bytes=True)[..., :3]), 0.5)
 
 

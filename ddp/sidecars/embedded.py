@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from PIL import Image, IptcImagePlugin
+from PIL import IptcImagePlugin
+from PIL.ImageFile import ImageFile
 
 from ddp.base.errors import DDPError
 from ddp.data.images import opened_image
@@ -14,7 +15,7 @@ from ddp.sidecars.packet import BLANK, Packet
 IPTC_KEYWORDS = (2, 25)
 
 
-def _keywords(image: Image.Image) -> list[str]:
+def _keywords(image: ImageFile) -> list[str]:
     try:
         found = (IptcImagePlugin.getiptcinfo(image) or {}).get(IPTC_KEYWORDS) or []
     except (SyntaxError, OSError):
@@ -29,7 +30,7 @@ def _keywords(image: Image.Image) -> list[str]:
     return [keyword for keyword in keywords if keyword]
 
 
-def _xmp(image: Image.Image) -> bytes:
+def _xmp(image: ImageFile) -> bytes:
     if image.format == "PNG" and "xmp" not in image.info:
         image.load()  # it may follow the pixels
     content = image.info.get("xmp") or BLANK

@@ -107,11 +107,14 @@ class Writer:
             if change := planned(photo, wanted, self.scope):
                 self._make(change)
         except (DDPError, OSError) as error:
-            self.counts["skipped"] += 1
-            self.on_error(DDPError(f"The sidecar of {photo} is left as it is. {error}"))
+            self.skip(photo, str(error))
             return None
         self.counts[change.kind if change else "unchanged"] += 1
         return change
+
+    def skip(self, photo: Path, reason: str) -> None:
+        self.counts["skipped"] += 1
+        self.on_error(DDPError(f"The sidecar of {photo} is left as it is. {reason}"))
 
     def _make(self, change: Change) -> None:
         target = writable_target(change.sidecar)

@@ -66,9 +66,10 @@ class Packet:
             self._tree = etree.fromstring(content, parser).getroottree()
         except etree.XMLSyntaxError as error:
             raise DDPError(f"it is not well-formed XML ({error.msg})") from None
-        self._rdf = next(self._tree.iter(f"{{{RDF}}}RDF"), None)
-        if self._rdf is None or self._tree.docinfo.doctype:
+        roots = list(self._tree.iter(f"{{{RDF}}}RDF"))
+        if not roots or self._tree.docinfo.doctype:
             raise DDPError("it is XML, but not XMP")
+        self._rdf = roots[0]
         self._declared = self._tree.docinfo.standalone is not None
 
     def content(self) -> bytes:

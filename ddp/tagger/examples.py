@@ -13,15 +13,17 @@ from ddp.features.regions import quantised
 from ddp.readers.stream import Pictures, read_batches, several
 from ddp.teaching.evidence import key_of
 
+Examples = dict[bytes, tuple[str, np.ndarray]]  # each different photograph's name and 8-bit features
 
-def read_examples(pictures: Pictures, extractor: Extractor) -> dict[bytes, tuple[str, np.ndarray]]:
-    """Each different photograph's name and 8-bit features. Those that cannot be read are named together."""
+
+def read_examples(pictures: Pictures, extractor: Extractor) -> Examples:
+    """Those that cannot be read are named together."""
 
     def fetch(picture: Path | Image.Image) -> tuple[bytes, list[Fetched]]:
         fetched = extractor.fetcher.fetch(picture)
         return key_of(fetched[0].digest or hashlib.sha256(fetched[0].array.tobytes()).hexdigest()), fetched
 
-    examples: dict[bytes, tuple[str, np.ndarray]] = {}
+    examples: Examples = {}
     problems: list[DDPError] = []
     for names, batch in read_batches(several(pictures), fetch, extractor.runtime.batch_size, problems.append):
         features = extractor.features([fetched for _, fetched in batch])

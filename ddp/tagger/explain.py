@@ -8,7 +8,6 @@ import torch
 from ddp.base.errors import DDPError
 from ddp.base.files import writable_target, write_bytes
 from ddp.data.images import open_image
-from ddp.features.encoder import Features
 from ddp.figures.activation import explanation
 from ddp.figures.canvas import shortened
 from ddp.methods.prompts.inference import activation_maps, patch_features
@@ -18,10 +17,9 @@ KINDS = ("png", "jpg", "jpeg", "webp", "svg", "pdf")
 
 
 @torch.no_grad()
-def _maps(predictor: Predictor, image: Path, features: Features) -> dict[str, np.ndarray]:
+def class_maps(predictor: Predictor, image: Path) -> dict[str, np.ndarray]:
     """Each class's, from whatever decides it."""
-    if predictor.encoder.regions:
-        features = patch_features(predictor.encoder, image, predictor.runtime)
+    features = patch_features(predictor.encoder, image, predictor.runtime)
     model = predictor.model
     maps: dict[str, np.ndarray] = {}
     if model.bank.classes:
@@ -37,7 +35,7 @@ def panels(predictor: Predictor, image: Path) -> list[tuple[str, np.ndarray]]:
     """A caption and a map for each present class. With none present, the likeliest one is marked as absent."""
     fetched = [predictor.fetch(image)]
     features = predictor.extractor.features(fetched)
-    maps = _maps(predictor, image, features)
+    maps = class_maps(predictor, image)
     found = predictor.scores([str(image)], fetched, predictor(features))
     shown = []
     for column in np.argsort(-found.logits[0])[: max(1, found.present.sum())]:

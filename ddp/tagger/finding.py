@@ -1,18 +1,21 @@
 """Photographs of a library: those that match a query, and those whose answers would help a class most."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ddp.base.errors import DDPError
 from ddp.readers.stream import Pictures
-from ddp.tagger.examples import read_examples
+from ddp.tagger.examples import Examples, read_examples
 from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import TaughtLogits
 from ddp.tagger.teacher import Teacher, with_answers, with_photos
-from ddp.tagger.words import vocabulary_vectors, words_vector
+from ddp.tagger.words import check_words, words_vector
+from ddp.teaching.packed import Scorable
 from ddp.teaching.photos import Photos
 from ddp.teaching.scores import WordShares
 
@@ -35,31 +38,41 @@ def check_top(top: int) -> None:
         raise DDPError(f"The number of photographs to list should be at least 1, not {top}.")
 
 
+def _matcher(
+    teacher: Teacher, model: ModelFile, library: Library, text: str | None, examples: Examples
+) -> Callable[[Scorable], Tensor]:
+    backbone = teacher.backbone
+    if not examples:
+        vectors = words_vector(backbone, text or "")[None]
+        shares = WordShares(vectors, teacher.vocabulary(model), backbone.image.head.patches_match_text)
+        return lambda photos: shares(photos)[:, 0]
+    model = with_answers(model, QUERY, dict.fromkeys(examples, True))
+    model = with_photos(model, {key: values for key, (_, values) in examples.items()})
+    model = model if text is None else teacher.with_words(model, QUERY, text)
+    fitter = teacher.fitter(teacher.with_library(model, library), QUERY)
+    fit = fitter.as_asked()
+    return lambda photos: fit.scores(photos, fitter.shares(photos))
+
+
 @torch.no_grad()
+def matches(
+    teacher: Teacher, model: ModelFile, places: Places | Library, text: str | None, examples: Examples
+) -> tuple[Library, np.ndarray]:
+    """Each photograph's score. `model` has no classes. Nothing is grown: a search is for what was asked."""
+    if text is not None:
+        teacher.backbone.spec.require_text("A search by words")
+        check_words(text)
+    elif not examples:
+        raise DDPError("Say what to search for: some words, or a photograph with --like.")
+    library = teacher.library(places)
+    return library, library.scores(_matcher(teacher, model, library, text, examples))
+
+
 def search(
     teacher: Teacher, model: ModelFile, places: Places | Library, text: str | None, like: Pictures, top: int
 ) -> "pd.DataFrame":
-    """`model` has no classes. Nothing is grown from the library: a search is for what was asked."""
     check_top(top)
-    backbone = teacher.backbone
-    examples = read_examples(like, teacher.extractor)
-    if text is not None:
-        backbone.spec.require_text("A search by words")
-    if examples:
-        model = with_answers(model, QUERY, dict.fromkeys(examples, True))
-        model = with_photos(model, {key: values for key, (_, values) in examples.items()})
-        model = model if text is None else teacher.with_words(model, QUERY, text)
-        library = teacher.library(places)
-        fitter = teacher.fitter(teacher.with_library(model, library), QUERY)
-        fit = fitter.as_asked()
-        scores = library.scores(lambda photos: fit.scores(photos, fitter.shares(photos)))
-    elif text is not None:
-        vectors = words_vector(backbone, text)[None]
-        shares = WordShares(vectors, vocabulary_vectors(backbone), backbone.image.head.patches_match_text)
-        library = teacher.library(places)
-        scores = library.scores(shares)[:, 0]
-    else:
-        raise DDPError("Say what to search for: some words, or a photograph with --like.")
+    library, scores = matches(teacher, model, places, text, read_examples(like, teacher.extractor))
     return _table(library, np.argsort(-scores, kind="stable")[:top].tolist(), scores)
 
 
@@ -71,20 +84,30 @@ def _unlike_any_before(teacher: Teacher, model: ModelFile, name: str, candidates
 
 
 @torch.no_grad()
-def questions(teacher: Teacher, model: ModelFile, name: str, places: Places | Library, top: int) -> "pd.DataFrame":
+def doubtful_rows(
+    teacher: Teacher, model: ModelFile, name: str, library: Library, logits: np.ndarray, top: int
+) -> list[int]:
     """The unanswered photographs nearest the threshold. Near-duplicates come later."""
+    answers = model.evidence_of(name).answers
+    nearest: dict[bytes, int] = {}
+    for row in np.argsort(np.abs(logits), kind="stable").tolist():
+        if len(nearest) >= max(top, COMPARED):
+            break
+        if library.keys[row] not in answers:
+            nearest.setdefault(library.keys[row], row)
+    rows = list(nearest.values())
+    if first := rows[:COMPARED]:
+        fresh = dict(zip(first, _unlike_any_before(teacher, model, name, library.photos(first)), strict=True))
+        rows[:COMPARED] = sorted(first, key=lambda row: not fresh[row])
+    return rows[:top]
+
+
+@torch.no_grad()
+def questions(teacher: Teacher, model: ModelFile, name: str, places: Places | Library, top: int) -> "pd.DataFrame":
     check_top(top)
     library = teacher.library(places)
     if name not in model.memory.taught:  # as the class will be once it has answers
         model = teacher.fitted(model, name)
-    logits = library.scores(TaughtLogits(model, [name], teacher.backbone))[:, 0]
-
-    nearest: dict[bytes, int] = {}
-    for row in np.argsort(np.abs(logits), kind="stable").tolist():
-        nearest.setdefault(library.keys[row], row)
-    answers = model.evidence_of(name).answers
-    rows = [row for key, row in nearest.items() if key not in answers]
-    if first := rows[:COMPARED]:
-        fresh = dict(zip(first, _unlike_any_before(teacher, model, name, library.photos(first)), strict=True))
-        rows[:COMPARED] = sorted(first, key=lambda row: not fresh[row])
-    return _table(library, rows[:top], torch.tensor(logits).sigmoid().numpy())
+    logits = library.scores(TaughtLogits(model, [name], teacher.backbone))[:, 0] - model.evidence_of(name).shift
+    rows = doubtful_rows(teacher, model, name, library, logits, top)
+    return _table(library, rows, torch.tensor(logits).sigmoid().numpy())

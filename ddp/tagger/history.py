@@ -5,6 +5,7 @@ history is never applied to another model that has taken the file's place.
 """
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,10 @@ def _versions(model: Path) -> list[Path]:
     return sorted(_folder_of(model).glob("[0-9]" * 8 + "-*.safetensors"))
 
 
-def remember(model: Path, content: bytes, successor: str) -> None:
-    """`content` is what the file held before it got the checksum `successor`. The caller holds the lock."""
+def replace(model: Path, save: Callable[[Path], str]) -> str:
+    """`save` writes the next version and gives its checksum, which is returned. The caller holds the lock."""
+    content = model.read_bytes()
+    successor = save(model)
     versions = _versions(model)
     number = int(versions[-1].name[:8]) + 1 if versions else 1
     try:
@@ -36,6 +39,7 @@ def remember(model: Path, content: bytes, successor: str) -> None:
         log.warning("The model is saved, but this change cannot be undone: %s", error)
     for old in _versions(model)[:-STEPS]:
         old.unlink()
+    return successor
 
 
 def undo(path: Path) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,32 +9,29 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError, printable
 from ddp.compute.batches import sweep
 from ddp.compute.runtime import Runtime
-from ddp.data.images import file_digest
-from ddp.features.encoder import Encoder
+from ddp.features.encoder import Encoder, Features
 from ddp.features.extractor import Extractor
-from ddp.features.fetching import Fetched
 from ddp.features.images import Images
-from ddp.features.listing import read_listing, stamp, write_listing
 from ddp.features.regions import usual_regions
 from ddp.features.setup import stored_extractor
-from ddp.readers.stream import read_batches
-from ddp.readers.walk import Walk, is_folder, require_places
+from ddp.readers.walk import require_places
+from ddp.tagger.indexer import Indexer
 from ddp.tagger.shelves import RESERVE
 from ddp.teaching.evidence import key_of
+from ddp.teaching.packed import Packed, Scorable
 from ddp.teaching.photos import Photos
 
 log = logging.getLogger(__name__)
 
 Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 SAMPLE = 5000  # photographs of a library that take part in a fit
-SAVE_SECONDS = 30
+PACKED_BATCH = 1024
 
 
 def index_extractor(backbone: Backbone, regions: int | None, runtime: Runtime) -> Extractor:
@@ -43,6 +39,13 @@ def index_extractor(backbone: Backbone, regions: int | None, runtime: Runtime) -
     tower = backbone.image
     encoder = Encoder(tower, len(tower.blocks), storable=True, regions=regions or usual_regions(tower))
     return stored_extractor(backbone, encoder, runtime, RESERVE)
+
+
+@torch.no_grad()
+def photos_of(features: Features) -> Photos:
+    """On the CPU."""
+    tokens = features.region_tokens
+    return Photos.of(tokens._replace(every=tokens.every.cpu()))
 
 
 @dataclass(frozen=True)
@@ -59,91 +62,44 @@ class Library:
         return [key_of(digest) for digest in self.images.digests]
 
     def batches(self, rows: Sequence[int] | None = None) -> Iterator[Photos]:
-        """On the main backbone, and on the CPU."""
+        """On the main backbone."""
         images = self.images.each()[0]
         chosen = range(len(self)) if rows is None else rows
         for _, features in sweep(images, chosen, images.extractor.runtime, "reading"):
-            with torch.no_grad():
-                tokens = features.region_tokens
-            yield Photos.of(tokens._replace(every=tokens.every.cpu()))
+            yield photos_of(features)
 
     def photos(self, rows: Sequence[int]) -> Photos:
         return Photos.joined(list(self.batches(rows)))
 
-    def scores(self, scorer: Callable[[Photos], Tensor]) -> np.ndarray:
+    def scores(self, scorer: Callable[[Scorable], Tensor]) -> np.ndarray:
         return torch.cat([scorer(photos) for photos in self.batches()]).numpy()
 
+    def _held(self, rows: Sequence[int]) -> Scorable:
+        return self.photos(rows)
+
     @cached_property
-    def sample(self) -> tuple[list[bytes], Photos]:
+    def sample(self) -> tuple[list[bytes], Scorable]:
         """Chosen by content, so that it has no copies and changes little as the library grows."""
         row_of = {key: row for row, key in enumerate(self.keys)}
         keys = sorted(row_of)[:SAMPLE]
-        return keys, self.photos([row_of[key] for key in keys])
+        return keys, self._held([row_of[key] for key in keys])
 
 
-class Indexer:
-    """Finds each file's digest, and encodes those that the store lacks."""
+@dataclass(frozen=True, kw_only=True)
+class PackedLibrary(Library):
+    """All of it in memory, for a program that scores it again and again."""
 
-    def __init__(self, places: Sequence[Path], extractor: Extractor) -> None:
-        self.extractor = extractor
-        walk = Walk()
-        self.folders = {place: list(walk.images(place)) for place in places if is_folder(place)}
-        walk.report()
-        self.paths = list(dict.fromkeys(path for place in places for path in self.folders.get(place, [place])))
-        self.stamps = {path: stamp(path) for path in self.paths}
-        self.digests: dict[Path, str] = {}
-        for folder, paths in self.folders.items():
-            known = read_listing(folder)
-            self.digests |= {path: known[key] for path in paths if (key := self.stamps[path]) in known}
-        self.encoded: set[str | None] = set()
-        self.problems: list[str] = []
+    packed: Packed
 
-    def run(self) -> None:
-        waiting = [path for path in self.paths if not (path in self.digests and self._holds(path))]
-        if not waiting:
-            return
-        runtime = self.extractor.runtime
-        log.info("Indexing %s of %s photographs.", f"{len(waiting):,}", f"{len(self.paths):,}")
-        saved = time.monotonic()
-        try:
-            files = runtime.progress(waiting, "indexing", len(waiting), unit="photo", smoothing=0.05)
-            for _, batch in read_batches(files, self._fetch, runtime.batch_size, self._report):
-                self._encode(batch)
-                if time.monotonic() - saved > SAVE_SECONDS:
-                    self._save()
-                    saved = time.monotonic()
-        finally:
-            self._save()
+    def _held(self, rows: Sequence[int]) -> Packed:
+        return self.packed.part(torch.tensor(rows, dtype=torch.long))
 
-    def _holds(self, path: Path) -> bool:
-        return self.extractor.holds(self.digests[path])
+    def photos(self, rows: Sequence[int]) -> Photos:
+        return self.packed[torch.tensor(rows, dtype=torch.long)]
 
-    def _fetch(self, path: Path | Image.Image) -> list[Fetched]:
-        assert isinstance(path, Path)
-        digest = self.digests.pop(path, None) or file_digest(path)
-        fetched = self.extractor.fetcher.fetch(path, digest)
-        self.digests[path] = digest
-        return fetched
-
-    def _encode(self, batch: list[list[Fetched]]) -> None:
-        new = {image[0].digest: image for image in batch if not all(part.stored for part in image)}
-        if new:
-            self.extractor.features(list(new.values()))
-            self.encoded |= new.keys()
-        if refusal := max(shelf.refusal for part in self.extractor.each for shelf in part.shelves):
-            raise DDPError(
-                f"The feature store {refusal}. What is indexed so far is kept. "
-                "Make room, as with `ddp cache --prune`, or point DDP_CACHE elsewhere."
-            )
-
-    def _report(self, error: DDPError) -> None:
-        self.problems.append(str(error))
-        log.warning("Left out: %s", printable(str(error)))
-
-    def _save(self) -> None:
-        for folder, paths in self.folders.items():
-            done = [path for path in paths if path in self.digests]
-            write_listing(folder, {key: self.digests[path] for path in done if (key := self.stamps[path])})
+    def scores(self, scorer: Callable[[Scorable], Tensor], start: int = 0) -> np.ndarray:
+        parts = torch.arange(start, len(self)).split(PACKED_BATCH)
+        return torch.cat([scorer(self.packed.part(rows)) for rows in parts]).numpy()
 
 
 def open_library(places: Places | Library, extractor: Extractor) -> Library:

@@ -88,6 +88,13 @@ class ModelFile:
     def evidence_of(self, name: str) -> Evidence:
         return self.memory.classes.get(name) or Evidence(from_sums=name in self.bank.classes)
 
+    def with_evidence(self, name: str, evidence: Evidence) -> Self:
+        return replace(self, memory=self.memory.with_class(name, evidence))
+
+    def shifted(self, name: str, shift: float) -> Self:
+        """The class's logits fall by `shift`, so that it is still present above a score of 0.5."""
+        return self.with_evidence(name, replace(self.evidence_of(name), shift=shift))
+
     def positives(self, name: str) -> float:
         """How many of a learned class's are in the gate's sums."""
         return float(self.gate["class.positives"][self.bank.classes.index(name)])
@@ -99,6 +106,8 @@ class ModelFile:
             parts.insert(0, f"sums over {self.positives(name):,.0f} positives")
         if evidence.detector:
             parts.append(f"present from {evidence.detector['threshold']:.0%} of a typical match")
+        if evidence.shift:
+            parts.append(f"threshold moved by {evidence.shift:+.2g}")
         return "; ".join(parts) or "prompts alone"
 
     def renamed(self, old: str, new: str) -> Self:

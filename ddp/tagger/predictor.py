@@ -29,6 +29,7 @@ from ddp.readers.stream import Picture, read_batches
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.shelves import encoder_of, extractor_for
 from ddp.teaching.evidence import key_of
+from ddp.teaching.packed import Scorable
 from ddp.teaching.photos import Photos
 from ddp.teaching.scores import Taught
 
@@ -54,7 +55,7 @@ class TaughtLogits(nn.Module):
         self.scores = Taught(evidence, memory.vocabulary, backbone.image.head.patches_match_text)
         self.shift = memory.centre - model.config.gate.centre
 
-    def forward(self, photos: Photos) -> Tensor:
+    def forward(self, photos: Scorable) -> Tensor:
         return SLOPE * (self.scores(photos) + self.shift)
 
 
@@ -81,6 +82,8 @@ class Predictor:
         self.taught = None
         if self.taught_classes:
             self.taught = TaughtLogits(model, self.taught_classes, backbone).to(runtime.device)
+        shifts = [model.evidence_of(name).shift if config.gate.enabled else 0.0 for name in model.classes]
+        self.shifts = torch.tensor(shifts, dtype=torch.float32, device=runtime.device)
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -96,7 +99,7 @@ class Predictor:
             return margin / self.model.decision["tau"]
         return gated_logit(margin, gate, self.model.config.gate, torch.tanh)
 
-    def _prompted(self, features: Features, screen: bool) -> Prediction:
+    def prompted(self, features: Features, screen: bool = False) -> Prediction:
         """Of the bank's classes."""
         if not self.model.bank.classes:
             return no_prediction(features)
@@ -112,9 +115,9 @@ class Predictor:
         return Prediction(margin, self.logits(votes, gate))
 
     def with_taught(self, prompted: Prediction, features: Features) -> Prediction:
-        """From the bank's classes to all of the model's, in its order."""
+        """From the bank's classes to all of the model's, in its order and with their thresholds as moved."""
         if self.taught is None:
-            return prompted
+            return Prediction(prompted.margins, prompted.logits - self.shifts)
         own = self.taught(Photos.of(features.region_tokens))
         margin = torch.cat([prompted.margins, torch.full_like(own, torch.nan)], 1)
         logits = torch.cat([prompted.logits, own], 1)
@@ -122,11 +125,11 @@ class Predictor:
         in_own = {name: column for column, name in enumerate(self.taught_classes, len(in_bank))}
         margin_columns = list(map((in_own | in_bank).get, self.model.classes))
         logit_columns = list(map((in_bank | in_own).get, self.model.classes))
-        return Prediction(margin[:, margin_columns], logits[:, logit_columns])
+        return Prediction(margin[:, margin_columns], logits[:, logit_columns] - self.shifts)
 
     @torch.no_grad()
     def __call__(self, features: Features, screen: bool = False) -> Prediction:
-        return self.with_taught(self._prompted(features, screen), features)
+        return self.with_taught(self.prompted(features, screen), features)
 
     def fetch(self, image: Path | Image.Image) -> list[Fetched]:
         """With the file's digest, by which an answered photograph is known."""

@@ -14,7 +14,6 @@ from ddp.base.errors import DDPError
 from ddp.base.scratch import scratch_folder
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
-from ddp.data.dataset import check_names, clean_name
 from ddp.data.scenario import ScenarioConfig
 from ddp.decide.scores import COLUMNS
 from ddp.features.regions import usual_regions
@@ -24,6 +23,7 @@ from ddp.methods.task import Task
 from ddp.readers.config import DataConfig
 from ddp.readers.stream import Pictures, several
 from ddp.tagger import history, presets
+from ddp.tagger.examples import read_examples
 from ddp.tagger.finding import questions
 from ddp.tagger.learning import methods_for, with_task
 from ddp.tagger.lesson import read_lesson, require_negatives
@@ -177,11 +177,9 @@ class Tagger:
         library: Places | Library | None = None,
     ) -> Self:
         """Make a class from its name or a description, from examples, or from both. A class that exists is added to."""
-        name = clean_name(name)
-        check_names([*self.classes, name])
-        model = self.current()
-        require_gate(model, "Teaching")
-        model = taught(self.teacher, with_general_background(model), name, describe, like, unlike, library)
+        yes = read_examples(like, self.teacher.extractor)
+        no = read_examples(unlike, self.teacher.extractor)
+        model = taught(self.teacher, self.current(), name, describe, yes, no, library)
         warn_of_little_background(model)
         return self._become(model)
 
@@ -205,10 +203,8 @@ class Tagger:
             known = self._checksums.get(target)
             if known and target.exists() and read_checked(target)[1]["checksum"] != known:
                 raise DDPError(f"{path} has changed since it was loaded, and saving would lose that. Save elsewhere.")
-            earlier = target.read_bytes() if known and target.exists() else None
-            self._checksums[target] = self._learned().save(target)
-            if earlier:
-                history.remember(target, earlier, self._checksums[target])
+            save = self._learned().save
+            self._checksums[target] = history.replace(target, save) if known and target.exists() else save(target)
 
     def predict(self, images: Pictures, screen: bool = False, threshold: float | None = None) -> "pd.DataFrame":
         """A row for each image and class: `image`, `class`, `margin` (which may be NaN), `score` and `present`."""

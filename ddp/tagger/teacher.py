@@ -22,6 +22,7 @@ from ddp.tagger.words import vocabulary_vectors, words_vector
 from ddp.teaching.background import Background, general_sums, sums_of, with_sums
 from ddp.teaching.detector import Summed
 from ddp.teaching.fitting import Fitter
+from ddp.teaching.packed import Scorable
 from ddp.teaching.photos import Photos
 from ddp.teaching.scores import WordShares
 
@@ -99,9 +100,10 @@ class Teacher:
     def background(self, model: ModelFile) -> Background:
         gram = model.gate["gram"]
         ridge = model.config.gate.ridge
-        if self._background is None or self._background[0] is not gram or self._background[1] != ridge:
-            self._background = gram, ridge, Background(model.gate, ridge)
-        return self._background[2]
+        kept = self._background  # read once, since another thread may replace it
+        if kept is None or kept[0] is not gram or kept[1] != ridge:
+            kept = self._background = gram, ridge, Background(model.gate, ridge)
+        return kept[2]
 
     def distinct(self, model: ModelFile, photos: Photos) -> Tensor:
         """Whether each is no near-duplicate of one before it. It takes a background to tell."""
@@ -114,7 +116,7 @@ class Teacher:
         widened = with_sums(model.gate, sums_of(photos[distinct]))
         return Background(widened, model.config.gate.ridge).distinct(photos)
 
-    def with_background(self, model: ModelFile, keys: Sequence[bytes], photos: Photos) -> ModelFile:
+    def with_background(self, model: ModelFile, keys: Sequence[bytes], photos: Scorable) -> ModelFile:
         """The main backbone's sums gain those of these different photographs that are new to them."""
         counted = model.memory.counted
         rows = [row for row, key in enumerate(keys) if key not in counted][: MOST_COUNTED - len(counted)]
@@ -128,6 +130,16 @@ class Teacher:
     def with_library(self, model: ModelFile, library: Library | None) -> ModelFile:
         return model if library is None else self.with_background(model, *library.sample)
 
+    def vocabulary(self, model: ModelFile) -> np.ndarray:
+        """The rivals of any words. A model keeps those that it first used."""
+        if model.memory.vocabulary is not None:
+            return model.memory.vocabulary
+        return model.names["vocabulary"] if model.names else self._usual_vocabulary
+
+    @cached_property
+    def _usual_vocabulary(self) -> np.ndarray:
+        return vocabulary_vectors(self.backbone)
+
     def with_words(self, model: ModelFile, name: str, description: str | None = None) -> ModelFile:
         """A class is known by its latest description, or else by its name. Without a text tower it has no words."""
         evidence = model.evidence_of(name)
@@ -137,10 +149,7 @@ class Teacher:
         if evidence.words not in (None, words):
             evidence = evidence.without_library()
         evidence = replace(evidence, words=words, vector=words_vector(self.backbone, words))
-        memory = model.memory.with_class(name, evidence)
-        if memory.vocabulary is None:
-            vocabulary = model.names["vocabulary"] if model.names else vocabulary_vectors(self.backbone)
-            memory = replace(memory, vocabulary=vocabulary)
+        memory = replace(model.memory.with_class(name, evidence), vocabulary=self.vocabulary(model))
         return replace(model, memory=memory)
 
     def answered(self, model: ModelFile, name: str, answer: bool) -> Photos:
@@ -171,7 +180,7 @@ class Teacher:
         if library is not None:
             keys, photos = library.sample
             unanswered = torch.tensor([key not in evidence.answers for key in keys])
-            fit = fitter.fit(photos if unanswered.all() else photos[unanswered])
+            fit = fitter.fit(photos if unanswered.all() else photos.part(unanswered))
             evidence = replace(evidence, found=fit.outlines(), lacking=fit.lacking)
         elif evidence.found is not None:
             found = Photos.from_outlines(evidence.found, fitter.yes.regions.shape[1])

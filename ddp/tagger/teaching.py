@@ -7,14 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from ddp.base.errors import DDPError
-from ddp.data.dataset import UNKNOWN
+from ddp.data.dataset import UNKNOWN, check_names, clean_name
 from ddp.features.images import Images
-from ddp.readers.stream import Pictures
-from ddp.tagger.examples import read_examples
+from ddp.tagger.examples import Examples
 from ddp.tagger.lesson import Lesson
 from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
-from ddp.tagger.teacher import MOST_COUNTED, Teacher, has_little_background, with_answers, with_photos
+from ddp.tagger.teacher import (
+    MOST_COUNTED,
+    Teacher,
+    has_little_background,
+    with_answers,
+    with_general_background,
+    with_photos,
+)
 from ddp.teaching.evidence import Evidence
 from ddp.teaching.photos import Photos
 
@@ -34,12 +40,14 @@ def taught(
     model: ModelFile,
     name: str,
     describe: str | None,
-    like: Pictures,
-    unlike: Pictures,
+    yes: Examples,
+    no: Examples,
     places: Places | Library | None,
 ) -> ModelFile:
-    yes = read_examples(like, teacher.extractor)
-    no = read_examples(unlike, teacher.extractor)
+    name = clean_name(name)
+    check_names([*model.classes, name])
+    require_gate(model, "Teaching")
+    model = with_general_background(model)
     if both := yes.keys() & no.keys():
         raise DDPError(f"{no[min(both)][0]} is given both as an example and as a counter-example of {name!r}.")
     if describe is not None:
@@ -59,7 +67,7 @@ def taught(
     evidence = model.evidence_of(name)
     new_in_library = model.memory.counted & (yes.keys() - evidence.answers.keys())
     if evidence.lacking and new_in_library:
-        model = replace(model, memory=model.memory.with_class(name, evidence.without_library()))
+        model = model.with_evidence(name, evidence.without_library())
     model = with_answers(model, name, dict.fromkeys(yes, True) | dict.fromkeys(no, False))
     model = teacher.with_words(with_photos(model, given), name, describe)
     model = teacher.fitted(model, name, library)
@@ -99,7 +107,7 @@ def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Imag
         if name in lesson.new:
             if len(data) > SMALL_LESSON:
                 continue
-            model = replace(model, memory=model.memory.with_class(name, Evidence()))
+            model = model.with_evidence(name, Evidence())
         answers = {keys[row]: bool(labels[row]) for row in np.flatnonzero(labels != UNKNOWN)}
         model = with_answers(model, name, answers)
     if not (lesson.new or lesson.corrected):  # ordinary photographs would crowd out the telling counter-examples

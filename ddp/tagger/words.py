@@ -12,9 +12,13 @@ from ddp.methods.names.method import VOCABULARY, embedded, embedded_vocabulary
 MAX_WORDS = 300  # characters
 
 
-def words_vector(backbone: Backbone, words: str) -> np.ndarray:
+def check_words(words: str) -> None:
     if not 0 < len(words.strip()) <= MAX_WORDS:
         raise DDPError(f"The words to look for must have from 1 to {MAX_WORDS} characters.")
+
+
+def words_vector(backbone: Backbone, words: str) -> np.ndarray:
+    check_words(words)
     return embedded(backbone, [words])[0]
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from ddp.methods.gate.detectors import PEAK_SHARPNESS
 from ddp.methods.gate.scores import FEW
 from ddp.teaching.background import Background
+from ddp.teaching.packed import Scorable
 from ddp.teaching.photos import Photos
 
 FOLDS = 5
@@ -29,8 +30,8 @@ class Detector(NamedTuple):
     offset: Tensor
     weight: Tensor
 
-    def __call__(self, photos: Photos) -> Tensor:
-        return photos.descriptors @ self.w + self.weight * peak(photos.regions @ self.u - self.offset)
+    def __call__(self, photos: Scorable) -> Tensor:
+        return photos.descriptors @ self.w + self.weight * peak(photos.along(self.u) - self.offset)
 
 
 @dataclass(frozen=True)

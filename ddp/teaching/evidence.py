@@ -34,6 +34,7 @@ class Evidence:
     found: np.ndarray | None = None  # outlines of a library's photographs that resemble the class
     lacking: bool = False  # that library does not seem to contain the class, and `found` has its nearest misses
     detector: Arrays = field(default_factory=dict)  # empty while the gate decides the class
+    shift: float = 0  # by which the user has raised the class's threshold, as a logit
 
     def answered(self, answers: Mapping[bytes, bool], kept: Container[bytes]) -> Self:
         """A photograph's latest answer holds. Repeating the answer to one that is `kept` changes nothing."""
@@ -41,6 +42,9 @@ class Evidence:
         standing = {key: answer for key, answer in self.answers.items() if key not in renewed}
         # In the order of their keys, so that any part of them is a fair sample.
         return replace(self, answers=standing | {key: answers[key] for key in sorted(renewed)})
+
+    def without_answers(self, keys: Container[bytes]) -> Self:
+        return replace(self, answers={key: answer for key, answer in self.answers.items() if key not in keys})
 
     def latest(self, answer: bool, available: Container[bytes]) -> list[bytes]:
         return [key for key, given in self.answers.items() if given == answer and key in available][-LATEST:]
@@ -63,7 +67,7 @@ class Evidence:
         return arrays | {f"detector.{name}": array for name, array in self.detector.items()}
 
     def header(self) -> dict[str, Any]:
-        return {"from_sums": self.from_sums, "words": self.words, "lacking": self.lacking}
+        return {"from_sums": self.from_sums, "words": self.words, "lacking": self.lacking, "shift": self.shift}
 
     @classmethod
     def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:

@@ -11,6 +11,7 @@ from torch import Tensor
 from ddp.base.arrays import Arrays
 from ddp.teaching.background import Background
 from ddp.teaching.detector import Detector, Problem, Side, Summed
+from ddp.teaching.packed import Scorable
 from ddp.teaching.photos import Photos
 from ddp.teaching.threshold import USUAL, Answers, best_threshold
 
@@ -46,7 +47,7 @@ class Fit:
     found_scores: Tensor  # held out
     lacking: bool = False
 
-    def scores(self, photos: Photos, shares: Tensor) -> Tensor:
+    def scores(self, photos: Scorable, shares: Tensor) -> Tensor:
         return self.detector(photos) / self.level + self.word_weight * shares
 
     def outlines(self) -> np.ndarray | None:
@@ -59,7 +60,7 @@ class Fit:
         return {name: np.asarray(value, np.float32) for name, value in (values | numbers).items()}
 
 
-def no_words(photos: Photos) -> Tensor:
+def no_words(photos: Scorable) -> Tensor:
     return torch.zeros(len(photos))
 
 
@@ -87,7 +88,7 @@ class Fitter:
     yes: Photos
     no: Photos
     summed: Summed
-    shares: Callable[[Photos], Tensor] = no_words
+    shares: Callable[[Scorable], Tensor] = no_words
 
     @cached_property
     def _given(self) -> Problem:
@@ -103,7 +104,7 @@ class Fitter:
     def _nothing(self) -> Photos:
         return self.yes[torch.zeros(0, dtype=torch.long)]
 
-    def fit(self, library: Photos | None = None, lacking: bool | None = None) -> Fit:
+    def fit(self, library: Scorable | None = None, lacking: bool | None = None) -> Fit:
         """`library` holds no answered photograph. With `lacking` it is what an earlier fit found, and its verdict."""
         if len(self.yes) and self.shares is not no_words and not self._words_mean_the_examples():
             return replace(self, shares=no_words).fit(library, lacking)
@@ -123,7 +124,7 @@ class Fitter:
         better_half = self.shares(self.yes).topk((len(self.yes) + 1) // 2).values
         return float(better_half.mean()) > MEANINGFUL_SHARE
 
-    def _grown(self, library: Photos, lacking: bool | None) -> Fit:
+    def _grown(self, library: Scorable, lacking: bool | None) -> Fit:
         shares = self.shares(library)
         word_level = float(shares[_best_few(shares)].mean())
         if lacking is not None:
@@ -144,7 +145,7 @@ class Fitter:
             fit = self._with(library[rows])
         return fit
 
-    def _examples_occur(self, fit: Fit, library: Photos) -> bool:
+    def _examples_occur(self, fit: Fit, library: Scorable) -> bool:
         """Whether the library's best reach a g that look-alikes seldom do. It rises with the number of examples."""
         count = self._given.count
         g = fit.detector(library)

@@ -48,6 +48,13 @@ class Photos:
     def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(self.descriptors[rows], self.regions[rows])
 
+    def part(self, rows: Tensor) -> Self:
+        return self[rows]
+
+    def along(self, directions: Tensor) -> Tensor:
+        """Each region's product with one direction [E] or several [E, C]."""
+        return self.regions @ directions
+
     @property
     def summaries(self) -> Tensor:
         return self.descriptors[:, : self.regions.shape[2]]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ddp.methods.names.method import COSINE_SCALE, SYNONYM
 from ddp.teaching.detector import Detector
 from ddp.teaching.evidence import Evidence
-from ddp.teaching.photos import Photos
+from ddp.teaching.packed import Packed, Scorable
 
 
 class WordShares(nn.Module):
@@ -20,13 +20,28 @@ class WordShares(nn.Module):
         self.vectors = nn.Buffer(torch.tensor(COSINE_SCALE * vectors.T))
         self.vocabulary = nn.Buffer(torch.tensor(COSINE_SCALE * vocabulary.T))
         self.rivals = nn.Buffer(torch.tensor(vocabulary @ vectors.T < SYNONYM).float())
+        self.known_vocabulary = vocabulary
         self.with_regions = with_regions
 
     def of_tokens(self, tokens: Tensor) -> Tensor:
         own = (tokens @ self.vectors).exp()
         return own / (own + (tokens @ self.vocabulary).exp() @ self.rivals)
 
-    def forward(self, photos: Photos) -> Tensor:
+    def _of_packed(self, photos: Packed) -> Tensor:
+        """Of every token, [N, 1 + R, C]. The rivals are the vocabulary's known total, less the few synonyms."""
+        synonyms = (self.rivals == 0).any(1)
+        words = torch.cat([self.vectors, self.vocabulary[:, synonyms]], 1)
+        gains = torch.cat([(photos.summaries @ words)[:, None], photos.along(words)], 1).exp()
+        own, alike = gains.tensor_split([self.vectors.shape[1]], -1)
+        rivals = photos.totals[..., None] - alike @ (1 - self.rivals[synonyms])
+        return own / (own + rivals.clamp(min=0))
+
+    def forward(self, photos: Scorable) -> Tensor:
+        if isinstance(photos, Packed):
+            if photos.vocabulary is not None and np.array_equal(photos.vocabulary, self.known_vocabulary):
+                every = self._of_packed(photos)
+                return (every[:, 0] + every[:, 1:].amax(1)) / 2 if self.with_regions else every[:, 0]
+            photos = photos[torch.arange(len(photos))]
         shares = self.of_tokens(photos.summaries)
         return (shares + self.of_tokens(photos.regions).amax(1)) / 2 if self.with_regions else shares
 
@@ -52,7 +67,7 @@ class Taught(nn.Module):
             vectors = np.stack([wordless if evidence.vector is None else evidence.vector for evidence in classes])
             self.shares = WordShares(vectors, vocabulary, with_regions)
 
-    def forward(self, photos: Photos) -> Tensor:
+    def forward(self, photos: Scorable) -> Tensor:
         """Less the threshold, [N, C]"""
         scores = Detector(self.w, self.u, self.offset, self.weight)(photos)
         if self.shares is not None:

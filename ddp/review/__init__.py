@@ -1,0 +1,1 @@
+"""The review page: a local web page over `search`, `teach` and `ask`."""

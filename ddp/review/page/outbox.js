@@ -1,0 +1,78 @@
+// Answers on their way to the model file. They wait in the browser's storage, so a reload or a restart loses none.
+
+import { call, coalesced, pause } from "./api.js";
+import { complain } from "./dom.js";
+
+const RETRY = 700; // milliseconds
+
+let prefix = null;
+let changed = () => {};
+let saved = async () => {};
+export let obstacle = null; // why answers are waiting
+
+const slot = (name, photo) => `${prefix}${photo} ${name}`;
+
+// Each answer has a slot of its own, so that two tabs cannot overwrite each other's.
+export function waiting() {
+  const slots = Object.keys(localStorage).filter((key) => prefix && key.startsWith(prefix));
+  return slots.map((key) => JSON.parse(localStorage.getItem(key))).filter(Boolean);
+}
+
+// The answer that the user gave last, whether or not it is saved yet.
+export function answerTo(name, photo, known) {
+  const entry = JSON.parse(localStorage.getItem(slot(name, photo)));
+  return entry ? entry.answer : (known ?? null);
+}
+
+function forget(entries) {
+  for (const { name, photo, answer } of entries) {
+    if (answerTo(name, photo) === answer) localStorage.removeItem(slot(name, photo));
+  }
+}
+
+async function send(entries) {
+  const answers = Object.fromEntries(entries.map((entry) => [entry.photo, entry.answer]));
+  try {
+    await call("change/answer", { name: entries[0].name, answers });
+    obstacle = null;
+  } catch (error) {
+    if (error.passing) {
+      obstacle = error.message;
+      changed();
+      return pause(RETRY);
+    }
+    if (entries.length > 1) {
+      for (const entry of entries) await send([entry]); // one that is refused must not take the others along
+      return;
+    }
+    obstacle = null;
+    complain(new Error(`That answer was not saved. ${error.message}`));
+  }
+  await saved();
+  forget(entries);
+  changed();
+}
+
+export const flush = coalesced(() =>
+  navigator.locks.request(prefix, async () => {
+    for (let entries; (entries = waiting()).length; ) {
+      await send(entries.filter((entry) => entry.name === entries[0].name));
+    }
+  }),
+);
+
+// `answer` is true, false, or null to take one back.
+export function give(name, photo, answer) {
+  localStorage.setItem(slot(name, photo), JSON.stringify({ name, photo, answer }));
+  changed();
+  flush();
+}
+
+export function open(identity, onChange, onSaved) {
+  prefix = `ddp ${identity} `;
+  changed = onChange;
+  saved = onSaved;
+  addEventListener("storage", changed);
+  addEventListener("beforeunload", (event) => obstacle && waiting().length && event.preventDefault());
+  flush();
+}
