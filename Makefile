@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test test-all
+.PHONY: run test test-all tools
 
 run: .venv/.pipeline
 	.venv/bin/dvc repro
@@ -14,6 +14,10 @@ test: .venv/.test
 
 test-all: test
 	.venv/bin/pytest -m long
+
+# The programs that the tests of the review page and the sidecars need. As root, on Debian.
+tools:
+	command -v chromium && command -v exiftool || (apt-get update && apt-get install --yes chromium libimage-exiftool-perl)
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml

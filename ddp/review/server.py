@@ -38,7 +38,7 @@ def open_workbench(path: Path, tagger: Tagger, folder: Path, settings: Mapping[s
     require_gate(model, "The review page")
     if not path.exists():
         model.save(path)
-    document = Document(path, model, {**settings, "backbone.name": model.config.backbone.name})
+    document = Document(path, model, settings)
     return Workbench(document, Teacher(tagger.backbone, model.config.backbone.regions, tagger.runtime), folder)
 
 

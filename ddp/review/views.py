@@ -4,7 +4,6 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,12 @@ import torch
 
 from ddp.base.errors import printable
 from ddp.figures.activation import scaled
-from ddp.methods.prompts.bank import Bank
 from ddp.review.verdicts import Verdicts
 from ddp.review.workbench import Workbench
 from ddp.tagger.explain import class_maps
 from ddp.tagger.finding import doubtful_rows, matches
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
-from ddp.tagger.teacher import Teacher, with_general_background
 from ddp.teaching.evidence import key_of
 
 Json = dict[str, Any]
@@ -33,11 +30,6 @@ class Views:
     def __init__(self, bench: Workbench) -> None:
         self.bench = bench
         self.album = bench.album
-        # A search has a background of its own, so that it changes no class and keeps no answer waiting.
-        model = bench.document.latest().model
-        self._searcher = Teacher(bench.teacher.backbone, bench.teacher.regions, bench.teacher.runtime)
-        self._searcher.extractor = bench.teacher.extractor
-        self._blank = ModelFile(model.backbone, model.config, Bank())
         self._last_search: tuple[object, np.ndarray] = None, np.zeros(0)
         self._searching = threading.Lock()
 
@@ -81,16 +73,13 @@ class Views:
         query = text, like, len(library)
         with self._searching:
             if self._last_search[0] != query:
-                blank = self._blank_for_search(with_examples=bool(like))
-                self._last_search = query, matches(self._searcher, blank, library, text, self.album.examples(like))[1]
+                model = self.bench.document.latest().model
+                model = self.bench.with_folder(model) if like else model
+                examples = self.album.examples(like)
+                _, scores = matches(self.bench.teacher, model.without(model.classes), library, text, examples)
+                self._last_search = query, scores
             scores = self._last_search[1]
         return self._page(np.argsort(-scores, kind="stable"), page, lambda row: {"score": float(scores[row])})
-
-    def _blank_for_search(self, with_examples: bool) -> ModelFile:
-        library = self.album.library
-        if with_examples:
-            self._blank = self._searcher.with_library(with_general_background(self._blank), library)
-        return replace(self._blank, memory=replace(self._blank.memory, vocabulary=library.packed.vocabulary))
 
     def _class(self, name: str) -> tuple[ModelFile, str, Verdicts]:
         model = self.bench.document.latest().model

@@ -15,7 +15,7 @@ from ddp.review.sidecar_run import SidecarRun
 from ddp.review.verdicts import Verdicts
 from ddp.tagger.library import PackedLibrary
 from ddp.tagger.model_file import ModelFile
-from ddp.tagger.teacher import Teacher
+from ddp.tagger.teacher import Teacher, with_general_background
 from ddp.tagger.teaching import taught
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,8 @@ class Workbench:
         self._stop = threading.Event()
         self._threads: list[threading.Thread] = []
         self._starting = threading.Lock()
+        self._joining = threading.Lock()
+        self._joined: tuple[ModelFile, ModelFile] | None = None
 
     def start(self) -> None:
         self._in_background(self._read_folder)
@@ -58,8 +60,8 @@ class Workbench:
     def _read_folder(self) -> None:
         model = self.document.latest().model
         self.album.fill(self.teacher.vocabulary(model) if self.teacher.backbone.spec.text else None, self._stop)
-        if model.gate:
-            self.teacher.background(model)  # so that the first answer need not wait for it
+        if self.album.library and not self._stop.is_set():  # so that the first answer need not wait for this
+            self.teacher.background(self.with_folder(self.document.latest().model))
 
     def _score_learned(self) -> None:
         while not self._stop.wait(IDLE_SECONDS):
@@ -75,6 +77,13 @@ class Workbench:
             raise DDPError("The folder has no photograph that can be read.")
         raise BusyError("No photograph has been read yet.")
 
+    def with_folder(self, model: ModelFile) -> ModelFile:
+        """With the folder in its background. That takes seconds at first, and is saved only with the next teaching."""
+        with self._joining:
+            start = self._joined[1] if self._joined and self._joined[0] is model else with_general_background(model)
+            self._joined = model, self.teacher.with_library(start, self.library())
+            return self._joined[1]
+
     def verdicts(self, model: ModelFile) -> dict[str, Verdicts]:
         logits = self.scoreboard.logits(model, self.album.library)
         return {name: Verdicts.of(model, name, own, self.album.row_of) for name, own in logits.items()}
@@ -83,7 +92,9 @@ class Workbench:
         def made(model: ModelFile) -> ModelFile:
             if clean_name(name) in model.classes:
                 raise DDPError(f"There is a class {name!r} already. Open it to improve it, or choose another name.")
-            return taught(self.teacher, model, name, text, self.album.examples(like), {}, self.library())
+            return taught(
+                self.teacher, self.with_folder(model), name, text, self.album.examples(like), {}, self.library()
+            )
 
         self.document.change(f"making {name}", made)
 
@@ -95,7 +106,7 @@ class Workbench:
 
         def answered(model: ModelFile) -> ModelFile:
             known = model.known(name)
-            model = model.with_evidence(known, model.evidence_of(known).without_answers(withdrawn))
+            model = self.with_folder(model).with_evidence(known, model.evidence_of(known).without_answers(withdrawn))
             return taught(self.teacher, model, known, None, yes, no, self.library())
 
         what = {0: "a new look", 1: "an answer"}.get(len(answers), f"{len(answers)} answers")

@@ -97,6 +97,10 @@ class Fitter:
         return Problem(self.background, self.blend, yes, no, self.summed)
 
     @cached_property
+    def _yes_shares(self) -> Tensor:
+        return self.shares(self.yes)
+
+    @cached_property
     def _no_shares(self) -> Tensor:
         return self.shares(self.no)
 
@@ -118,10 +122,10 @@ class Fitter:
 
     def as_asked(self) -> Fit:
         """Of the evidence as it was given, and nothing else."""
-        return self._with(self._nothing)
+        return self._with(self._nothing, torch.zeros(0))
 
     def _words_mean_the_examples(self) -> bool:
-        better_half = self.shares(self.yes).topk((len(self.yes) + 1) // 2).values
+        better_half = self._yes_shares.topk((len(self.yes) + 1) // 2).values
         return float(better_half.mean()) > MEANINGFUL_SHARE
 
     def _grown(self, library: Scorable, lacking: bool | None) -> Fit:
@@ -131,7 +135,7 @@ class Fitter:
             rows = torch.arange(0 if lacking else len(library))
         else:
             rows = _spread_over(shares, word_level / 2 if _words_occur(shares) else 1)
-        fit = self._with(library[rows])
+        fit = self._with(library[rows], shares[rows])
         if lacking or not (len(rows) or self._examples_occur(fit, library)):
             scores = fit.scores(library, shares)
             nearest = torch.arange(len(library)) if lacking else _best_few(scores)
@@ -142,7 +146,7 @@ class Fitter:
             scores[rows] = fit.found_scores
             scores[shares < word_level - SHARE_RANGE] = 0
             rows = _spread_over(scores, fit.threshold + GROWTH_MARGIN)
-            fit = self._with(library[rows])
+            fit = self._with(library[rows], shares[rows])
         return fit
 
     def _examples_occur(self, fit: Fit, library: Scorable) -> bool:
@@ -151,7 +155,7 @@ class Fitter:
         g = fit.detector(library)
         return count > 0 and float(g[_best_few(g)].mean()) > 0.7 + 0.3 * count / (count + 10)
 
-    def _with(self, found: Photos) -> Fit:
+    def _with(self, found: Photos, found_shares: Tensor) -> Fit:
         """The photographs that were found count as further examples."""
         problem = self._given
         if found:
@@ -160,7 +164,7 @@ class Fitter:
             return self._of_words_alone()
         prototypes = problem.prototypes()
         g_yes, g_no = problem.held_out(prototypes)
-        shares = self.shares(problem.yes.photos)
+        shares = torch.cat([self._yes_shares, found_shares])
 
         given = torch.arange(len(shares)) < len(self.yes)
         counts = problem.yes.weights * torch.where(given, 1, min(FOUND_COUNT, INDIRECT_COUNT / max(len(found), 1)))

@@ -1,6 +1,7 @@
 """Many photographs in little memory, which a class scores in one quick pass."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,6 +14,7 @@ from ddp.methods.names.method import COSINE_SCALE
 from ddp.teaching.photos import Photos
 
 CHUNK = 8  # photographs whose regions fit in a core's cache as floats
+KEPT = 16
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Packed:
     all_scales: Tensor  # [room, R], which make the regions unit vectors
     all_totals: Tensor  # [room, 1 + R]: what the whole vocabulary gets of each token, before the softmax divides
     rows: Tensor
+    kept: dict[bytes, Tensor] = field(default_factory=dict)  # for `once`, with NaN for what is not yet computed
 
     @classmethod
     def empty(cls, room: int, regions: int, width: int, vocabulary: np.ndarray | None) -> Self:
@@ -67,6 +70,18 @@ class Packed:
     @property
     def totals(self) -> Tensor:
         return self.all_totals[self.rows]
+
+    def once(self, key: bytes, width: int, compute: Callable[[Self], Tensor]) -> Tensor:
+        """What `compute` gives for each photograph, [N, width]. That is remembered for the last few keys."""
+        known = self.kept.get(key)
+        if known is None:
+            if len(self.kept) >= KEPT:
+                self.kept.clear()
+            known = self.kept[key] = torch.full((len(self.all_scales), width), torch.nan)
+        missing = known[self.rows, 0].isnan()
+        if missing.any():
+            known[self.rows[missing]] = compute(self.part(missing))
+        return known[self.rows]
 
     def along(self, directions: Tensor) -> Tensor:
         parts = [self.all_regions.index_select(0, rows).float() @ directions for rows in self.rows.split(CHUNK)]

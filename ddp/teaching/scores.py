@@ -28,19 +28,19 @@ class WordShares(nn.Module):
         return own / (own + (tokens @ self.vocabulary).exp() @ self.rivals)
 
     def _of_packed(self, photos: Packed) -> Tensor:
-        """Of every token, [N, 1 + R, C]. The rivals are the vocabulary's known total, less the few synonyms."""
+        """The rivals are the vocabulary's known total, less the few synonyms."""
         synonyms = (self.rivals == 0).any(1)
         words = torch.cat([self.vectors, self.vocabulary[:, synonyms]], 1)
         gains = torch.cat([(photos.summaries @ words)[:, None], photos.along(words)], 1).exp()
         own, alike = gains.tensor_split([self.vectors.shape[1]], -1)
         rivals = photos.totals[..., None] - alike @ (1 - self.rivals[synonyms])
-        return own / (own + rivals.clamp(min=0))
+        shares = own / (own + rivals.clamp(min=0))
+        return (shares[:, 0] + shares[:, 1:].amax(1)) / 2 if self.with_regions else shares[:, 0]
 
     def forward(self, photos: Scorable) -> Tensor:
         if isinstance(photos, Packed):
             if photos.vocabulary is not None and np.array_equal(photos.vocabulary, self.known_vocabulary):
-                every = self._of_packed(photos)
-                return (every[:, 0] + every[:, 1:].amax(1)) / 2 if self.with_regions else every[:, 0]
+                return photos.once(self.vectors.numpy().tobytes(), self.vectors.shape[1], self._of_packed)
             photos = photos[torch.arange(len(photos))]
         shares = self.of_tokens(photos.summaries)
         return (shares + self.of_tokens(photos.regions).amax(1)) / 2 if self.with_regions else shares

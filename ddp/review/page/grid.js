@@ -45,8 +45,7 @@ export function show(photos, className) {
 // A tile that the user is about to answer must not turn into another.
 function isSpokenFor(tile) {
   if (!name) return false;
-  const unsaved = outbox.answerTo(name, tile.photo.key, "none") !== "none";
-  return tile.answered ? unsaved : tile.matches(":hover, :focus-within");
+  return tile.answered ? outbox.isWaiting(name, tile.photo.key) : tile.matches(":hover, :focus-within");
 }
 
 // The same view after a change. What stays keeps its place, and what is new fills the gaps.

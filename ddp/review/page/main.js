@@ -16,6 +16,7 @@ const GROWTH = 1.2; // of the folder while it is indexed, after which the grid i
 let state = null;
 let trouble = null; // why the state cannot be had
 let working = null; // what a command is doing
+let saves = 0; // of answers
 let shown = { request: null }; // what the grid has, and from which state
 
 const chosenClass = () => state?.classes.find((own) => own.name === current().name);
@@ -23,10 +24,10 @@ const chosenClass = () => state?.classes.find((own) => own.name === current().na
 function paint() {
   const unsaved = outbox.waiting().length;
   const kept = unsaved ? ` This browser keeps ${counted(unsaved, "answer")}, to save as soon as it can.` : "";
-  const problem = trouble ?? (unsaved && outbox.obstacle) ?? null;
+  const problem = trouble ?? (unsaved ? outbox.obstacle : null);
   $("trouble").textContent = problem ? problem + kept : (state?.failure ?? "");
   $("trouble").hidden = !$("trouble").textContent;
-  $("saving").textContent = working ?? (unsaved ? "Saving…" : state?.undo ? "Saved" : "");
+  $("saving").textContent = working ?? (outbox.isBusy() ? "Saving…" : state?.undo ? "Saved" : "");
   $("make").inert = working !== null;
   if (!state) return;
   panels.paint(state, current());
@@ -35,10 +36,10 @@ function paint() {
   viewer.paint();
 }
 
-function isUpToDate(request, scored) {
+function isUpToDate(request, version, scored) {
   const final = state.reading.finished && scored === state.photos;
   const enough = scored === shown.scored || (!final && scored < GROWTH * shown.scored);
-  return request === shown.request && state.version === shown.version && enough;
+  return request === shown.request && version === shown.version && enough;
 }
 
 async function loadGrid() {
@@ -46,7 +47,8 @@ async function loadGrid() {
   const asked = { ...route, name: route.name ?? "", shift: route.view === "threshold" ? Number($("shift").value) : 0 };
   const request = JSON.stringify(asked);
   const scored = chosenClass()?.scored ?? state.photos;
-  if (isUpToDate(request, scored)) return;
+  const version = `${state.version} ${saves}`;
+  if (isUpToDate(request, version, scored)) return;
   const sameView = request === shown.request && (route.name || scored === shown.scored);
   $("grid").ariaBusy = request !== shown.request;
   try {
@@ -54,7 +56,7 @@ async function loadGrid() {
     if (sameView) grid.update(page.photos);
     else grid.show(page.photos, route.name);
     panels.paintPage(state, route, page);
-    shown = { request, version: state.version, scored };
+    shown = { request, version, scored };
   } catch (error) {
     grid.show([], null);
     panels.say(error.message);
@@ -68,7 +70,7 @@ const refresh = coalesced(async () => {
     const before = state;
     state = await call("state");
     trouble = null;
-    if (!before) outbox.open(state.identity, paint, refresh);
+    if (!before) outbox.open(state.identity, paint, onSaved);
     if (current().name && !chosenClass() && !working) location.replace("#");
     if (chosenClass()?.shift !== before?.classes.find((own) => own.name === current().name)?.shift) resetSlider();
     paint();
@@ -79,6 +81,11 @@ const refresh = coalesced(async () => {
   }
   paint();
 });
+
+function onSaved() {
+  saves += 1;
+  return refresh();
+}
 
 // Whether it was done. It follows the answers that were given before it.
 async function change(what, asked = {}, doing = "Saving…", next = null) {

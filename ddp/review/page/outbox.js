@@ -5,6 +5,7 @@ import { complain } from "./dom.js";
 
 const RETRY = 700; // milliseconds
 
+const justSaved = new Map(); // until the page has the server's word for them
 let prefix = null;
 let changed = () => {};
 let saved = async () => {};
@@ -18,9 +19,13 @@ export function waiting() {
   return slots.map((key) => JSON.parse(localStorage.getItem(key))).filter(Boolean);
 }
 
+export const isWaiting = (name, photo) => localStorage.getItem(slot(name, photo)) !== null;
+
+export const isBusy = () => justSaved.size > 0 || waiting().length > 0;
+
 // The answer that the user gave last, whether or not it is saved yet.
 export function answerTo(name, photo, known) {
-  const entry = JSON.parse(localStorage.getItem(slot(name, photo)));
+  const entry = JSON.parse(localStorage.getItem(slot(name, photo))) ?? justSaved.get(slot(name, photo));
   return entry ? entry.answer : (known ?? null);
 }
 
@@ -34,32 +39,38 @@ async function send(entries) {
   const answers = Object.fromEntries(entries.map((entry) => [entry.photo, entry.answer]));
   try {
     await call("change/answer", { name: entries[0].name, answers });
-    obstacle = null;
+    for (const entry of entries) justSaved.set(slot(entry.name, entry.photo), entry);
   } catch (error) {
     if (error.passing) {
       obstacle = error.message;
-      changed();
-      return pause(RETRY);
+      return changed();
     }
     if (entries.length > 1) {
       for (const entry of entries) await send([entry]); // one that is refused must not take the others along
       return;
     }
-    obstacle = null;
     complain(new Error(`That answer was not saved. ${error.message}`));
   }
-  await saved();
+  obstacle = null;
   forget(entries);
+  await saved();
+  justSaved.clear();
   changed();
 }
 
-export const flush = coalesced(() =>
-  navigator.locks.request(prefix, async () => {
-    for (let entries; (entries = waiting()).length; ) {
-      await send(entries.filter((entry) => entry.name === entries[0].name));
-    }
-  }),
-);
+async function sendOneClass() {
+  const entries = waiting();
+  if (entries.length) await send(entries.filter((entry) => entry.name === entries[0].name));
+}
+
+// Tabs take turns, so that the answers arrive in the order in which they were given.
+export const flush = coalesced(async () => {
+  while (waiting().length) {
+    await navigator.locks.request(prefix, sendOneClass);
+    if (obstacle) await pause(RETRY);
+  }
+  obstacle = null;
+});
 
 // `answer` is true, false, or null to take one back.
 export function give(name, photo, answer) {

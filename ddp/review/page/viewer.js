@@ -5,7 +5,7 @@ import { call, coalesced } from "./api.js";
 import { $, complain, element, redraw } from "./dom.js";
 import * as outbox from "./outbox.js";
 
-const SHADE = 215; // the opacity, of 255, where the class is least
+const SHADE = 185; // the opacity, of 255, where the class is least
 
 let photos = []; // as the grid had them when the viewer opened
 let position = 0;

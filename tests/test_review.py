@@ -1,0 +1,313 @@
+"""The review page's server: its figures against `predict`, its guards, and other commands beside it."""
+
+import shutil
+import threading
+import time
+from contextlib import contextmanager
+from io import BytesIO
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+import ddp
+from ddp.base.checked import lock
+from ddp.data.images import file_digest
+from ddp.features import catalogue
+from ddp.review.app import create_app
+from ddp.review.server import listener, open_workbench
+from ddp.tagger.indexer import Indexer
+from ddp.teaching.packed import Packed
+from ddp.teaching.photos import Photos
+from ddp.teaching.scores import WordShares
+from tests import tiny
+from tests.test_cli import run
+
+SETTINGS = {"runtime.device": "cpu", "backbone.image_size": 64}  # large enough for regions
+BASE = "http://127.0.0.1:8461"
+
+
+def key(path):
+    return file_digest(path)[:32]
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+class Page:
+    def __init__(self, bench):
+        self.bench = bench
+        self.client = create_app(bench, 8461, "token").test_client()
+
+    def get(self, path, **options):
+        return self.client.get(path, **{"base_url": BASE} | options)
+
+    def __call__(self, path, status=200, **asked):
+        response = self.client.post(f"/token/api/{path}", base_url=BASE, json=asked)
+        assert response.status_code == status, response.text
+        return response.json
+
+    def settle(self):
+        def settled():
+            state = self("state")
+            return state["reading"]["finished"] and all(own["scored"] == state["photos"] for own in state["classes"])
+
+        until(settled)
+
+    def scores(self, name):
+        self.settle()
+        keys = [photo["key"] for photo in self("grid")["photos"]]
+        return {key: next(own for own in self("photo", photo=key)["classes"] if own["name"] == name) for key in keys}
+
+
+@contextmanager
+def reviewing(model, folder, backbone):
+    tagger = ddp.load(model) if model.exists() else ddp.create(backbone, settings=SETTINGS)
+    bench = open_workbench(model, tagger, folder, {})
+    bench.start()
+    try:
+        yield Page(bench)
+    finally:
+        bench.stop()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tiny.write_library(tmp_path / "photos", each=8)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+@pytest.fixture
+def page(model, folder, siglip_name):
+    with reviewing(model, folder, siglip_name) as page:
+        page.settle()
+        page("change/make", name="red", like=[key(folder / f"red/{index}.png") for index in range(3)])
+        yield page
+
+
+def assert_as_predict(page, model, folder, name):
+    table = ddp.load(model).predict(folder)
+    shown = page.scores(name)
+    for image, score, present in table[table["class"] == name][["image", "score", "present"]].values:
+        own = shown[key(folder / image)]
+        assert own["tagged"] == present
+        assert own["answer"] is not None or own["score"] == pytest.approx(score, abs=1e-3)
+    assert page("grid", view="tagged", name=name)["total"] == table[table["class"] == name].present.sum()
+
+
+def test_packed_photographs_score_as_whole_ones():
+    random = np.random.default_rng(0)
+    photos = Photos.unpacked(random.integers(-126, 127, (30, 9, 16)).astype(np.int8))
+    photos = Photos.unpacked(photos.packed())
+    vocabulary = F.normalize(torch.tensor(random.normal(size=(12, 16)), dtype=torch.float32), dim=-1).numpy()
+    words = np.stack([vocabulary[3], photos.summaries[0].numpy()])  # the first is its own synonym
+    rows = torch.tensor([29, 3, 4, 17])
+    for known in (vocabulary, vocabulary[::-1].copy(), None):
+        packed = (
+            Packed.empty(40, 8, 16, known).extended(photos[torch.arange(11)]).extended(photos[torch.arange(11, 30)])
+        )
+        torch.testing.assert_close(packed.along(torch.tensor(words.T)), photos.regions @ torch.tensor(words.T))
+        torch.testing.assert_close(packed[rows].regions, photos.regions[rows])
+        shares = WordShares(words, vocabulary, with_regions=True)
+        torch.testing.assert_close(shares(packed.part(rows)), shares(photos)[rows], atol=1e-4, rtol=0)
+        torch.testing.assert_close(shares(packed), shares(photos), atol=1e-4, rtol=0)
+
+
+def test_the_page_does_what_search_teach_and_ask_do(page, model, folder, siglip_name):
+    twin = ddp.create(siglip_name, settings=SETTINGS)
+    twin.teach("red", like=[folder / f"red/{index}.png" for index in range(3)], library=folder)
+    twin.teach("red", like=folder / "red/5.png", unlike=folder / "blue/0.png", library=folder)
+    page("change/answer", name="red", answers={key(folder / "red/5.png"): True, key(folder / "blue/0.png"): False})
+    np.testing.assert_allclose(ddp.load(model).predict(folder).score, twin.predict(folder).score, atol=2e-3)
+    assert_as_predict(page, model, folder, "red")
+
+    asked = [photo["name"] for photo in page("grid", view="questions", name="red")["photos"]]
+    assert [str(folder / name) for name in asked[:5]] == list(twin.ask("red", folder, top=5).image)
+    for query, arguments in [
+        ({"text": "cat"}, ["cat"]),
+        ({"like": [key(folder / "green/0.png")]}, [None, folder / "green/0.png"]),
+    ]:
+        expected = ddp.search(folder, *arguments, backbone=siglip_name, settings=SETTINGS).score
+        found = [photo["score"] for photo in page("grid", view="search", **query)["photos"][:20]]
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_an_answer_can_be_changed_and_taken_back(page, folder):
+    blue = key(folder / "blue/0.png")
+    for answer, answered in [(True, 4), (False, 4), (None, 3)]:
+        page("change/answer", name="red", answers={blue: answer})
+        assert page.scores("red")[blue]["answer"] is answer
+        assert page("grid", view="answered", name="red")["total"] == answered
+
+
+@pytest.mark.parametrize("name", ["red", "green"])
+def test_a_threshold_moves_as_its_preview_says(page, model, folder, name):
+    run("learn", model, folder, "--classes", "green,blue")
+    before = page.scores(name)
+    preview = page("grid", view="threshold", name=name, shift=-11)
+    page("change/threshold", name=name, shift=-11)
+    after = page.scores(name)
+    changed = {key for key in before if before[key]["tagged"] != after[key]["tagged"]}
+    assert changed and changed == {photo["key"] for photo in preview["photos"]}
+    assert preview["tagged"] == sum(own["tagged"] for own in after.values())
+    assert_as_predict(page, model, folder, name)
+    assert "threshold moved by -11" in run("info", model).stdout
+    page("change/threshold", name=name, shift=0)
+    assert page.scores(name) == before
+
+
+def test_a_learn_beside_it_loses_no_class(page, model, folder):
+    seen = page("state")["version"]
+    run("learn", model, folder, "--classes", "green,blue")
+    assert "elsewhere" in page("change/undo", 400, version=seen)["error"]
+    page("change/answer", name="red", answers={key(folder / "blue/0.png"): False})
+    assert ddp.load(model).classes == ["red", "green", "blue"]
+    assert_as_predict(page, model, folder, "green")
+    page("change/undo", version=page("state")["version"])
+    assert page("state")["undo"] is None
+    page("change/undo", 400, version=page("state")["version"])
+    assert ddp.load(model).classes == ["red", "green", "blue"]
+
+
+def test_while_another_command_has_the_file_the_page_reads_and_an_answer_must_wait(page, model, folder):
+    held, done = threading.Event(), threading.Event()
+
+    def hold():
+        with lock(model):
+            held.set()
+            done.wait()
+
+    threading.Thread(target=hold, daemon=True).start()
+    held.wait()
+    assert (
+        "Another command" in page("change/answer", 503, name="red", answers={key(folder / "red/7.png"): True})["error"]
+    )
+    assert page("grid", view="tagged", name="red")["total"]
+    done.set()
+
+
+def test_rename_remove_and_undo(page, model):
+    before = model.read_bytes()
+    page("change/rename", name="red", new_name="<b>")
+    assert "already" in page("change/make", 400, name=" <b> ", text="cat")["error"]
+    page("change/remove", name="<b>")
+    assert page("state")["classes"] == []
+    for undone in ("removing <b>", "renaming red"):
+        state = page("state")
+        assert state["undo"] == undone
+        page("change/undo", version=state["version"])
+    assert model.read_bytes() == before
+
+
+def test_a_model_file_that_goes_wrong_is_reported_and_not_overwritten(page, model, folder, dino_name):
+    good = model.read_bytes()
+    model.write_bytes(good[:-10])
+    assert "damaged" in page("state", 400)["error"]
+    model.unlink()
+    ddp.create(dino_name).teach("x", like=folder / "red", library=folder).save(model)
+    assert "another backbone" in page("change/remove", 400, name="x")["error"]
+    model.write_bytes(good)
+    assert page("state")["classes"][0]["name"] == "red"
+
+
+def test_it_is_usable_while_indexing(model, folder, siglip_name, empty_store, monkeypatch):
+    encode, allowed = Indexer._encode, threading.Semaphore(0)
+    monkeypatch.setattr(Indexer, "_encode", lambda *arguments: allowed.acquire(timeout=60) and encode(*arguments))
+    with reviewing(model, folder, siglip_name) as page:
+        assert page("grid")["total"] == 0
+        page("grid", 503, view="search", text="cat")
+        allowed.release(2)
+        until(lambda: page("state")["reading"] == {"done": 16, "total": 32, "finished": False})
+        page("change/make", name="blue", like=[key(folder / "blue/0.png")])
+        page("change/answer", 503, name="blue", answers={key(folder / "red/0.png"): False})
+        assert page("state")["classes"][0]["scored"] == 16
+        allowed.release(2)
+        assert_as_predict(page, model, folder, "blue")
+
+
+def test_sidecars_are_those_of_predict_and_need_a_current_preview(page, model, folder, tmp_path):
+    def finished():
+        return until(lambda: (run := page("state")["sidecars"])["finished"] and run)["counts"]
+
+    page("change/write-sidecars", 400)
+    page("change/preview-sidecars")
+    finished()
+    page("change/answer", name="red", answers={key(folder / "red/0.png"): False})
+    assert "preview" in page("change/write-sidecars", 400)["error"]
+    page("change/preview-sidecars")
+    preview = finished()
+    assert not list(folder.rglob("*.xmp"))
+    page("change/write-sidecars")
+    assert finished() == preview
+    assert len(list(folder.rglob("*.xmp"))) == preview["new"] > 0
+    assert "0 new, 0 changed, 0 deleted" in run("predict", model, folder, "--xmp").stderr
+
+
+def test_copies_bad_files_and_upright_thumbnails(model, tmp_path, siglip_name, empty_store):
+    folder = tmp_path / "odd"
+    folder.mkdir()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (2000, 1000), "red").save(folder / "a.jpg", exif=exif)
+    shutil.copy(folder / "a.jpg", folder / "b.jpg")
+    (folder / "bad.jpg").write_text("no")
+    with reviewing(model, folder, siglip_name) as page:
+        page.settle()
+        assert page("state")["unreadable"]["count"] == 1
+        [photo] = page("grid", page=7)["photos"]
+        assert photo["copies"] == 2
+        assert Image.open(BytesIO(page.get(f"/token/small/{photo['key']}").data)).size == (180, 360)
+        assert Image.open(BytesIO(page.get(f"/token/large/{photo['key']}").data)).size == (900, 1800)
+        for name in ("a.jpg", "b.jpg"):
+            tiny.picture(["blue"], 0).save(folder / name)
+        assert page.get(f"/token/small/{photo['key']}").status_code == 200
+        assert "has changed" in page.get(f"/token/large/{photo['key']}").json["error"]
+    assert "thumbnails" in run("cache").stdout
+    catalogue.clear()
+    assert not list(empty_store.rglob("*.bin"))
+
+
+def test_only_its_own_page_is_admitted(page, model, tmp_path):
+    assert page.get("/token/").status_code == page.get("/token/", base_url="http://localhost:8461").status_code == 200
+    for path in ("/", "/main.js", "/toke/", "/tökén/", "/tokens/api/state"):
+        assert page.get(path).status_code == 403
+    for host in ("example.test:8461", "127.0.0.1:1", "127.0.0.1"):
+        assert page.get("/token/", base_url=f"http://{host}").status_code == 403
+    before = model.read_bytes()
+    for origin in ("http://example.test", "http://127.0.0.1:1", "null"):
+        asked = {"base_url": BASE, "headers": {"Origin": origin}, "json": {"name": "red"}}
+        assert page.client.post("/token/api/change/remove", **asked).status_code == 403
+    assert model.read_bytes() == before
+
+    tiny.picture(["red"], 99).save(tmp_path / "outside.png")
+    for path in (
+        "../app.py",
+        "..%2fapp.py",
+        f"large/{key(tmp_path / 'outside.png')}",
+        "large/..%2foutside.png",
+        "small/x",
+    ):
+        assert page.get(f"/token/{path}").status_code in (400, 404)
+    for asked in ({"page": -1}, {"view": "other"}, {"like": [3]}, {"shift": 1e9}, {"view": "tagged", "name": "none"}):
+        assert page("grid", 400, **asked)["error"]
+
+
+def test_it_listens_on_loopback_and_names_a_port_that_is_taken(model, folder):
+    with listener(None) as first, listener(None) as second:
+        assert first.getsockname()[0] == second.getsockname()[0] == "127.0.0.1"
+        with pytest.raises(ddp.DDPError, match="--port"):
+            run("review", model, folder, "--port", first.getsockname()[1])
+    with pytest.raises(ddp.DDPError, match="no folder"):
+        run("review", model, folder / "missing")
+    assert not model.exists()
