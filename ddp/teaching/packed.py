@@ -13,7 +13,7 @@ from ddp.features.regions import quantised
 from ddp.methods.names.method import COSINE_SCALE
 from ddp.teaching.photos import Photos
 
-CHUNK = 8  # photographs whose regions fit in a core's cache as floats
+CHUNK = 64  # photographs whose regions fit in the processor's cache as floats
 KEPT = 16
 
 
@@ -84,7 +84,13 @@ class Packed:
         return known[self.rows]
 
     def along(self, directions: Tensor) -> Tensor:
-        parts = [self.all_regions.index_select(0, rows).float() @ directions for rows in self.rows.split(CHUNK)]
+        """The buffers serve every chunk, since fresh memory would cost more than the products."""
+        values = self.all_regions.new_empty(CHUNK, *self.all_regions.shape[1:])
+        floats = values.float()
+        parts = []
+        for rows in self.rows.split(CHUNK):
+            chosen = torch.index_select(self.all_regions, 0, rows, out=values[: len(rows)])
+            parts.append(floats[: len(rows)].copy_(chosen) @ directions)
         scales = self.all_scales[self.rows]
         return torch.cat(parts) * (scales if directions.ndim == 1 else scales[..., None])
 
