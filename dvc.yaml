@@ -148,6 +148,7 @@ stages:
     outs:
       - metrics/per_task.csv: {cache: false}
       - metrics/per_class.csv: {cache: false}
+      - metrics/ap_matrix.csv: {cache: false}
       - metrics/pcd_sweep.csv: {cache: false}
       - metrics/environment.json: {cache: false}
       - metrics/loss: {cache: false}

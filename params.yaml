@@ -63,6 +63,17 @@ gate:
 names:
   enabled: false  # on a backbone with a text tower; `fast` turns it on
 
+# Baselines: see docs/baselines.md.
+zero_shot: {enabled: false}
+heads: {enabled: false}
+finetune: {enabled: false}
+distill: {enabled: false}
+pseudo: {enabled: false}
+small_replay: {enabled: false}
+replay: {enabled: false}
+analytic: {enabled: false}
+joint: {enabled: false}
+
 runtime:  # reruns nothing costly
   device: auto  # cpu, cuda, cuda:N or mps
   precision: auto  # fp32 or bf16

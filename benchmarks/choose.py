@@ -21,15 +21,16 @@ import ddp
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.compute.batches import sweep
+from ddp.data.dataset import Dataset
 from ddp.data.images import file_digest
-from ddp.data.scenario import ScenarioConfig, split_tasks, task_map
+from ddp.data.scenario import ScenarioConfig, Split, split_tasks, task_map
 from ddp.decide.metrics import Ranking
 from ddp.decide.rules.gated import SLOPE, before_prompts, gated_logit
 from ddp.features.images import Images
 from ddp.methods.gate.config import GateConfig
 from ddp.methods.gate.scores import gates_of
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.task import Task
+from ddp.methods.task import task_of
 from ddp.readers.config import DataConfig
 from ddp.readers.read import both_sets
 from ddp.tagger.learning import methods_for, with_task
@@ -84,19 +85,21 @@ def _parts(model: ModelFile, tagger: Tagger, images: Images, rows: list[int], la
     return Parts(labels, {key: np.concatenate([batch[key] for batch in batches]) for key in scorers})
 
 
-def measure(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> Parts:
+def validation_split(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> tuple[Dataset, Dataset, Split, Images]:
+    """`train` and `val`, the tasks, and the images of both in that order."""
     train, held = both_sets(data, DataConfig(train_split="train", eval_split="val"))
     scenario = scenario.updated({"tasks": task_map(scenario, len(train.classes)), "unlabelled": "drop"})
-    tasks = list(split_tasks(scenario, train, held).tasks.values())
     paths = train.paths + held.paths
-    backbone = tagger.backbone
-    images = Images(extractor_for(backbone, tagger.config, tagger.runtime), paths, list(map(file_digest, paths)))
-    model = ModelFile(backbone.spec, tagger.config, Bank())
-    for part in tasks:
-        labels = train.rows(part.train).columns(part.classes).labels
-        task = Task(part.classes, images, part.train, labels, tagger.runtime, model.bank.tasks)
-        model = with_task(model, task, methods_for(model, backbone))
-    rows = tasks[-1].evaluate
+    extractor = extractor_for(tagger.backbone, tagger.config, tagger.runtime)
+    return train, held, split_tasks(scenario, train, held), Images(extractor, paths, list(map(file_digest, paths)))
+
+
+def measure(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> Parts:
+    train, held, split, images = validation_split(tagger, data, scenario)
+    model = ModelFile(tagger.backbone.spec, tagger.config, Bank())
+    for name in split.tasks:
+        model = with_task(model, task_of(split, name, train, images), methods_for(model, tagger.backbone))
+    rows = split.tasks[name].evaluate
     labels = held.rows(rows).columns(model.bank.classes).labels
     return _parts(model, tagger, images, [len(train) + row for row in rows], labels)
 

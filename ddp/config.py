@@ -13,14 +13,29 @@ from ddp.base.settings import Settings
 from ddp.compute.config import RuntimeConfig
 from ddp.data.scenario import ScenarioConfig
 from ddp.decide.rules.pcd import PcdConfig
+from ddp.methods.baselines import config as baselines
 from ddp.methods.gate.config import GateConfig
-from ddp.methods.names.config import NamesConfig
+from ddp.methods.names.config import NamesConfig, ZeroShotConfig
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from ddp.readers.config import DataConfig
 from ddp.teaching.config import TeachingConfig
 
 
-class Config(Settings):
+class Baselines(Settings):
+    """They are for experiments, and no model file holds them."""
+
+    zero_shot: ZeroShotConfig = ZeroShotConfig()
+    heads: baselines.HeadsConfig = baselines.HeadsConfig()
+    finetune: baselines.FinetuneConfig = baselines.FinetuneConfig()
+    distill: baselines.DistillConfig = baselines.DistillConfig()
+    pseudo: baselines.PseudoConfig = baselines.PseudoConfig()
+    small_replay: baselines.SmallReplayConfig = baselines.SmallReplayConfig()
+    replay: baselines.ReplayConfig = baselines.ReplayConfig()
+    analytic: baselines.AnalyticConfig = baselines.AnalyticConfig()
+    joint: baselines.JointConfig = baselines.JointConfig()
+
+
+class Config(Baselines):
     data: DataConfig = DataConfig()
     scenario: ScenarioConfig = ScenarioConfig()
     backbone: BackboneConfig = BackboneConfig()
@@ -41,6 +56,9 @@ class Config(Settings):
         """The settings of a loss, rule or method. None if it has none."""
         section, settings = extensions.section_of(kind, name)
         return settings and (getattr(self, section, None) or settings())
+
+    def title(self, kind: extensions.Kind, name: str) -> str:
+        return extensions.title_of(extensions.load(kind, name), self.section(kind, name))
 
     def check_loss(self) -> None:
         """Only training needs the loss, so a model file opens without it."""

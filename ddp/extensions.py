@@ -37,3 +37,8 @@ def section_of(kind: Kind, name: str) -> tuple[str, type[Settings] | None]:
     """The name of its section of the settings, and the section's type if it has any settings."""
     module = load(kind, name)
     return getattr(module, "SECTION", name), getattr(module, "Config", None)
+
+
+def title_of(module: ModuleType, config: Settings | None) -> str:
+    """A rule's or a method's name in tables. Its settings may refine it."""
+    return getattr(config, "title", module.TITLE)

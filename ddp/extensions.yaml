@@ -11,3 +11,12 @@ rules:
 
 methods:  # beside DDP's prompts and the gate
   names: ddp.methods.names.method
+  zero_shot: ddp.methods.names.zero_shot
+  heads: ddp.methods.baselines.heads
+  finetune: ddp.methods.baselines.finetune
+  distill: ddp.methods.baselines.distill
+  pseudo: ddp.methods.baselines.pseudo
+  small_replay: ddp.methods.baselines.small_replay
+  replay: ddp.methods.baselines.replay
+  analytic: ddp.methods.baselines.analytic
+  joint: ddp.methods.baselines.joint

@@ -13,14 +13,18 @@ def main() -> None:
     summary = experiment.summary()
     write_json(layout.METRICS / "summary.json", rounded(summary))
     tables = {"per_task": experiment.per_task(), "per_class": experiment.per_class(), "pcd_sweep": experiment.sweep()}
+    tables["ap_matrix"] = experiment.ap_matrix()
     for name, table in tables.items():
         rows = list(map(rounded, table))
         write_csv(layout.METRICS / f"{name}.csv", rows, rows[0])
     for task in layout.read_split().tasks:
         write_bytes(layout.METRICS / "loss" / f"{task}.csv", layout.losses(task).read_bytes())
     write_json(layout.METRICS / "environment.json", read_environments())
-    if summary["last"]["OF1"] < summary["plain"]["last"]["OF1"] / 2:
-        print("PCD more than halves OF1: the margins are too small for this pcd.tau_max. See metrics/pcd_sweep.csv.")
+    if losses := experiment.pcd_losses():
+        falls = " and ".join(f"{name} from {before:.1f} to {after:.1f}" for name, (before, after) in losses.items())
+        print(
+            f"PCD lowers the last {falls}. A smaller pcd.tau_max would suit these margins: see metrics/pcd_sweep.csv."
+        )
     for result in experiment.results.values():
         print(
             f"{result.title}, last:",

@@ -1,34 +1,28 @@
-"""Take a method of extensions.yaml through every task, and cache its scores after each."""
+"""Take a method of extensions.yaml through every task, and cache its scores. One that is off loads no torch."""
 
-import copy
+import json
+import sys
 
-from ddp import extensions
-from ddp.base.arrays import Arrays, write_arrays
-from ddp.methods.task import Method, add_task
+from ddp.base.arrays import write_arrays
+from ddp.base.files import write_json
 from stages import layout
 from stages.launch import launch
-from stages.scores import write_scores
-from stages.session import Session
+
+
+def is_off(name: str) -> bool:
+    settings = json.loads(layout.plan(f"method-{name}").read_bytes())["settings"]
+    return not settings.get(name, {}).get("enabled", True)
 
 
 def main(name: str) -> None:
-    session = Session()
-    module = extensions.load("methods", name)
-    config = layout.read_extension("methods", name)
-    lacks_text = getattr(module, "NEEDS_TEXT", False) and session.backbone.spec.text is None
-    enabled = getattr(config, "enabled", True) and not lacks_text
-    state: Arrays = {}
-    if enabled:
-        method: Method = module.Method(config, session.backbone)
-        scorers = {}
-        for task in layout.read_split().tasks:
-            state = add_task({name: state}, session.task(task), {name: method})[name].state
-            scorers[task] = {"scores": method.scorer(copy.deepcopy(state), session.runtime)}
-        write_scores(session, scorers, layout.method(name))
-    if session.runtime.leads:
-        write_arrays(layout.state(name), state, {"title": module.TITLE, "enabled": enabled})
-        session.record("method", name)
+    from stages.learning import learn
+
+    learn(name)
 
 
 if __name__ == "__main__":
-    launch(main)
+    if is_off(sys.argv[1]):
+        write_arrays(layout.state(sys.argv[1]), {}, {"enabled": False})
+        write_json(layout.environment("method", sys.argv[1]), {})
+    else:
+        launch(main)

@@ -11,7 +11,7 @@ from stages.digest import digests
 from stages.leftovers import remove_others
 
 UNEXTENDED = ("download", "split", "backbone", "encode", "statistics", "infer", "gate", "visuals")
-TAKEN = {"last", "avg", "forgetting", "prompts", "partner"}  # in summary.json, or among the scores
+TAKEN = {"last", "avg", "forgetting", "fixed_forgetting", "prompts", "partner"}  # in summary.json, or among the scores
 
 
 def plan_of(stage: str, config: Config, *used: tuple[extensions.Kind, str]) -> dict[str, Any]:

@@ -27,17 +27,17 @@ def read_experiment() -> Experiment:
     tasks = layout.read_split().tasks
     held = index.images.rows(index.eval_rows)
     methods = _enabled_methods()
-    steps: list[Step] = []
+    whole: list[Step] = []
     seen: list[str] = []
     for name, margins in zip(tasks, margins_by_task([layout.similarities(name) for name in tasks]), strict=True):
         seen = seen + tasks[name].classes
-        rows = tasks[name].evaluate
-        scores = {method: np.load(layout.method(method) / f"{name}.npz")["scores"][rows] for method in methods}
+        scores = {method: np.load(layout.method(method) / f"{name}.npz")["scores"] for method in methods}
         if config.gate.enabled:
             gates = np.load(layout.GATE / f"{name}.npz")
-            scores |= {method: gates[key][rows] for method, key in GATE_KEYS.items() if key in gates}
-        steps.append(Step(seen, held.columns(seen).labels[rows], scores | {"prompts": margins[rows]}))
-    return Experiment(steps, config, methods)
+            scores |= {method: gates[key] for method, key in GATE_KEYS.items() if key in gates}
+        whole.append(Step(seen, held.columns(seen).labels, scores | {"prompts": margins}))
+    steps = [step.rows(task.evaluate) for step, task in zip(whole, tasks.values(), strict=True)]
+    return Experiment(steps, config, methods, whole)
 
 
 def read_environments() -> list[dict[str, Any]]:
@@ -45,4 +45,4 @@ def read_environments() -> list[dict[str, Any]]:
     stages: dict[bytes, list[str]] = {}
     for file in sorted(layout.ENVIRONMENTS.glob("*.json")):
         stages.setdefault(file.read_bytes(), []).append(file.stem)
-    return [json.loads(content) | {"stages": names} for content, names in stages.items()]
+    return [json.loads(content) | {"stages": names} for content, names in stages.items() if json.loads(content)]

@@ -1,7 +1,6 @@
 """Scoring the evaluation images with what a method knew after each task."""
 
 from collections.abc import Mapping
-from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +14,10 @@ from stages.session import Session
 
 def write_scores(session: Session, scorers: Mapping[str, Mapping[str, Scorer]], folder: Path) -> None:
     """From each task's scorers to a file for that task, with an array for each of them. All in one pass."""
-    tasks = layout.read_split().tasks
-    classes = np.array([name for task in tasks.values() for name in task.classes])
-    seen = dict(zip(tasks, accumulate(len(task.classes) for task in tasks.values()), strict=True))
-    keys = [(task, array) for task in tasks for array in scorers[task]]
+    split = layout.read_split()
+    classes = np.array(split.classes)
+    seen = split.seen
+    keys = [(task, array) for task in seen for array in scorers[task]]
     ordered = [scorers[task][array] for task, array in keys]
     rows = session.index.eval_rows.tolist()
     results = scores_by_task(ordered, [seen[task] for task, _ in keys], session.images, rows, session.runtime)

@@ -12,7 +12,7 @@ from ddp.features.images import Images
 from ddp.features.setup import stored_extractor
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from ddp.methods.prompts.placement import encoder_for
-from ddp.methods.task import Task
+from ddp.methods.task import Task, task_of
 from stages import layout
 
 RESERVE = 1e8  # bytes that the store leaves free for the stages' outputs
@@ -36,12 +36,7 @@ class Session:
         return Images(extractor, self.index.images.paths, self.index.digests)
 
     def task(self, name: str) -> Task:
-        """Its own images and its own classes' labels: nothing else reaches a method."""
-        tasks = layout.read_split().tasks
-        task = tasks[name]
-        earlier = [other.classes for other in tasks.values()][: list(tasks).index(name)]
-        labels = self.index.images.rows(task.train).columns(task.classes).labels
-        return Task(task.classes, self.images, task.train, labels, self.runtime, earlier)
+        return task_of(layout.read_split(), name, self.index.images, self.images)
 
     def record(self, *stage: str) -> None:
         write_json(layout.environment(*stage), self.runtime.environment())

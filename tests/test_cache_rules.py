@@ -59,7 +59,7 @@ def follow_the_docs(project, name):
 
 def assert_appears(project, name, title):
     metrics = project.root / "metrics"
-    assert project.json()[name].keys() == {"last", "avg", "forgetting"}
+    assert project.json()[name].keys() == {"last", "avg", "forgetting", "fixed_forgetting"}
     assert f"{name}_CF1" in (metrics / "per_task.csv").read_text()
     assert f"{name}_AP" in (metrics / "per_class.csv").read_text()
     assert (metrics / "report.html").read_text().count(title) == 3

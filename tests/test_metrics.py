@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, confusion_matrix, f1_score
 
 from ddp.config import Config
 from ddp.decide.experiment import Experiment, Step
-from ddp.decide.metrics import Outcome, Ranking, forgetting, judged, warn_of_one_sided_classes
+from ddp.decide.metrics import Ranking, forgetting, judged, warn_of_one_sided_classes
 from ddp.decide.rules.pcd import PcdConfig, temperatures
 
 
@@ -69,8 +69,8 @@ def test_an_experiment_decides_as_the_paper_does():
 
 def test_forgetting_takes_the_best_earlier_ap():
     aps = [[90.0, np.nan], [95.0, np.nan, 80.0], [85.0, 10.0, 78.0, 1.0]]
-    assert forgetting([Outcome(np.array(ap), None) for ap in aps]) == pytest.approx((10 + 2) / 2)
-    assert forgetting([Outcome(np.array([50.0]), None)]) == 0
+    assert forgetting(list(map(np.array, aps))) == pytest.approx((10 + 2) / 2)
+    assert forgetting([np.array([50.0])]) == 0
 
 
 def test_a_class_without_positives_is_named(caplog):

@@ -1,7 +1,7 @@
 """Bx-Cy: which classes each task brings, and which images it trains and is judged on."""
 
 import re
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
@@ -34,6 +34,20 @@ class TaskRows(BaseModel):
 
 class Split(BaseModel):
     tasks: dict[str, TaskRows]
+
+    @property
+    def classes(self) -> list[str]:
+        return [name for task in self.tasks.values() for name in task.classes]
+
+    @property
+    def seen(self) -> dict[str, int]:
+        """The number of classes after each task."""
+        return dict(zip(self.tasks, accumulate(len(task.classes) for task in self.tasks.values()), strict=True))
+
+    def as_one(self) -> "Split":
+        *_, last = self.tasks.values()
+        train = sorted({row for task in self.tasks.values() for row in task.train})
+        return Split(tasks={"t1": TaskRows(classes=self.classes, train=train, evaluate=last.evaluate)})
 
 
 def parse_scenario(name: str) -> tuple[int, int]:

@@ -1,9 +1,9 @@
 """An experiment's figures after every task, under every decision rule and for every method, from cached scores."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ddp import extensions
 from ddp.config import Config
 from ddp.decide.evidence import Decision, Evidence
-from ddp.decide.metrics import Outcome, Ranking, judged, summary
+from ddp.decide.metrics import Outcome, Ranking, forgetting, judged, summary
 from ddp.decide.rules.pcd import PcdConfig, logit, temperatures
 
 TAU_GRID = (1, 2, 3, 4, 5, 6, 7, 8, 10)
@@ -28,6 +28,9 @@ class Step:
     labels: np.ndarray
     scores: dict[str, np.ndarray]  # of each method
 
+    def rows(self, rows: Sequence[int]) -> "Step":
+        return Step(self.classes, self.labels[rows], {name: scores[rows] for name, scores in self.scores.items()})
+
 
 class Result(NamedTuple):
     """Of one rule or method."""
@@ -35,6 +38,20 @@ class Result(NamedTuple):
     title: str
     prefix: str  # of its columns
     outcomes: list[Outcome]  # after each task
+    fixed_ap: list[np.ndarray]  # of each seen class after each task, on all evaluation images
+
+    def summary(self) -> Row:
+        return summary(self.outcomes) | {"fixed_forgetting": forgetting(self.fixed_ap)}
+
+    def ap_matrix(self) -> np.ndarray:
+        """The mean AP of each task's classes (columns) after each task (rows). NaN where there is none."""
+        spans = list(pairwise([0, *map(len, self.fixed_ap)]))
+        matrix = np.full((len(spans), len(spans)), np.nan)
+        for after, ap in enumerate(self.fixed_ap):
+            for task, (start, stop) in enumerate(spans[: after + 1]):
+                if not np.isnan(ap[start:stop]).all():
+                    matrix[after, task] = np.nanmean(ap[start:stop])
+        return matrix
 
 
 @dataclass(frozen=True)
@@ -42,33 +59,53 @@ class Experiment:
     steps: list[Step]
     config: Config
     methods: Mapping[str, str] = field(default_factory=dict)  # the title of each method that decides for itself
+    whole: list[Step] = field(default_factory=list)  # the steps on all evaluation images, where they differ
 
     @property
     def seen(self) -> list[int]:
         return [len(step.classes) for step in self.steps]
 
-    def _result(self, name: str, title: str, decisions: list[Decision]) -> Result:
-        pairs = zip(decisions, self.steps, strict=True)
-        outcomes = [judged(decision.scores, decision.present, step.labels) for decision, step in pairs]
-        return Result(title, "" if name == PAPERS_RULE else f"{name}_", outcomes)
-
-    @cached_property
-    def results(self) -> dict[str, Result]:
-        evidence = [Evidence(step.classes, step.scores, task, self.seen) for task, step in enumerate(self.steps)]
-        results = {}
+    def _decisions(self, steps: list[Step]) -> dict[str, list[Decision]]:
+        evidence = [Evidence(step.classes, step.scores, task, self.seen) for task, step in enumerate(steps)]
+        found = {}
         for name in extensions.listed("rules"):
             rule = extensions.load("rules", name)
             decisions = [rule.decide(known, self.config.section("rules", name)) for known in evidence]
             if all(decisions):
-                results[name] = self._result(name, rule.TITLE, decisions)
-        for name, title in self.methods.items():
-            decisions = [Decision(step.scores[name], step.scores[name] > 0) for step in self.steps]
-            results[name] = self._result(name, title, decisions)
+                found[name] = decisions
+        for name in self.methods:
+            found[name] = [Decision(step.scores[name], step.scores[name] > 0) for step in steps]
+        return found
+
+    @cached_property
+    def results(self) -> dict[str, Result]:
+        whole = self.whole or self.steps
+        on_whole = self._decisions(whole)
+        results = {}
+        for name, decisions in self._decisions(self.steps).items():
+            outcomes = [judged(*decision, step.labels) for decision, step in zip(decisions, self.steps, strict=True)]
+            pairs = zip(on_whole[name], whole, strict=True)
+            fixed_ap = [Ranking(decision.scores, step.labels).ap for decision, step in pairs]
+            title = self.methods.get(name) or self.config.title("rules", name)
+            results[name] = Result(title, "" if name == PAPERS_RULE else f"{name}_", outcomes, fixed_ap)
         return results
 
     def summary(self) -> Row:
-        summaries = {name: summary(result.outcomes) for name, result in self.results.items()}
+        summaries = {name: result.summary() for name, result in self.results.items()}
         return summaries.pop(PAPERS_RULE) | summaries
+
+    def pcd_losses(self) -> dict[str, tuple[float, float]]:
+        """Each last F1 that PCD lowers visibly: without it, and with it."""
+        plain, pcd = (self.results[name].outcomes[-1].metrics for name in ("plain", PAPERS_RULE))
+        return {
+            name: (plain[name], pcd[name]) for name in ("CF1", "OF1") if round(pcd[name], 1) < round(plain[name], 1)
+        }
+
+    def ap_matrix(self) -> Iterator[Row]:
+        for name, result in self.results.items():
+            matrix = result.ap_matrix()
+            for after, task in zip(*np.tril_indices(len(matrix)), strict=True):
+                yield {"method": name, "after_task": after + 1, "task": task + 1, "AP": float(matrix[after, task])}
 
     def per_task(self) -> Iterator[Row]:
         for index, (step, tau) in enumerate(zip(self.steps, temperatures(self.seen, self.config.pcd), strict=True)):

@@ -66,9 +66,9 @@ def _average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
     return 100 * float(np.mean(hits / (hits + false)))
 
 
-def forgetting(outcomes: list[Outcome]) -> float:
+def forgetting(aps: list[np.ndarray]) -> float:
     """The mean, over the classes of earlier tasks, of the best earlier AP minus the last."""
-    *earlier, last = (outcome.ap for outcome in outcomes)
+    *earlier, last = aps
     best = np.full(len(last), np.nan)
     for ap in earlier:
         best[: len(ap)] = np.fmax(best[: len(ap)], ap)
@@ -80,7 +80,7 @@ def summary(outcomes: list[Outcome]) -> dict:
     """From the outcome after each task."""
     per_task = [outcome.metrics for outcome in outcomes]
     average = {name: float(np.mean([metrics[name] for metrics in per_task])) for name in NAMES}
-    return {"last": per_task[-1], "avg": average, "forgetting": forgetting(outcomes)}
+    return {"last": per_task[-1], "avg": average, "forgetting": forgetting([outcome.ap for outcome in outcomes])}
 
 
 def warn_of_one_sided_classes(classes: list[str], labels: np.ndarray) -> None:

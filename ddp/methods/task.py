@@ -11,6 +11,8 @@ from torch import Tensor
 
 from ddp.base.arrays import Arrays
 from ddp.compute.runtime import Runtime
+from ddp.data.dataset import Dataset
+from ddp.data.scenario import Split
 from ddp.features.encoder import Features
 from ddp.features.images import Images
 
@@ -33,6 +35,14 @@ class Task:
         table = np.zeros((max(self.rows) + 1, len(self.classes)), np.int8)
         table[list(self.rows)] = self.labels
         return torch.from_numpy(table).to(self.runtime.device)
+
+
+def task_of(split: Split, name: str, data: Dataset, images: Images) -> Task:
+    """Its own images and its own classes' labels: nothing else reaches a method."""
+    own = split.tasks[name]
+    earlier = [other.classes for other in split.tasks.values()][: list(split.tasks).index(name)]
+    labels = data.rows(own.train).columns(own.classes).labels
+    return Task(own.classes, images, own.train, labels, images.extractor.runtime, earlier)
 
 
 class Learned(NamedTuple):

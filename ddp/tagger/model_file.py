@@ -11,7 +11,7 @@ from ddp.backbone.spec import BackboneSpec
 from ddp.base.arrays import Arrays, under
 from ddp.base.checked import read_checked, write_checked
 from ddp.base.errors import DDPError
-from ddp.config import Config
+from ddp.config import Baselines, Config
 from ddp.data.dataset import check_names, clean_name, known_class
 from ddp.methods.prompts.bank import Bank
 from ddp.teaching.evidence import Evidence, Memory
@@ -139,7 +139,7 @@ class ModelFile:
         )
 
     def save(self, path: Path) -> str:
-        sections = {*Config.model_fields, self.config.train.loss} - {"runtime"}
+        sections = {*Config.model_fields, self.config.train.loss} - {"runtime", *Baselines.model_fields}
         header = {
             "method": "ddp",
             "classes": self.classes,

@@ -60,6 +60,15 @@ def embedded_vocabulary(backbone: Backbone, most: int | None = None) -> np.ndarr
     return embedded(backbone, VOCABULARY.read_text("utf-8").splitlines()[:most], TEMPLATES[:1])
 
 
+def with_names(earlier: Arrays, backbone: Backbone, names: Sequence[str]) -> Arrays:
+    """All that `Shares` needs."""
+    vectors = embedded(backbone, names)
+    if earlier:
+        return earlier | {"class.vectors": np.concatenate([earlier["class.vectors"], vectors])}
+    formula = np.array(FORMULA if backbone.image.head.patches_match_text else PLAIN_FORMULA)
+    return {"formula": formula, "vocabulary": embedded_vocabulary(backbone), "class.vectors": vectors}
+
+
 class Shares(nn.Module):
     """n, from 0 to 1: how much of the image goes to each class's name, against the others and the vocabulary."""
 
@@ -109,15 +118,11 @@ class Method:
         self.with_patches = backbone.image.head.patches_match_text
 
     def learn(self, earlier: Arrays, task: Task) -> Learned:
-        state = dict(earlier)
-        if not state:
-            state["formula"] = np.array(FORMULA if self.with_patches else PLAIN_FORMULA)
-            state["vocabulary"] = embedded_vocabulary(self.backbone)
+        state = with_names(earlier, self.backbone, task.classes)
 
         def append(name: str, rows: np.ndarray) -> None:
             state[name] = np.concatenate([earlier[name], rows]) if earlier else rows
 
-        append("class.vectors", embedded(self.backbone, task.classes))
         shares = Shares(state, self.with_patches).to(task.runtime.device)
         found = map_rows(shares, task.images.each()[0], task.rows, [shares.classes], task.runtime, "names")
         present = (task.labels == 1).astype(np.float32)
