@@ -210,13 +210,37 @@ def test_rename_remove_and_undo(page, model):
     assert model.read_bytes() == before
 
 
+def test_answers_that_were_saved_together_are_undone_one_by_one(page, folder):
+    keys = [key(folder / f"blue/{index}.png") for index in range(2)]
+    page("change/answer", name="red", answers={keys[0]: False, keys[1]: False})
+    for left in (1, 0):
+        page("change/undo", version=page("state")["version"])
+        assert sum(own["answer"] is False for own in page.scores("red").values()) == left
+
+
+def test_a_model_that_cannot_be_written_asks_for_the_answer_again(page, model, folder):
+    model.chmod(0o444)
+    assert (
+        "write-protected" in page("change/answer", 503, name="red", answers={key(folder / "red/7.png"): True})["error"]
+    )
+
+
+def test_a_model_without_a_class_or_a_background_opens_again(model, folder, dino_name):
+    for _ in range(2):
+        with reviewing(model, folder, dino_name) as page:
+            page.settle()
+            page("change/make", name="red", like=[key(folder / "red/0.png")])
+            page("change/undo", version=page("state")["version"])
+            assert page("state")["classes"] == []
+
+
 def test_a_model_file_that_goes_wrong_is_reported_and_not_overwritten(page, model, folder, dino_name):
     good = model.read_bytes()
     model.write_bytes(good[:-10])
     assert "damaged" in page("state", 400)["error"]
     model.unlink()
     ddp.create(dino_name).teach("x", like=folder / "red", library=folder).save(model)
-    assert "another backbone" in page("change/remove", 400, name="x")["error"]
+    assert "another backbone" in page("change/remove", 503, name="x")["error"]
     model.write_bytes(good)
     assert page("state")["classes"][0]["name"] == "red"
 

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.long
 expect.set_options(timeout=30_000)
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+REACTION = 450  # milliseconds, before which a tile that has just come takes no answer
 MARKUP = '<img src=x onerror="document.title=1"> & co'
 
 
@@ -102,6 +103,7 @@ def test_from_no_model_to_a_corrected_class_and_its_sidecars(page, model, folder
         for answered in range(1, 32):
             open_tab(page, "questions")
             expect(page.locator("#saving")).to_have_text("Saved")
+            page.wait_for_timeout(REACTION)
             first = page.locator(".tile[data-answer=null]").first
             is_red = first.get_attribute("title").startswith("red")
             if answered % 2:
@@ -183,6 +185,7 @@ def test_no_answer_is_lost_to_a_reload_a_second_tab_another_command_or_a_restart
             expect(page.locator("#trouble")).to_contain_text("keeps 2 answers")
         expect(page.locator("#answered")).to_have_text("3")
         expect(page.locator("#saving")).to_have_text("Saved")
+    page.wait_for_timeout(REACTION)
     page.locator(".tile[data-answer=null]").first.press("n")
     expect(page.locator("#trouble")).to_contain_text("not running")
     with serving(model, folder, dino_name, urlsplit(address).port) as again:
@@ -191,6 +194,21 @@ def test_no_answer_is_lost_to_a_reload_a_second_tab_another_command_or_a_restart
         other.goto(f"{again}#name=red")
         expect(other.locator("#answered")).to_have_text("4")
     assert answers(model, "red") == [False, False, True, True]
+
+
+def test_a_misclick_can_be_corrected_on_the_same_photograph(page, model, folder, dino_name):
+    with serving(model, folder, dino_name) as address:
+        page.goto(address)
+        make_from(page, "red/0.png", "red")
+        open_tab(page, "questions")
+        others = [own.get_attribute("title") for own in page.locator(".tile").all()[1:]]
+        for answer, evidence in [("Yes", "2 yes and 0 no"), ("No", "1 yes and 1 no")]:
+            page.locator(".tile").first.get_by_text(answer).click()
+            expect(page.locator("#evidence")).to_contain_text(evidence)
+            expect(page.locator("#saving")).to_have_text("Saved")
+        page.mouse.move(0, 0)
+        expect(page.locator(".tile[data-answer=false]")).to_have_count(0)
+        assert [own.get_attribute("title") for own in page.locator(".tile").all()[1:]] == others
 
 
 def test_a_folder_without_photographs_says_so(page, model, tmp_path, dino_name):

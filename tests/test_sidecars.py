@@ -14,7 +14,7 @@ from ddp.sidecars.embedded import Embedded
 from ddp.sidecars.fields import FIELDS, SUBJECT
 from ddp.sidecars.files import Writer
 from ddp.sidecars.packet import BLANK, Packet
-from ddp.sidecars.tags import Scope, own_tags, retag
+from ddp.sidecars.tags import Scope, decided, own_tags, retag
 from tests import tiny
 from tests.conftest import ROOT
 from tests.programs import exiftool, fields, tags
@@ -104,7 +104,7 @@ def test_an_unchanged_sidecar_is_not_touched(photo, sidecar):
     write(photo, "cat", "dog")
     edit(sidecar, "-XMP:Rating=1")  # which lays the whole file out anew
     before = sidecar.stat()
-    write(photo, "dog", "cat")
+    write(photo, "dog", "cat", scope=Scope("renamed model", ["dog", "cat"]))
     assert (sidecar.stat().st_ino, sidecar.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
@@ -114,7 +114,7 @@ def test_what_the_user_adds_later_stays_and_reaches_the_fields_that_ddp_opened(p
     write(photo, "cat")
     assert tags(sidecar) == [["cat", "family/Ole"], ["cat", "family|Ole"], ["Ole", "cat"]]
     write(photo)
-    assert tags(sidecar) == [["family/Ole"], ["family|Ole"], ["Ole"]]
+    assert tags(sidecar) == [[], ["family|Ole"], []]
     assert fields(sidecar)["XMP-xmp:Rating"] == 3
     assert not any(name.startswith("XMP-ddp") for name in fields(sidecar))
 
@@ -158,6 +158,46 @@ def test_a_sidecar_without_the_photographs_suffix_is_copied_and_left_alone(photo
     assert shared.read_bytes() == (SAMPLES / "digikam.xmp").read_bytes()
     write(photo)
     assert not sidecar.exists()
+
+
+def test_a_tag_that_the_user_deletes_goes_from_its_copies_too(photo, sidecar):
+    shutil.copy(SAMPLES / "darktable.xmp", sidecar)
+    write(photo, "cat")
+    edit(sidecar, "-XMP:HierarchicalSubject-=holiday", "-XMP:Subject-=holiday")
+    write(photo, "dog")
+    assert tags(sidecar)[0] == ["dog", "places/Besançon"]
+    assert "holiday" not in sidecar.read_text()
+
+
+def test_a_tag_of_the_photograph_stays_deleted(photo, sidecar):
+    edit(photo, "-XMP:Subject=old")
+    write(photo, "cat")
+    edit(sidecar, "-XMP:TagsList-=old", "-XMP:HierarchicalSubject-=old", "-XMP:Subject-=old")
+    for wanted in (["dog"], [], ["cat"]):
+        write(photo, *wanted)
+        assert tags(sidecar) == [wanted] * 3
+
+
+def test_a_sidecar_that_is_ddps_alone_follows_the_photograph(photo, sidecar):
+    edit(photo, "-XMP:Subject=old", "-XMP:Rating=1")
+    write(photo, "cat")
+    edit(photo, "-XMP:Subject=wedding", "-XMP:Rating=5")
+    write(photo, "cat")
+    assert tags(sidecar) == [["cat", "wedding"]] * 3
+    assert fields(sidecar)["XMP-xmp:Rating"] == 5
+    photo.write_bytes(b"")
+    write(photo)
+    assert not sidecar.exists()
+
+
+def test_a_new_sidecar_takes_no_edits_and_nothing_of_a_raw_files(photo, sidecar):
+    tiny.picture(["red"], 0).save(photo, xmp=(SAMPLES / "darktable.xmp").read_bytes())
+    shutil.copy(SAMPLES / "digikam.xmp", photo.with_suffix(".xmp"))
+    photo.with_suffix(".CR2").touch()
+    write(photo, "cat")
+    assert tags(sidecar)[0] == ["cat", "holiday", "places/Besançon"]
+    assert fields(sidecar)["XMP-xmp:Rating"] == 4
+    assert not any("darktable" in name for name in fields(sidecar))
 
 
 def test_a_separator_in_a_name_makes_no_levels(photo, sidecar):
@@ -247,17 +287,17 @@ def test_any_runs_leave_the_users_tags_as_they_were(users, runs):
     packet = Packet()
     for field, texts in zip(FIELDS, users, strict=True):
         for text in texts:
-            packet.add(field.property, text)
+            packet.add(field.place, text)
     for wanted in [*runs, []]:
         for repeat in range(2):
             before = packet.content()
-            retag(packet, wanted, Scope("model", wanted), lambda: Embedded(BLANK, []))
+            retag(packet, decided(packet, wanted, Scope("model", wanted)), lambda: Embedded(BLANK, []))
             assert not repeat or packet.content() == before
         assert own_tags(packet).keys() <= set(wanted)
         for field, texts in zip(FIELDS, users, strict=True):
-            assert set(texts) <= set(packet.texts(field.property))
+            assert set(texts) <= set(packet.texts(field.place))
     for field, texts in zip(FIELDS, users, strict=True):
-        assert field == SUBJECT or packet.texts(field.property) == texts
+        assert field == SUBJECT or packet.texts(field.place) == texts
 
 
 @pytest.fixture

@@ -125,9 +125,13 @@ class Walk:
     def report(self) -> None:
         if self.problems:
             log.warning("Passed over:\n  %s", listing(list(map(printable, self.problems)), "\n  "))
-        if total := self.skipped.total():
-            kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
-            log.warning("Skipped %s file%s that ddp does not read: %s.", f"{total:,}", "s" * (total != 1), kinds)
+        if self.skipped:
+            log.warning("%s", self.skipped_note())
+
+    def skipped_note(self) -> str:
+        total = self.skipped.total()
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
+        return f"Skipped {total:,} file{'s' * (total != 1)} that ddp does not read: {kinds}." if total else ""
 
 
 def find_images(folder: Path, *above: Path) -> Iterator[Path]:

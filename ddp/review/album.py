@@ -49,6 +49,10 @@ class Album:
         return self._indexer.problems if self._indexer else []
 
     @property
+    def skipped(self) -> str:
+        return self._indexer.skipped if self._indexer else ""
+
+    @property
     def library(self) -> PackedLibrary:
         """As far as it is done. The same object until more is."""
         packed = self._packed

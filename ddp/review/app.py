@@ -34,6 +34,7 @@ class Asked(BaseModel):
     new_name: str = ""
     text: str | None = None
     like: list[Key] = []
+    shown: list[Key] = []
     answers: dict[Key, bool | None] = {}
     view: Literal["all", "search", "tagged", "questions", "answered", "threshold"] = "all"
     page: NonNegativeInt = 0
@@ -83,7 +84,7 @@ def _showing(bench: Workbench, views: Views) -> Blueprint:
             case "tagged":
                 return views.tagged(asked.name, asked.page)
             case "questions":
-                return views.questions(asked.name)
+                return views.questions(asked.name, asked.shown)
             case "answered":
                 return views.answered(asked.name, asked.page)
             case "threshold":

@@ -11,6 +11,7 @@ import torch
 
 from ddp.base.errors import printable
 from ddp.figures.activation import scaled
+from ddp.review.sidecar_run import LISTED
 from ddp.review.verdicts import Verdicts
 from ddp.review.workbench import Workbench
 from ddp.tagger.explain import class_maps
@@ -23,7 +24,6 @@ Json = dict[str, Any]
 
 PAGE = 60  # photographs
 QUESTIONS = 24
-LISTED = 20  # files that cannot be read
 
 
 class Views:
@@ -44,11 +44,12 @@ class Views:
             "identity": hashlib.sha256(os.fsencode(document.path.resolve())).hexdigest()[:16],
             "folder": printable(album.folder.resolve().name),
             "version": version.name,
-            "undo": version.changes[-1] if version.changes else None,
+            "undo": version.changes[-1].what if version.changes else None,
             "words": bool(version.model.backbone.text),
             "photos": len(album.library),
             "reading": {"done": album.done + len(album.problems), "total": album.total, "finished": finished},
             "unreadable": {"count": len(album.problems), "listed": list(map(printable, album.problems[:LISTED]))},
+            "skipped": album.skipped,
             "failure": self.bench.failure,
             "classes": [_about_class(version.model, name, own) for name, own in verdicts.items()],
             "sidecars": self.bench.sidecars and self.bench.sidecars.state(),
@@ -94,10 +95,13 @@ class Views:
         _, _, verdicts = self._class(name)
         return self._page(list(reversed(verdicts.answers)), page, verdicts.about)
 
-    def questions(self, name: str) -> Json:
+    def questions(self, name: str, shown: Sequence[bytes]) -> Json:
+        """Those that are `shown` stay until they are answered, so that the grid holds still."""
         model, name, verdicts = self._class(name)
-        rows = doubtful_rows(self.bench.teacher, model, name, self.album.library, verdicts.logits, QUESTIONS)
-        return self._page(rows, 0, verdicts.about)
+        known = (self.album.row_of[key] for key in shown if key in self.album.row_of)
+        standing = [row for row in known if row not in verdicts.answers]
+        fresh = doubtful_rows(self.bench.teacher, model, name, self.album.library, verdicts.logits, QUESTIONS)
+        return self._page(list(dict.fromkeys(standing + fresh))[:QUESTIONS], 0, verdicts.about)
 
     def threshold(self, name: str, shift: float, page: int) -> Json:
         """The photographs that would gain or lose the tag. Those nearest the new threshold come first."""

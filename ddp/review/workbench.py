@@ -4,12 +4,13 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ddp.base.errors import BusyError, DDPError
 from ddp.data.dataset import clean_name
 from ddp.review.album import Album
-from ddp.review.document import Document
+from ddp.review.document import Change, Document
 from ddp.review.scoreboard import Scoreboard
 from ddp.review.sidecar_run import SidecarRun
 from ddp.review.verdicts import Verdicts
@@ -96,10 +97,13 @@ class Workbench:
                 self.teacher, self.with_folder(model), name, text, self.album.examples(like), {}, self.library()
             )
 
-        self.document.change(f"making {name}", made)
+        self.document.change(Change(f"making {name}", made))
 
     def answer(self, name: str, answers: Mapping[bytes, bool | None]) -> None:
         """None takes an answer back. Without any, the class is fitted to the folder as it is now."""
+        self.document.change(self._answering(name, answers))
+
+    def _answering(self, name: str, answers: Mapping[bytes, bool | None]) -> Change:
         yes = self.album.examples(key for key, answer in answers.items() if answer is True)
         no = self.album.examples(key for key, answer in answers.items() if answer is False)
         withdrawn = {key for key, answer in answers.items() if answer is None}
@@ -109,17 +113,19 @@ class Workbench:
             model = self.with_folder(model).with_evidence(known, model.evidence_of(known).without_answers(withdrawn))
             return taught(self.teacher, model, known, None, yes, no, self.library())
 
-        what = {0: "a new look", 1: "an answer"}.get(len(answers), f"{len(answers)} answers")
-        self.document.change(f"{what} for {name}", answered)
+        earlier = dict(list(answers.items())[:-1])
+        what = f"an answer for {name}" if answers else f"a new look for {name}"
+        return Change(what, answered, partial(self._answering, name, earlier) if earlier else None)
 
     def move_threshold(self, name: str, shift: float) -> None:
-        self.document.change(f"moving the threshold of {name}", lambda model: model.shifted(model.known(name), shift))
+        what = f"moving the threshold of {name}"
+        self.document.change(Change(what, lambda model: model.shifted(model.known(name), shift)))
 
     def rename(self, old: str, new: str) -> None:
-        self.document.change(f"renaming {old}", lambda model: model.renamed(old, new))
+        self.document.change(Change(f"renaming {old}", lambda model: model.renamed(old, new)))
 
     def remove(self, name: str) -> None:
-        self.document.change(f"removing {name}", lambda model: model.without([model.known(name)]))
+        self.document.change(Change(f"removing {name}", lambda model: model.without([model.known(name)])))
 
     def preview_sidecars(self) -> None:
         verdicts = self.verdicts(self.document.latest().model)

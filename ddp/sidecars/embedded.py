@@ -1,5 +1,6 @@
 """The metadata inside a photograph, which a sidecar would hide from photo managers unless it repeats it."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from ddp.data.images import opened_image
 from ddp.sidecars.packet import BLANK, Packet
 
 IPTC_KEYWORDS = (2, 25)
+NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
 
 
 def _keywords(image: ImageFile) -> list[str]:
@@ -26,7 +28,7 @@ def _keywords(image: ImageFile) -> list[str]:
             text = keyword.decode()
         except UnicodeDecodeError:  # IPTC's older character set, which files seldom declare
             text = keyword.decode("latin-1")
-        keywords.append("".join(filter(str.isprintable, " ".join(text.split()))))
+        keywords.append(NOT_IN_XML.sub("", text).strip())
     return [keyword for keyword in keywords if keyword]
 
 

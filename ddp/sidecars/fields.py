@@ -19,8 +19,12 @@ def identity(tag: Tag) -> Tag:
 
 
 class Field(NamedTuple):
-    property: Property
+    place: Property
     separator: str = ""  # none where the field has no levels
+
+    @property
+    def name(self) -> str:
+        return self.place.name
 
     def parsed(self, text: str) -> Tag:
         return tuple(text.split(self.separator)) if self.separator else (text,)
@@ -30,20 +34,24 @@ class Field(NamedTuple):
             return tag[-1]
         return self.separator.join(level.replace(self.separator, LOOK_ALIKES[self.separator]) for level in tag)
 
+    def key(self, tag: Tag) -> Tag:
+        """The same for the tags that this field cannot tell apart."""
+        return identity(self.parsed(self.spelled(tag)))
+
     def tags(self, packet: Packet) -> list[Tag]:
-        return [self.parsed(text) for text in packet.texts(self.property)]
+        return [self.parsed(text) for text in packet.texts(self.place)]
 
     def lacking(self, packet: Packet, tags: Iterable[Tag]) -> list[Tag]:
         present = {identity(tag) for tag in self.tags(packet)}
-        wanted = {identity(self.parsed(self.spelled(tag))): tag for tag in tags}
+        wanted = {self.key(tag): tag for tag in tags}
         return [tag for key, tag in wanted.items() if key not in present]
 
     def add(self, packet: Packet, tags: Iterable[Tag]) -> None:
         for tag in self.lacking(packet, tags):
-            packet.add(self.property, self.spelled(tag))
+            packet.add(self.place, self.spelled(tag))
 
     def remove(self, packet: Packet, tag: Tag) -> None:
-        packet.discard(self.property, lambda text: identity(self.parsed(text)) == identity(tag))
+        packet.discard(self.place, lambda text: identity(self.parsed(text)) == identity(tag))
 
 
 TAGS_LIST = Field(Property("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq"), "/")

@@ -2,20 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
+from typing import Literal
 
 from ddp.base.errors import DDPError, printable
 from ddp.base.files import read_bytes, writable_target, write_bytes
+from ddp.readers.walk import UNREAD_KINDS
 from ddp.sidecars.embedded import Embedded
-from ddp.sidecars.packet import Packet
-from ddp.sidecars.tags import MADE, Scope, own_tags, retag
+from ddp.sidecars.fields import FIELDS
+from ddp.sidecars.packet import BLANK, Packet
+from ddp.sidecars.tags import MADE, Scope, decided, own_tags, retag, users_tags
 
 MAX_BYTES = 32 * 2**20
 SUFFIXES = (".xmp", ".XMP")
 KINDS = ("new", "changed", "deleted", "skipped")
+# Their edits are in a developed photograph's pixels already, and from a sidecar they would be applied again.
+DEVELOPERS = ("http://darktable.sf.net/", "http://ns.adobe.com/camera-raw-settings/1.0/")
 
 
 def scope_of(model: Path, classes: Collection[str], only_classes: bool = False) -> Scope:
@@ -25,17 +30,13 @@ def scope_of(model: Path, classes: Collection[str], only_classes: bool = False) 
 @dataclass(frozen=True)
 class Change:
     sidecar: Path
-    before: bytes | None  # None where there is no file
-    after: bytes | None
+    kind: Literal["new", "changed", "deleted"]
+    content: bytes
     added: list[str]
     removed: list[str]
 
-    @property
-    def kind(self) -> str:
-        return "new" if self.before is None else "deleted" if self.after is None else "changed"
-
     def rows(self) -> list[tuple[str, str, str]]:
-        """A change with no tag to add or remove brings the three fields into line."""
+        """A change with no tag to add or remove passes on what the user has changed elsewhere."""
         tags = [("add", tag) for tag in self.added] + [("remove", tag) for tag in self.removed]
         return [(str(self.sidecar), change, tag) for change, tag in tags or [("align", "")]]
 
@@ -52,45 +53,77 @@ def _parsed(path: Path, content: bytes) -> Packet:
         raise DDPError(f"{path}: {error}.") from None
 
 
-def _new_packet(photo: Path, embedded: Embedded) -> Packet:
-    """It starts as a copy of what it takes the place of: name.xmp, or else the photograph's own XMP."""
-    if shared := _existing(photo.with_suffix("")):
-        return _parsed(shared, read_bytes(shared, MAX_BYTES))
-    return Packet(embedded.xmp)
+def _shared_sidecar(photo: Path) -> Path | None:
+    """name.xmp, unless it is that of a raw file of the same name."""
+    shared = _existing(photo.with_suffix(""))
+    raws = (photo.with_suffix(case(suffix)) for suffix in UNREAD_KINDS["RAW"].split() for case in (str, str.upper))
+    return shared if shared and not any(map(os.path.lexists, raws)) else None
 
 
-def _first_tags(photo: Path, wanted: Sequence[str], scope: Scope) -> Change | None:
-    embedded = Embedded.of(photo)
-    packet = _new_packet(photo, embedded)
-    retag(packet, wanted, scope, lambda: embedded)
-    if not (added := sorted(own_tags(packet))):
-        return None
-    packet.replace(MADE, {"sidecar"})
-    return Change(photo.with_name(photo.name + SUFFIXES[0]), None, packet.content(), added, [])
+def _start(photo: Path, embedded: Embedded) -> Packet:
+    """A new sidecar repeats what it takes the place of: name.xmp, or else the photograph's own XMP."""
+    packet = Packet(embedded.xmp)
+    if shared := _shared_sidecar(photo):
+        inside = users_tags(Packet(), lambda: embedded).values()
+        packet = _parsed(shared, read_bytes(shared, MAX_BYTES))
+        for own in FIELDS:
+            if packet.has(own.place):
+                own.add(packet, inside)
+    for namespace in DEVELOPERS:
+        packet.drop_namespace(namespace)
+    return packet
 
 
-def _later_tags(photo: Path, sidecar: Path, wanted: Sequence[str], scope: Scope) -> Change | None:
-    before = read_bytes(sidecar, MAX_BYTES)
-    packet = _parsed(sidecar, before)
-    unchanged = packet.content()
-    old = own_tags(packet).keys()
+def _made(start: Packet, wanted: Mapping[str, str], embedded: Embedded) -> Packet | None:
+    """None where it would have no tag of ddp's."""
+    digest = start.digest()
+    retag(start, wanted, lambda: embedded)
+    start.replace(MADE, {digest})
+    return start if own_tags(start) else None
+
+
+def _is_as_made(packet: Packet) -> bool:
+    """Whether ddp made the sidecar, and nothing else has put anything into it."""
+    if not packet.texts(MADE):
+        return False
+    bare = Packet(packet.content())
+    retag(bare, {}, lambda: Embedded(BLANK, []))
+    return [bare.digest()] == packet.texts(MADE)
+
+
+def _retagged(photo: Path, packet: Packet, wanted: Mapping[str, str]) -> Packet | None:
+    """A sidecar that is ddp's alone follows the photograph's metadata, and goes with its last tag."""
     embedded = cache(partial(Embedded.of, photo))
-    retag(packet, wanted, scope, embedded)
-    if packet.content() == unchanged:
-        return None
-    new = own_tags(packet).keys()
-    needless = False
-    if packet.texts(MADE) and not new:
-        packet.drop(MADE)
-        needless = packet.says_the_same_as(_new_packet(photo, embedded()))
-    return Change(sidecar, before, None if needless else packet.content(), sorted(new - old), sorted(old - new))
+    if _is_as_made(packet):
+        if not wanted:
+            return None
+        if [(start := _start(photo, embedded())).digest()] != packet.texts(MADE):
+            return _made(start, wanted, embedded())
+    retag(packet, wanted, embedded)
+    return packet
 
 
 def planned(photo: Path, wanted: Sequence[str], scope: Scope) -> Change | None:
     """None where the sidecar is right as it is."""
-    if sidecar := _existing(photo):
-        return _later_tags(photo, sidecar, wanted, scope)
-    return _first_tags(photo, wanted, scope) if wanted else None
+    sidecar = _existing(photo)
+    if sidecar is None:
+        if not wanted:
+            return None
+        embedded = Embedded.of(photo)
+        made = _made(_start(photo, embedded), dict.fromkeys(wanted, scope.model), embedded)
+        if made is None:
+            return None
+        return Change(photo.with_name(f"{photo.name}.xmp"), "new", made.content(), sorted(own_tags(made)), [])
+    packet = _parsed(sidecar, read_bytes(sidecar, MAX_BYTES))
+    before = packet.content()
+    old = own_tags(packet).keys()
+    result = _retagged(photo, packet, decided(packet, wanted, scope))
+    if result is None:
+        return Change(sidecar, "deleted", b"", [], sorted(old))
+    if result.content() == before:
+        return None
+    new = own_tags(result).keys()
+    return Change(sidecar, "changed", result.content(), sorted(new - old), sorted(old - new))
 
 
 @dataclass
@@ -122,10 +155,10 @@ class Writer:
             raise DDPError(f"The folder {target.parent} is write-protected.")
         if self.dry_run:
             return
-        if change.after is None:
+        if change.kind == "deleted":
             change.sidecar.unlink()
         else:
-            write_bytes(target, change.after)
+            write_bytes(target, change.content)
 
     def summary(self) -> str:
         return ", ".join(f"{self.counts[kind]:,} {kind}" for kind in KINDS)

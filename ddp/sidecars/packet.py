@@ -1,5 +1,6 @@
 """An XMP document whose lists of text can be read and changed, while all else in it stays as it is."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ def _append(parent: etree._Element, tag: str, namespaces: dict[str, str] | None 
 def _remove(element: etree._Element) -> None:
     parent = element.getparent()
     if (before := element.getprevious()) is None:
-        parent.text = element.tail
+        parent.text = element.tail if len(parent) > 1 else None  # ExifTool takes an empty list's indent for an item
     else:
         before.tail = element.tail
     parent.remove(element)
@@ -75,8 +76,16 @@ class Packet:
     def content(self) -> bytes:
         return etree.tostring(self._tree, encoding="UTF-8", xml_declaration=self._declared) + b"\n"
 
-    def says_the_same_as(self, other: "Packet") -> bool:
-        return etree.canonicalize(self._tree, strip_text=True) == etree.canonicalize(other._tree, strip_text=True)
+    def digest(self) -> str:
+        """Of what it says, however that is laid out."""
+        return hashlib.sha256(etree.canonicalize(self._tree, strip_text=True).encode()).hexdigest()[:16]
+
+    def drop_namespace(self, namespace: str) -> None:
+        for description in self._rdf.findall("*"):
+            for name in [name for name in description.attrib if name.startswith(f"{{{namespace}}}")]:
+                del description.attrib[name]
+        for element in self._rdf.findall(f"*/{{{namespace}}}*"):
+            _remove(element)
 
     def _elements(self, property: Property) -> list[etree._Element]:
         return self._rdf.findall(f"*/{property.tag}")
@@ -92,6 +101,9 @@ class Packet:
     def texts(self, property: Property) -> list[str]:
         return [text for text in [*self._simple(property), *map(_text, self._items(property))] if text]
 
+    def has(self, property: Property) -> bool:
+        return bool(self._elements(property) or self.texts(property))
+
     def drop(self, property: Property) -> None:
         for description in self._rdf.findall("*"):
             description.attrib.pop(property.tag, None)
@@ -100,8 +112,11 @@ class Packet:
 
     def _container(self, property: Property) -> etree._Element:
         """Made where there is none, with the text that the property had."""
-        if items := self._items(property):
-            return items[-1].getparent()
+        lists = [
+            found for kind in ("Bag", "Seq", "Alt") for found in self._rdf.findall(f"*/{property.tag}/{{{RDF}}}{kind}")
+        ]
+        if lists:
+            return lists[0]
         texts = self.texts(property)
         self.drop(property)
         description = self._rdf.find(DESCRIPTION)
@@ -124,10 +139,10 @@ class Packet:
         for item in self._items(property):
             if unwanted(_text(item)):
                 _remove(item)
-        if not self._items(property):
-            self.drop(property)
 
     def replace(self, property: Property, texts: set[str]) -> None:
         self.discard(property, lambda text: text not in texts)
         for text in sorted(texts.difference(self.texts(property))):
             self.add(property, text)
+        if not texts:
+            self.drop(property)

@@ -1,17 +1,18 @@
 """ddp's own tags among the user's. A record in the sidecar tells them apart; docs/formats.md describes it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ddp.sidecars.embedded import Embedded
-from ddp.sidecars.fields import FIELDS, HIERARCHY, SUBJECT, WITH_LEVELS, Field, Tag, identity, merged
+from ddp.sidecars.fields import FIELDS, SUBJECT, WITH_LEVELS, Field, Tag, identity, merged
 from ddp.sidecars.packet import Packet, Property
 
 NAMESPACE = "urn:ddp:xmp/1.0/"
 OWN = Property("ddp", NAMESPACE, "Tags")  # each as MODEL/TAG
-OPENED = Property("ddp", NAMESPACE, "Fields")  # those that had no tags before ddp's
-COPIED = Property("ddp", NAMESPACE, "Copied")  # the user's tags that have been copied into those
-MADE = Property("ddp", NAMESPACE, "Made")  # holds "sidecar" if there was no file before ddp's tags
+ADDED_FIELDS = Property("ddp", NAMESPACE, "AddedFields")
+EMPTY_FIELDS = Property("ddp", NAMESPACE, "EmptyFields")  # which were there, with no tag
+COPIES = Property("ddp", NAMESPACE, "Copies")  # of the user's tags in both kinds of field, each as FIELD/TEXT
+MADE = Property("ddp", NAMESPACE, "Made")  # if there was no file: a digest of what it started with
 
 
 @dataclass(frozen=True)
@@ -32,63 +33,86 @@ def own_tags(packet: Packet) -> dict[str, str]:
     return {name: model for model, _, name in entries}
 
 
-def _visible(packet: Packet, fields: Collection[Field], embedded: Callable[[], Embedded]) -> dict[Tag, Tag]:
-    """What some program shows, if the sidecar has only these fields. For the others it goes by the photograph."""
-    tags = {field: field.tags(packet if field in fields else Packet(embedded().xmp)) for field in FIELDS}
-    keywords = [] if set(fields) & set(WITH_LEVELS) else [(keyword,) for keyword in embedded().keywords]
+def decided(packet: Packet, wanted: Sequence[str], scope: Scope) -> dict[str, str]:
+    """The tags that ddp is to have in the sidecar after this run, each with its model."""
+    present = {identity(tag) for field in FIELDS for tag in field.tags(packet)}
+    own = own_tags(packet)
+    others = {name for name, model in own.items() if not scope.covers(model, name) and identity((name,)) in present}
+    return {name: own.get(name, scope.model) for name in [*wanted, *sorted(others)]}
+
+
+def _copies_in(packet: Packet, field: Field) -> set[Tag]:
+    entries = (entry.partition("/") for entry in packet.texts(COPIES))
+    return {field.parsed(text) for name, _, text in entries if name == field.name}
+
+
+def users_tags(packet: Packet, embedded: Callable[[], Embedded]) -> dict[Tag, Tag]:
+    """What some program would show, had ddp written nothing. For a field that is absent it goes by the photograph."""
+    added = [field for field in FIELDS if field.name in packet.texts(ADDED_FIELDS) or not packet.has(field.place)]
+    own = {identity((name,)) for name in own_tags(packet)}
+    tags = {}
+    for field in FIELDS:
+        ours = own.union(map(identity, _copies_in(packet, field)))
+        tags[field] = [tag for tag in field.tags(packet) if identity(tag) not in ours]
+        if field in added:
+            tags[field] += field.tags(Packet(embedded().xmp))
+    keywords = [(keyword,) for keyword in embedded().keywords] if set(WITH_LEVELS) <= set(added) else []
     return merged((tag for field in WITH_LEVELS for tag in tags[field]), tags[SUBJECT] + keywords)
 
 
-def _take_out(packet: Packet, name: str) -> None:
-    for field in WITH_LEVELS:
+def _take_out(packet: Packet, name: str, users: Collection[Tag]) -> None:
+    """A flat `cat` stays where it also stands for the user's Animals/cat."""
+    is_level = any(identity((name,))[0] in identity(tag) for tag in users if len(tag) > 1)
+    for field in WITH_LEVELS if is_level else FIELDS:
         field.remove(packet, (name,))
-    levels = {level for field in WITH_LEVELS for tag in field.tags(packet) for level in identity(tag)}
-    if identity((name,))[0] not in levels:  # else it stands for the user's Animals/cat as well
-        SUBJECT.remove(packet, (name,))
 
 
-def _copy_into_opened(packet: Packet, users: Collection[Tag]) -> None:
-    """A program reads only the first field that it finds. Each tag is copied once, so that it can be deleted."""
-    opened = set(packet.texts(OPENED))
-    copied = set(packet.texts(COPIED))
-    fresh = [tag for tag in users if HIERARCHY.spelled(tag) not in copied]
+def _note_fields_without_tags(packet: Packet) -> None:
     for field in FIELDS:
-        if not field.tags(packet):
-            field.add(packet, users)
-            opened.add(field.property.name)
-        elif field.property.name in opened:
+        if not field.tags(packet) and field.name not in packet.texts(ADDED_FIELDS) + packet.texts(EMPTY_FIELDS):
+            packet.add(EMPTY_FIELDS if packet.has(field.place) else ADDED_FIELDS, field.name)
+
+
+def _mirror(packet: Packet, users: Collection[Tag]) -> None:
+    """A program reads only the first field that has tags, so those that ddp fills must repeat the user's.
+
+    A copy goes when its original does. One that the user has deleted is not made again.
+    """
+    entries: set[str] = set()
+    for field in FIELDS:
+        if field.name in packet.texts(ADDED_FIELDS) + packet.texts(EMPTY_FIELDS):
+            wanted = {field.key(tag) for tag in users}
+            copies = {field.key(tag): tag for tag in _copies_in(packet, field)}
+            for key in copies.keys() - wanted:
+                field.remove(packet, copies.pop(key))
+            fresh = field.lacking(packet, [tag for tag in users if field.key(tag) not in copies])
             field.add(packet, fresh)
-    packet.replace(OPENED, opened)
-    packet.replace(COPIED, set(map(HIERARCHY.spelled, users)) if opened else set())
+            entries.update(f"{field.name}/{field.spelled(tag)}" for tag in [*copies.values(), *fresh])
+    packet.replace(COPIES, entries)
 
 
-def _close_opened(packet: Packet, embedded: Callable[[], Embedded]) -> None:
-    """A field stays if it has a tag that would be nowhere else."""
-    opened = [field for field in FIELDS if field.property.name in packet.texts(OPENED)]
-    remaining = _visible(packet, [field for field in FIELDS if field not in opened and field.tags(packet)], embedded)
-    for field in opened:
-        elsewhere = {identity(field.parsed(field.spelled(tag))) for tag in remaining.values()}
-        if elsewhere.issuperset(map(identity, field.tags(packet))):
-            packet.drop(field.property)
-    packet.drop(OPENED)
-    packet.drop(COPIED)
+def _drop_record(packet: Packet) -> None:
+    for field in FIELDS:
+        if field.name in packet.texts(ADDED_FIELDS) and not field.tags(packet):
+            packet.drop(field.place)
+    for record in (ADDED_FIELDS, EMPTY_FIELDS, MADE):
+        packet.drop(record)
 
 
-def retag(packet: Packet, wanted: Sequence[str], scope: Scope, embedded: Callable[[], Embedded]) -> None:
-    """A wanted tag that the user has set stays the user's."""
-    own = own_tags(packet)
-    for name in [name for name, model in own.items() if scope.covers(model, name) and name not in wanted]:
-        _take_out(packet, name)
-        del own[name]
-    if own or wanted:
-        users = _visible(packet, [field for field in FIELDS if field.tags(packet)], embedded)
-        for name in own:
-            users.pop(identity((name,)), None)
-        own |= {name: scope.model for name in wanted if identity((name,)) not in users}
+def retag(packet: Packet, wanted: Mapping[str, str], embedded: Callable[[], Embedded]) -> None:
+    """`wanted` is as `decided` gives it. A tag that the user has set stays the user's."""
+    before = own_tags(packet)
+    if not (before or wanted):
+        return
+    users = users_tags(packet, embedded)
+    own = {name: model for name, model in wanted.items() if identity((name,)) not in users}
     if own:
-        _copy_into_opened(packet, users.values())
-        for field in FIELDS:
-            field.add(packet, [(name,) for name in own])
-    elif packet.texts(OPENED):
-        _close_opened(packet, embedded)
+        _note_fields_without_tags(packet)
+    for name in before.keys() - own.keys():
+        _take_out(packet, name, users.values())
+    _mirror(packet, users.values() if own else [])
+    for field in FIELDS:
+        field.add(packet, [(name,) for name in own])
     packet.replace(OWN, {f"{model}/{name}" for name, model in own.items()})
+    if not own:
+        _drop_record(packet)

@@ -30,6 +30,7 @@ class Indexer:
         walk = Walk()
         self.folders = {place: list(walk.images(place)) for place in places if is_folder(place)}
         walk.report()
+        self.skipped = walk.skipped_note()
         self.paths = list(dict.fromkeys(path for place in places for path in self.folders.get(place, [place])))
         self.stamps = {path: stamp(path) for path in self.paths}
         self.digests: dict[Path, str] = {}

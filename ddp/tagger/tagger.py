@@ -229,5 +229,5 @@ def _check_fixed(stored: Config, wanted: Config, file: ModelFile) -> None:
                 )
     if not wanted.gate.enabled and file.classes != file.bank.classes:
         raise DDPError("gate.enabled=false leaves only the prompts, and a class that was taught has none.")
-    if wanted.gate.enabled and not file.gate:
+    if wanted.gate.enabled and file.classes and not file.gate:
         raise DDPError("This model was made with gate.enabled=false, so it has no statistics for a gate.")

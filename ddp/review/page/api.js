@@ -4,10 +4,10 @@ const GONE = "ddp review is not running. Start it again, and open the address th
 const STALE = "ddp review has been started again. Open the new address that it printed.";
 
 class Refusal extends Error {
-  // `passing`: the same request may succeed later. `busy`: it will, without the user's help.
-  constructor(message, { passing = false, busy = false } = {}) {
+  // `passing`: the same request may succeed later.
+  constructor(message, { passing }) {
     super(message);
-    Object.assign(this, { passing, busy });
+    this.passing = passing;
   }
 }
 
@@ -19,7 +19,7 @@ export async function call(address, asked = {}) {
   if (response.status === 403) throw new Refusal(STALE, { passing: true });
   const reply = await response.json().catch(() => ({ error: "Something went wrong. The terminal has the details." }));
   if (!reply.error) return reply;
-  throw new Refusal(reply.error, { passing: response.status !== 400, busy: response.status === 503 });
+  throw new Refusal(reply.error, { passing: response.status === 503 });
 }
 
 export const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));

@@ -29,5 +29,3 @@ export function complain(error) {
 }
 
 export const dismiss = () => $("message").togglePopover(false);
-
-$("message").onclick = dismiss;

@@ -6,7 +6,7 @@ import { $, complain, counted, dismiss } from "./dom.js";
 import * as grid from "./grid.js";
 import * as outbox from "./outbox.js";
 import * as panels from "./panels.js";
-import { current, go } from "./route.js";
+import { current, go, link } from "./route.js";
 import * as sidecars from "./sidecars.js";
 import * as viewer from "./viewer.js";
 
@@ -29,6 +29,7 @@ function paint() {
   $("trouble").hidden = !$("trouble").textContent;
   $("saving").textContent = working ?? (outbox.isBusy() ? "Saving…" : state?.undo ? "Saved" : "");
   $("make").inert = working !== null;
+  $("open-sidecars").disabled = working !== null || !state?.photos;
   if (!state) return;
   panels.paint(state, current());
   sidecars.paint(state);
@@ -47,12 +48,12 @@ async function loadGrid() {
   const asked = { ...route, name: route.name ?? "", shift: route.view === "threshold" ? Number($("shift").value) : 0 };
   const request = JSON.stringify(asked);
   const scored = chosenClass()?.scored ?? state.photos;
-  const version = `${state.version} ${saves}`;
-  if (isUpToDate(request, version, scored)) return;
+  const version = `${state.version} ${saves} ${state.reading.finished}`;
+  if (isUpToDate(request, version, scored)) return grid.setBusy(false);
   const sameView = request === shown.request && (route.name || scored === shown.scored);
-  $("grid").ariaBusy = request !== shown.request;
+  if (request !== shown.request) grid.setBusy(true);
   try {
-    const page = await call("grid", asked);
+    const page = await call("grid", { ...asked, shown: sameView ? grid.tiles().map((tile) => tile.photo.key) : [] });
     if (sameView) grid.update(page.photos);
     else grid.show(page.photos, route.name);
     panels.paintPage(state, route, page);
@@ -62,7 +63,7 @@ async function loadGrid() {
     panels.say(error.message);
     shown = { request: null };
   }
-  $("grid").ariaBusy = false;
+  if (link(route) === link(current())) grid.setBusy(false);
 }
 
 const refresh = coalesced(async () => {
@@ -89,9 +90,8 @@ function onSaved() {
 
 // Whether it was done. It follows the answers that were given before it.
 async function change(what, asked = {}, doing = "Saving…", next = null) {
-  if (working) return false;
+  if (working !== null) return false;
   working = doing;
-  dismiss();
   paint();
   try {
     await outbox.flush();
@@ -121,11 +121,11 @@ function onRoute() {
   const { text, view } = current();
   $("words").value = text ?? "";
   if (text || view !== "search") $("make-name").value = text ?? "";
-  $("grid").ariaBusy = true;
+  grid.setBusy(true);
   resetSlider();
   scrollTo(0, 0);
   paint();
-  refresh().then(() => ($("grid").ariaBusy = false));
+  refresh();
 }
 
 // As the server spells it.
@@ -176,6 +176,7 @@ grid.connect({
 sidecars.connect((what) => change(what, {}, ""), paint);
 
 addEventListener("hashchange", onRoute);
+addEventListener("click", dismiss, { capture: true });
 addEventListener("keydown", (event) => {
   if (viewer.isOpen()) return viewer.onKey(event);
   if (document.querySelector("dialog[open]")) return;

@@ -16,7 +16,7 @@ const slot = (name, photo) => `${prefix}${photo} ${name}`;
 // Each answer has a slot of its own, so that two tabs cannot overwrite each other's.
 export function waiting() {
   const slots = Object.keys(localStorage).filter((key) => prefix && key.startsWith(prefix));
-  return slots.map((key) => JSON.parse(localStorage.getItem(key))).filter(Boolean);
+  return slots.map((key) => JSON.parse(localStorage.getItem(key))).filter(Boolean).sort((a, b) => a.time - b.time);
 }
 
 export const isWaiting = (name, photo) => localStorage.getItem(slot(name, photo)) !== null;
@@ -74,7 +74,7 @@ export const flush = coalesced(async () => {
 
 // `answer` is true, false, or null to take one back.
 export function give(name, photo, answer) {
-  localStorage.setItem(slot(name, photo), JSON.stringify({ name, photo, answer }));
+  localStorage.setItem(slot(name, photo), JSON.stringify({ name, photo, answer, time: Date.now() }));
   changed();
   flush();
 }

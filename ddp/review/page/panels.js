@@ -68,9 +68,10 @@ export function paint(state, route) {
   $("folder").textContent = state.folder;
   $("model").textContent = state.model;
   $("search").hidden = !state.words;
-  $("words").placeholder = "Search, such as: a red bicycle";
   const first = state.words ? "Search for something, or press" : "This backbone knows no words. Press";
   $("how").textContent = `${first} “Similar” under a photograph. Then make the result a class.`;
+  $("skipped").textContent = state.skipped;
+  $("skipped").hidden = !state.skipped || route.view !== "all";
   $("undo").disabled = !state.undo;
   $("undo").title = state.undo ? `Undo ${state.undo}` : "";
   $("for-all").hidden = route.view !== "all" || !state.photos;

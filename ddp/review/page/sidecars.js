@@ -14,8 +14,9 @@ let starting = false;
 
 function statusOf(run, state) {
   if (!run?.finished) return run && !run.dry_run ? "Writing…" : "Counting what would change…";
+  if (run.done < run.total) return `It stopped after ${counted(run.done, "photograph")}. ${state.failure ?? ""}`;
   if (!run.dry_run) return "Done. Now let your photo manager read the sidecars.";
-  const partial = !state.reading.finished || run.total < state.photos;
+  const partial = !state.reading.finished || state.failure || run.total < state.photos;
   return partial ? `Only ${counted(run.total, "photograph")} are ready so far. The others are left alone.` : "";
 }
 

@@ -16,12 +16,20 @@ const key = () => photos[position].key;
 
 export const isOpen = () => $("viewer").open;
 
+// The last picture stays on the screen until the next has come, and must not get its answer.
+function give(className, answer) {
+  if (!$("large").complete || details?.key !== key()) return false;
+  const known = details.classes.find((own) => own.name === className)?.answer;
+  if (answer !== outbox.answerTo(className, key(), known)) outbox.give(className, key(), answer);
+  return true;
+}
+
 function classRow(own) {
   const label = element("button", { className: own.tagged ? "name tagged" : "name", title: own.name });
   label.append(own.tagged ? `✓ ${own.name}` : own.name);
   label.onclick = () => choose(own.name);
   const score = element("span", { className: "hint" }, own.score?.toFixed(2) ?? "…");
-  const buttons = answerButtons((answer) => outbox.give(own.name, key(), answer));
+  const buttons = answerButtons((answer) => give(own.name, answer));
   return element("div", { className: "row", ariaCurrent: own.name === name }, label, score, ...buttons);
 }
 
@@ -101,10 +109,7 @@ export function onKey(event) {
   if (pressed === "arrowleft") go(position - 1);
   if (pressed === "arrowright") go(position + 1);
   if (pressed === "w") $("show-where").click();
-  if (name && Object.hasOwn(KEYS, pressed) && !event.repeat) {
-    outbox.give(name, key(), KEYS[pressed]);
-    go(position + 1);
-  }
+  if (name && Object.hasOwn(KEYS, pressed) && !event.repeat && give(name, KEYS[pressed])) go(position + 1);
 }
 
 $("before").onclick = () => go(position - 1);
