@@ -23,13 +23,13 @@ import ddp
 from benchmarks.choose import SCENARIOS, validation_split
 from ddp import extensions
 from ddp.base.errors import reporting
+from ddp.base.numbers import logit
 from ddp.base.settings import Settings, parse_assignments
 from ddp.compute.batches import Batch, map_rows, sweep
 from ddp.compute.runtime import Runtime
 from ddp.config import Baselines
 from ddp.data.scenario import ScenarioConfig
 from ddp.decide.metrics import Ranking
-from ddp.decide.rules.pcd import logit
 from ddp.features.encoder import Features
 from ddp.features.images import Images
 from ddp.methods.baselines.config import TrainedConfig
@@ -38,6 +38,7 @@ from ddp.tagger.tagger import Tagger
 
 LADDERS: dict[str, tuple[float, ...]] = {
     "absent": (0, 0.003, 0.01, 0.03, 0.1, 0.3, 1),
+    "share": (0.005, 0.01, 0.02, 0.04, 0.08, 1),
     "lr": (3e-5, 6e-5, 1.25e-4, 2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3, 8e-3, 1.6e-2),
     "confidence": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9),
     "weight": (0.03, 0.1, 0.3, 1, 3, 10, 30),

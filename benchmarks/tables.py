@@ -1,98 +1,56 @@
-"""The paper's ablation tables as DVC experiments, on the data, scenario and backbone of params.yaml.
+"""The paper's ablation tables through DVC's queue. `ddp compare grids/ablations/table-3.yaml` runs one directly.
 
 python -m benchmarks.tables queue 3 4 && dvc exp run --run-all
 python -m benchmarks.tables show 3 4
 """
 
 import argparse
-import hashlib
 import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
-from ddp.base.errors import reporting
-from ddp.config import Config
+from ddp.base.errors import DDPError, reporting
+from ddp.experiments.grid import Cell, Grid
+from ddp.experiments.running import Project
+from ddp.experiments.table import COLUMNS, rows_of
 
-Changes = dict[str, Any]
-PROMPT_FREE: Changes = {"prompts.text": False, "prompts.visual": False}
-NO_PCD: Changes = {"pcd.tau_max": 1}
-
-
-def each(key: str, **rows: Any) -> dict[str, Changes]:
-    return {name.replace("_", " "): {key: value} for name, value in rows.items()}
-
-
-TABLES: dict[str, dict[str, Changes]] = {
-    "3": {"Prompt-free": PROMPT_FREE | NO_PCD}
-    | each("prompts.sharing", Global="global", Per_task="task", Per_class="class"),
-    "4": {"Prompt-free": PROMPT_FREE | NO_PCD}
-    | each("prompts.polarity", Negative="negative", Positive="positive", Both="both"),
-    "5": {
-        "Prompt-free": PROMPT_FREE | NO_PCD,
-        "+ Text prompt": {"prompts.text": True, "prompts.visual": False} | NO_PCD,
-        "++ Visual prompt": {"prompts.text": True, "prompts.visual": True} | NO_PCD,
-        "+++ PCD": {"prompts.text": True, "prompts.visual": True},
-    },
-    "C.1": {blocks: {"prompts.blocks": blocks} for blocks in ("1-5", "8-11", "9-11", "8-12", "10-12", "10-11", "1-12")},
-    "C.3": {"Prompt-free": PROMPT_FREE | NO_PCD}
-    | each("prompts.attach", Prompt_tuning="input", Prefix_tuning="prefix", Interlayer="interlayer"),
-    "figure-4b": {"BCE": NO_PCD, "Asymmetric loss": {"train.loss": "asymmetric"} | NO_PCD, "PCD": {}},
-    "figure-A.3": {f"Length {length}": {"prompts.length": length} for length in (4, 8, 16, 32)},
+TABLES = {
+    file.stem.removeprefix("table-"): file for file in sorted(Path(__file__).parents[1].glob("grids/ablations/*"))
 }
 TABLES |= {f"A.{number}": TABLES[number] for number in "345"}
 
 
-def name_of(config: Config, changes: Changes) -> str:
-    """Equal settings get one name, so tables share their rows and never show those of other settings."""
-    changed = config.updated(changes)
-    words = [
-        f"{key.partition('.')[2]}-{value}" for key, value in changes.items() if config.updated({key: value}) != config
-    ]
-    digest = hashlib.sha256(changed.model_dump_json(exclude={"runtime"}).encode()).hexdigest()[:6]
-    return "-".join([*(words or ["base"]), digest]).lower()
+def cells_of(project: Project, table: str) -> list[Cell]:
+    return list(Grid.read(TABLES[table]).cells(project.params))
 
 
-def dvc(*arguments: str) -> str:
-    return subprocess.run(
-        [sys.executable, "-m", "dvc", *arguments], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+def waiting() -> set[str]:
+    """The experiments of this commit that are queued or running."""
+    shown = json.loads(subprocess.check_output([sys.executable, "-m", "dvc", "exp", "show", "--json"]))
+    experiments = [experiment for baseline in shown for experiment in baseline.get("experiments") or []]
+    states = {own["revs"][0]["name"]: (own.get("executor") or {}).get("state") for own in experiments}
+    return {name for name, state in states.items() if state in ("queued", "running")}
 
 
-def experiments() -> dict[str, dict[str, Any] | None]:
-    """The summary of each experiment on this commit, None while it is queued. Failed ones are left out."""
-    found: dict[str, dict[str, Any] | None] = {}
-    for baseline in json.loads(dvc("exp", "show", "--json")):
-        for experiment in baseline.get("experiments") or []:
-            state = (experiment.get("executor") or {}).get("state", "success")
-            latest = experiment["revs"][0]
-            if state == "success":
-                found[latest["name"]] = latest["data"]["metrics"]["metrics/summary.json"]["data"]
-            elif state != "failed":
-                found.setdefault(latest["name"], None)
-    return found
+def queue(project: Project, tables: list[str]) -> None:
+    cells = {project.name_of(cell): cell for table in tables for cell in cells_of(project, table)}
+    known = waiting()
+    for name, cell in cells.items():
+        there = name in known or project.summary(cell) is not None
+        if not (there or project.queue(cell)):
+            raise DDPError(f"DVC could not queue {cell}.")
+        print(name, "is there already" if there else "queued")
 
 
-def queue(config: Config, tables: list[str]) -> None:
-    rows = {name_of(config, changes): changes for table in tables for changes in TABLES[table].values()}
-    known = experiments()
-    for name, changes in rows.items():
-        if name not in known:
-            overrides = [part for key, value in changes.items() for part in ("-S", f"{key}={str(value).lower()}")]
-            dvc("exp", "run", "--queue", "--name", name, *overrides)
-        print(name, "is there already" if name in known else "queued")
-
-
-def show(config: Config, tables: list[str]) -> None:
-    results = experiments()
-    columns = [(kind, name) for kind in ("last", "avg") for name in ("mAP", "CF1", "OF1")]
+def show(project: Project, tables: list[str]) -> None:
     for table in tables:
-        print(f"| Table {table} |", *(f"{kind.capitalize()} {name} |" for kind, name in columns))
-        print("|---|" + "--:|" * len(columns))
-        for row, changes in TABLES[table].items():
-            summary = results.get(name_of(config, changes))
-            print(f"| {row} |", *(f"{summary[kind][name]:.1f} |" if summary else "– |" for kind, name in columns))
+        cells = cells_of(project, table)
+        print(f"| Table {table} |", *(f"{heading} |" for heading in COLUMNS))
+        print("|---|" + "--:|" * len(COLUMNS))
+        for row in rows_of(cells, project.results(cells, run=False), ["pcd"]):
+            if row.runs is not None:
+                print("|", *(f"{text} |" for text in row.texts()[1 : 2 + len(COLUMNS)]))
         print()
 
 
@@ -102,4 +60,4 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="+", choices=list(TABLES))
     arguments = parser.parse_args()
     with reporting():
-        {"queue": queue, "show": show}[arguments.action](Config.read(Path("params.yaml")), arguments.tables)
+        {"queue": queue, "show": show}[arguments.action](Project(), arguments.tables)

@@ -14,6 +14,8 @@ PARTS = [
     "stages",
     "data",
     "dpc",
+    "grids",
+    "benchmarks",
     "metrics",
     "dvc.yaml",
     "dvc.lock",
@@ -30,7 +32,7 @@ CHEAP = {"plan", "evaluate", "package", "report"}
 class Project:
     def __init__(self, root):
         self.root = root
-        ignored = shutil.ignore_patterns("__pycache__", "downloads", "report.html", "artifacts")
+        ignored = shutil.ignore_patterns("__pycache__", "downloads", "local", "report.html", "artifacts")
         (root / ".dvc").mkdir(parents=True)
         for part in [*PARTS, ".dvc/config", ".dvc/.gitignore"]:
             if (ROOT / part).is_dir():

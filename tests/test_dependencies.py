@@ -9,14 +9,16 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from ddp import extensions
 from ddp.config import Config
 from stages import digest
 from stages.plan import plans
 from tests.conftest import ROOT
 
-ENCODING = {"method-names", "encode", "statistics", "train", "infer", "gate", "visuals"}
+ENCODING = {f"method-{name}" for name in extensions.listed("methods")}
+ENCODING |= {"encode", "statistics", "train", "infer", "gate", "visuals"}
 LAYERS = ["base", "extensions", "data", "readers", "sidecars", "backbone", "compute", "features", "methods", "teaching"]
-LAYERS += ["decide", "config", "figures", "engine", "tagger", "review", "cli"]
+LAYERS += ["decide", "config", "figures", "engine", "tagger", "review", "experiments", "cli"]
 
 
 def stages_of(file):

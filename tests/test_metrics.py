@@ -77,3 +77,23 @@ def test_a_class_without_positives_is_named(caplog):
     warn_of_one_sided_classes(["cat", "dog"], np.array([[1, 0], [0, -1]]))
     assert "'dog'" in caplog.text
     assert "'cat'" not in caplog.text
+
+
+def test_frozen_scores_forget_nothing_on_the_whole_test_set():
+    random = np.random.default_rng(0)
+    labels = (random.random((200, 4)) < 0.2).astype(np.int8)
+    margins = labels + random.normal(size=labels.shape)
+    fading = [margins[:, :2], margins + [3, 3, 0, 0] * random.normal(size=labels.shape)]
+    whole = [
+        Step(list("abcd")[:n], labels[:, :n], {"prompts": margins[:, :n], "own": own})
+        for n, own in zip((2, 4), fading, strict=True)
+    ]
+    steps = [step.rows(np.flatnonzero(step.labels.any(1))) for step in whole]
+    experiment = Experiment(steps, Config(), {"own": "Own"}, whole)
+    summary = experiment.summary()
+    assert summary["forgetting"] > 10 and summary["fixed_forgetting"] == 0
+    first, last = (100 * average_precision_score(labels[:, :2], own[:, :2]) for own in fading)
+    assert summary["own"]["fixed_forgetting"] == pytest.approx(first - last)
+    matrix = [(row["after_task"], row["task"], row["AP"]) for row in experiment.ap_matrix() if row["method"] == "own"]
+    new = 100 * average_precision_score(labels[:, 2:], margins[:, 2:])
+    np.testing.assert_allclose(matrix, [(1, 1, first), (2, 1, last), (2, 2, new)])

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.tables import TABLES, name_of
 from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.index import Index
@@ -51,8 +50,9 @@ def test_the_page(clip_backbone, sizes, gated):
     page = Page(render(experiment, list(experiment.sweep()), clip_backbone.spec, index(*sizes), VISUALS, environments))
     assert set(NAMES) < set(page.texts)
     assert not page.tags & {"script", "b", "link"}
-    assert len(page.links) == 4
+    assert len(page.links) == 5
     assert all(link.startswith("data:") for link in page.links)
+    assert "PCD lowers F1 in this run:" in page.texts  # its threshold is 6.9, and the margins are 5
     assert ("Gated" in page.texts) == gated
     assert ("DDP, published" in page.texts) == ("90.2" in page.texts) == (sizes[0] == 5011)
 
@@ -83,10 +83,3 @@ def test_pictures_of_prompts_take_any_name():
     bank = Bank([NAMES], {"vectors": random.normal(size=(4, 2, 8)), "visual": random.normal(size=(4, 2, 2, 3, 8))})
     assert embedding(bank, ["positive", "negative"])[:4] == similarity_map(bank)[:4] == b"\x89PNG"
     assert embedding(Bank([["one"]], {"vectors": np.ones((1, 1, 8))}), ["positive"]) is None
-
-
-def test_tables_share_equal_rows_and_only_those():
-    rows = [changes for table in TABLES.values() for changes in table.values()]
-    settings = {name_of(Config(), changes): Config().updated(changes).model_dump_json() for changes in rows}
-    assert len(settings) == len({Config().updated(changes).model_dump_json() for changes in rows}) < len(rows)
-    assert name_of(Config(), {}) != name_of(Config().updated({"data.limit": 9}), {})

@@ -1,6 +1,7 @@
 """The `ddp` command. Each command imports what it needs when it runs, so that --help and info are quick."""
 
 import json
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -64,6 +65,42 @@ def configure(
         f"{config.data.path}, {config.scenario.name} in {len(config.scenario.tasks)} tasks, on {config.backbone.name}, "
         f"with τ_max = {config.pcd.tau_max:g} and γ = {config.pcd.gamma:g}. Next: dvc repro"
     )
+
+
+class TableFormat(StrEnum):
+    markdown = "markdown"
+    csv = "csv"
+    latex = "latex"
+
+
+@app.command()
+def compare(
+    grid: Annotated[Path, typer.Argument(metavar="GRID.yaml", help="Such as grids/paper-voc.yaml.")],
+    format: Annotated[TableFormat, typer.Option()] = TableFormat.markdown,
+    data: Annotated[str | None, typer.Option(metavar="NAME|PATH", help="In place of the grid's.")] = None,
+    backbone: BackboneName = None,
+    no_run: Annotated[bool, typer.Option("--no-run", help="Print what has finished, and run nothing.")] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Run a grid of DVC experiments, and print their table. A failed one makes the exit status 1."""
+    from ddp.experiments.grid import Grid
+    from ddp.experiments.running import Project
+    from ddp.experiments.table import FORMATS, rows_of
+
+    project = Project()
+    chosen = Grid.read(grid).updated(
+        {key: value for key, value in {"data": data, "backbone": backbone}.items() if value}
+    )
+    cells = list(chosen.cells(project.params, settings_of(overrides)))
+    summaries = project.results(cells, run=not no_run)
+    rows = rows_of(cells, summaries, chosen.methods)
+    typer.echo(FORMATS[format](rows), nl=False)
+    if any(row.runs is None for row in rows):
+        typer.echo("The published rows are the DDP paper's, on its backbones and with the classes sorted.", err=True)
+    if missing := summaries.count(None):
+        raise DDPError(f"{missing} of {len(cells)} experiments have no result. `ddp compare` runs only those again.")
+    if idle := dict.fromkeys(row.method for row in rows if row.runs == 0):
+        typer.echo(f"Off in these settings, or in need of a text tower: {', '.join(idle)}.", err=True)
 
 
 @app.command()

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddp import extensions
+from ddp.base.numbers import logit
 from ddp.config import Config
 from ddp.decide.evidence import Decision, Evidence
 from ddp.decide.metrics import Outcome, Ranking, forgetting, judged, summary
-from ddp.decide.rules.pcd import PcdConfig, logit, temperatures
+from ddp.decide.rules.pcd import PcdConfig, temperatures
 
 TAU_GRID = (1, 2, 3, 4, 5, 6, 7, 8, 10)
 GAMMA_GRID = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

@@ -2,9 +2,11 @@
 
 import math
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from ddp.decide.experiment import Experiment, Row
 from ddp.decide.metrics import NAMES
@@ -13,8 +15,22 @@ from ddp.decide.rules.pcd import temperatures
 from ddp.figures.canvas import encoded, plain_text
 
 COLOURS = {"plain": "#999999", "pcd": "#0072b2", "gate": "#e69f00", "gated": "#009e73"}
-MORE_COLOURS = ("#cc79a7", "#d55e00", "#56b4e9", "#000000", "#8c564b", "#9467bd", "#bcbd22", "#17becf")
+MORE_COLOURS = (
+    "#cc79a7",
+    "#d55e00",
+    "#56b4e9",
+    "#000000",
+    "#8c564b",
+    "#9467bd",
+    "#bcbd22",
+    "#17becf",
+    "#7f1d5a",
+    "#556b2f",
+)
 LEGEND_COLUMNS = 5
+LEAST_RANGE = 1.0  # of a colour bar, so that rounding does not look like a trend
+MATRIX_COLUMNS = 4
+MOST_NUMBERED = 6  # tasks
 
 
 def _row(count: int) -> tuple[Figure, np.ndarray]:
@@ -29,14 +45,43 @@ def over_tasks(experiment: Experiment) -> bytes:
     figure, panels = _row(4)
     spare = cycle(MORE_COLOURS)
     for rule, result in experiment.results.items():
-        style = {"color": COLOURS.get(rule) or next(spare), "linestyle": "--" if rule == "gate" else "-"}
+        style: dict[str, Any] = {
+            "color": COLOURS.get(rule) or next(spare),
+            "linestyle": "--" if rule == "gate" else "-",
+        }
+        style |= {"zorder": 3, "marker": "."} if rule in COLOURS else {"linewidth": 1, "marker": "x", "markersize": 3}
         for axes, name in zip(panels, NAMES, strict=True):
             values = [outcome.metrics[name] for outcome in result.outcomes]
-            axes.plot(experiment.seen, values, marker=".", label=result.title, **style)
+            axes.plot(experiment.seen, values, label=result.title, **style)
     for axes, name in zip(panels, NAMES, strict=True):
         axes.set(title=f"{name}, %", xlabel="classes seen", xticks=experiment.seen[:: -(-len(experiment.seen) // 6)])
-    figure.subplots_adjust(top=0.87 - 0.07 * math.ceil(len(experiment.results) / LEGEND_COLUMNS))
+    legend = 0.2 * math.ceil(len(experiment.results) / LEGEND_COLUMNS)  # inches
+    height = 2.9 + (2 if len(experiment.results) > LEGEND_COLUMNS else 0)
+    figure.set_figheight(height)
+    figure.subplots_adjust(top=1 - (0.4 + legend) / height, bottom=0.5 / height)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=LEGEND_COLUMNS, frameon=False)
+    return encoded(figure)
+
+
+@plain_text()
+def ap_matrices(experiment: Experiment) -> bytes:
+    """On one colour scale. PCD has the prompts' own."""
+    matrices = {result.title: result.ap_matrix() for name, result in experiment.results.items() if name != "pcd"}
+    rows = math.ceil(len(matrices) / MATRIX_COLUMNS)
+    figure = Figure((10, 2.4 * rows + 0.1), layout="constrained")
+    lowest = min(99, *(np.nanmin(matrix) for matrix in matrices.values()))
+    tasks = len(experiment.steps)
+    ticks = range(0, tasks, math.ceil(tasks / MOST_NUMBERED))
+    for place, (title, matrix) in enumerate(matrices.items(), 1):
+        axes = figure.add_subplot(rows, MATRIX_COLUMNS, place, title=title, xlabel="classes of task")
+        image = axes.imshow(matrix, vmin=lowest, vmax=100, aspect="auto")
+        axes.set_xticks(ticks, [str(tick + 1) for tick in ticks])
+        axes.set_yticks(ticks, [str(tick + 1) for tick in ticks])
+        axes.set_ylabel("after task" if place % MATRIX_COLUMNS == 1 else "")
+        for after, task in np.argwhere(~np.isnan(matrix)) if tasks <= MOST_NUMBERED else []:
+            colour = "black" if matrix[after, task] > (lowest + 100) / 2 else "white"
+            axes.text(task, after, f"{matrix[after, task]:.0f}", ha="center", va="center", color=colour, fontsize=8)
+    figure.colorbar(image, ax=figure.axes, label="AP, %", pad=0.02, aspect=20 * rows)
     return encoded(figure)
 
 
@@ -69,6 +114,7 @@ def confidences(experiment: Experiment) -> bytes:
 def pcd_sweep(experiment: Experiment, rows: list[Row]) -> bytes:
     pcd = experiment.config.pcd
     figure, (schedule, last, *grids) = _row(4)
+    figure.subplots_adjust(wspace=0.38)
     for gamma in sorted({0.2, 0.5, 0.9, pcd.gamma}):
         style = {"color": "black", "marker": "."} if gamma == pcd.gamma else {"alpha": 0.6}
         schedule.plot(
@@ -85,7 +131,10 @@ def pcd_sweep(experiment: Experiment, rows: list[Row]) -> bytes:
     for axes, name in zip(grids, ("CF1", "OF1"), strict=True):
         last.plot(taus, [row[f"last_{name}"] for row in rows if row["gamma"] == pcd.gamma], ".-", label=name)
         values = np.reshape([row[f"avg_{name}"] for row in rows], (len(taus), len(gammas))).T
-        figure.colorbar(axes.imshow(values, origin="lower", aspect="auto"), pad=0.02, format="%.1f")
+        middle = (values.max() + values.min()) / 2
+        reach = max(np.ptp(values), LEAST_RANGE) / 2
+        image = axes.imshow(values, origin="lower", aspect="auto", vmin=middle - reach, vmax=middle + reach)
+        figure.colorbar(image, pad=0.03, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]), format="%g")
         axes.plot(taus.index(pcd.tau_max), gammas.index(pcd.gamma), "o", color="white", markeredgecolor="black")
         axes.set_xticks(range(0, len(taus), 2), [f"{tau:g}" for tau in taus[::2]])
         axes.set_yticks(range(0, len(gammas), 2), [f"{gamma:g}" for gamma in gammas[::2]])

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
@@ -20,6 +21,25 @@ def _kinds(bank: Bank) -> dict[str, tuple[np.ndarray, list[str]]]:
     if "text" not in bank.arrays:
         found = {"class vectors": (bank.arrays["vectors"], bank.classes)} | found
     return {kind: (x.reshape(*x.shape[:2], -1, x.shape[-1]), names) for kind, (x, names) in found.items()}
+
+
+def _label_at_the_sides(axes: Axes, points: np.ndarray, names: list[str]) -> None:
+    """In two evenly spaced columns, so that no two names overlap however close their points lie."""
+    axes.margins(x=0.55)
+    halves = np.array_split(points[:, 0].argsort(), 2)
+    for half, side, alignment in zip(halves, (0.22, 0.78), ("right", "left"), strict=True):
+        upwards = half[points[half, 1].argsort()]
+        for place, index in enumerate(upwards):
+            axes.annotate(
+                shortened(names[index], 16),
+                tuple(points[index]),
+                (side, (place + 0.5) / len(upwards)),
+                textcoords="axes fraction",
+                fontsize=7,
+                ha=alignment,
+                va="center",
+                arrowprops={"arrowstyle": "-", "color": "#bbbbbb", "linewidth": 0.5, "relpos": (side < 0.5, 0.5)},
+            )
 
 
 @plain_text()
@@ -48,17 +68,10 @@ def embedding(bank: Bank, polarities: list[str]) -> bytes | None:
                 label=shortened(name, 16),
                 color=colormaps["tab20"]((2 * index + index // 10) % 20),
             )
-            if len(names) <= MOST_NAMED and len(own) == 1:
-                axes.annotate(
-                    shortened(name, 16),
-                    tuple(own[0]),
-                    (0, 5),
-                    textcoords="offset points",
-                    fontsize=7,
-                    ha="center",
-                )
         axes.set(title=title, xticks=[], yticks=[])
         axes.margins(0.1)
+        if len(names) <= MOST_NAMED and placed.shape[1] == 1:
+            _label_at_the_sides(axes, placed[:, 0], names)
     if len(names) <= MOST_NAMED and placed.shape[1] > 1:
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=7, fontsize=8, frameon=False)
     return encoded(figure)

@@ -6,10 +6,10 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from ddp.backbone.spec import BackboneSpec
-from ddp.config import Config
+from ddp.config import Baselines, Config
 from ddp.data.index import Index
 from ddp.decide.experiment import Experiment, Row
-from ddp.decide.metrics import rounded, summary
+from ddp.decide.metrics import rounded
 from ddp.figures import curves
 from ddp.figures.canvas import data_uri
 from ddp.figures.published import PUBLISHED, SIZES
@@ -61,6 +61,7 @@ def render(
     benchmark = index.images.benchmark or ""
     plots = {
         "over_tasks": curves.over_tasks(experiment),
+        "ap_matrices": curves.ap_matrices(experiment),
         "confidences": curves.confidences(experiment),
         "pcd_sweep": curves.pcd_sweep(experiment, sweep),
     }
@@ -72,9 +73,14 @@ def render(
         backbone=backbone,
         index=index,
         notes=departures(config, backbone, index),
-        rows=[(result.title, summary(result.outcomes)) for result in experiment.results.values()],
-        # Beside PCD's, the columns of the gated score and of whatever has been added.
-        columns=[result for name, result in experiment.results.items() if name not in ("pcd", "plain", "gate")],
+        rows=[(result.title, result.summary()) for result in experiment.results.values()],
+        pcd_losses=experiment.pcd_losses(),
+        # Beside PCD's, the columns of the gated score and of whatever has been added. The baselines' would not fit.
+        columns=[
+            result
+            for name, result in experiment.results.items()
+            if name not in ("pcd", "plain", "gate", *Baselines.model_fields)
+        ],
         published=PUBLISHED.get((benchmark, config.scenario.name), {}) if _whole_benchmark(index) else {},
         classes=list(map(rounded, experiment.per_class())),
         plots={name: data_uri(content) for name, content in plots.items()},

@@ -10,12 +10,12 @@ import numpy as np
 from tqdm import tqdm
 
 from ddp.base.errors import DDPError, listing
+from ddp.base.numbers import logit
 from ddp.base.scratch import scratch_folder
 from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.scenario import evaluation_rows
 from ddp.decide.metrics import Outcome, Ranking, rounded, warn_of_one_sided_classes
-from ddp.decide.rules.pcd import logit
 from ddp.readers.config import DataConfig
 from ddp.readers.named import DOWNLOADS, obtain, resolved
 from ddp.readers.read import both_sets, evaluation_set, open_splits

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
+from ddp.base.numbers import logit
 from ddp.compute.runtime import Runtime
 from ddp.data.images import file_digest
 from ddp.decide.rules.gated import SLOPE, before_prompts, gated_logit
-from ddp.decide.rules.pcd import logit
 from ddp.decide.scores import Scores, check_threshold
 from ddp.features.encoder import Features
 from ddp.features.extractor import Extractor

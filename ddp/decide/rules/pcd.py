@@ -1,12 +1,12 @@
 """Progressive confidence decoupling: a temperature that rises with the number of classes."""
 
-import math
 from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from ddp.base.numbers import logit
 from ddp.base.settings import Settings
 from ddp.decide.evidence import Decision, Evidence
 
@@ -22,11 +22,6 @@ def temperatures(seen: Sequence[int], config: PcdConfig) -> list[float]:
     first = seen[0]
     last = seen[-1]
     return [1 + (config.tau_max - 1) * ((count - first) / (last - first or 1)) ** config.gamma for count in seen]
-
-
-def logit(probability: float) -> float:
-    """σ(Δ/τ) > p exactly when Δ > τ·logit(p)."""
-    return math.log(probability / (1 - probability))
 
 
 TITLE = "With PCD"

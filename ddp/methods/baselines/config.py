@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from ddp.base.settings import Settings
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Pooling = Literal["shared", "class"]
 
 
@@ -20,26 +21,37 @@ class TrainedConfig(Settings):
 
 
 class HeadsConfig(TrainedConfig):
+    lr: PositiveFloat = 4e-3
+    threshold: Probability = 0.9
     pooling: Literal["class"] = "class"
 
 
 class FinetuneConfig(TrainedConfig):
-    pass
+    epochs: PositiveInt = 2
+    lr: PositiveFloat = 3e-5
+    threshold: Probability = 0.05
 
 
 class DistillConfig(TrainedConfig):
+    epochs: PositiveInt = 12
+    lr: PositiveFloat = 2e-3
+    threshold: Probability = 0.95
     weight: NonNegativeFloat = 1.0  # of the old classes' loss
     temperature: PositiveFloat = 2.0
 
 
 class PseudoConfig(TrainedConfig):
+    lr: PositiveFloat = 2e-3
     confidence: Probability = 0.5  # above which the previous model's word counts as a label
+    share: Share = 0.02  # the most pairs of an image and an old class that get one
 
 
 class ReplayConfig(TrainedConfig):
+    lr: PositiveFloat = 2e-3
+    threshold: Probability = 0.8
     per_class: PositiveInt = 20  # stored images
     batch: PositiveInt = 16  # of them in each step
-    absent: NonNegativeFloat = 0.1  # the weight of a label that was never given, which is read as absent
+    absent: NonNegativeFloat = 0.003  # the weight of a label that was never given, which is read as absent
 
     @property
     def title(self) -> str:
@@ -47,18 +59,25 @@ class ReplayConfig(TrainedConfig):
 
 
 class SmallReplayConfig(ReplayConfig):
+    epochs: PositiveInt = 12
+    threshold: Probability = 0.99
     per_class: PositiveInt = 2
+    batch: PositiveInt = 4
+    absent: NonNegativeFloat = 0.0
 
 
 class AnalyticConfig(Settings):
     enabled: bool = False
-    width: PositiveInt = 1024  # random features
-    ridge: PositiveFloat = 10.0
+    width: PositiveInt = 512  # random features
+    ridge: PositiveFloat = 3.0
     confidence: Probability = 0.5
-    balance: NonNegativeFloat = 0.5  # a class weighs its number of positives to minus this power
+    share: Share = 0.04
+    balance: NonNegativeFloat = 0.25  # a class weighs its number of positives to minus this power
     threshold: Probability = 0.4
     seed: NonNegativeInt = 0
 
 
 class JointConfig(TrainedConfig):
+    lr: PositiveFloat = 2e-3
+    threshold: Probability = 0.3
     pooling: Pooling = "class"

@@ -11,6 +11,7 @@ from torch import Tensor
 from ddp.backbone.tokens import Tokens
 from ddp.backbone.towers import Backbone
 from ddp.base.arrays import Arrays
+from ddp.base.numbers import logit
 from ddp.compute.batches import shuffled
 from ddp.compute.loop import Loop
 from ddp.compute.optimizers import Adam, Tensors
@@ -67,5 +68,5 @@ class Trained(Generic[Config]):
 
     def scorer(self, state: Arrays, runtime: Runtime) -> Scorer:
         network = on_device(state, runtime.device)
-        threshold = math.log(self.config.threshold / (1 - self.config.threshold))
+        threshold = logit(self.config.threshold)
         return lambda features: logits(network, features.tokens) - threshold

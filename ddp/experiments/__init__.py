@@ -1,0 +1,1 @@
+"""Settings for the pipeline, and grids of experiments. It runs DVC and git as programs."""

@@ -1,0 +1,137 @@
+"""A grid file, and the experiments that it stands for. docs/compare.md describes it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
+
+from ddp import extensions
+from ddp.base.settings import Settings
+from ddp.config import Config
+from ddp.experiments.settings import Survey, configured, survey
+from ddp.readers.config import DataConfig
+from ddp.readers.named import is_named
+from ddp.readers.watching import absolute
+
+MOST_CELLS = 1000
+Order = Literal["sorted", "shuffle"] | NonNegativeInt | list[str]
+
+
+def _flat(settings: Any) -> Any:
+    """Sections may be nested as in params.yaml, or keys written as on the command line."""
+    if not isinstance(settings, Mapping):
+        return settings or {}
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping) and "." not in str(key)
+        flat |= {f"{key}.{name}": own for name, own in value.items()} if nested else {key: value}
+    return flat
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Changes = Annotated[dict[str, Any], BeforeValidator(_flat)]
+LIST = BeforeValidator(_listed), Field(min_length=1)
+
+
+class Scenario(Settings):
+    """Its name alone, or with data and settings of its own."""
+
+    scenario: str | None = None
+    title: str | None = None
+    data: str | None = None
+    settings: Changes = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, values: Any) -> Any:
+        return {"scenario": values} if isinstance(values, str) else values
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One experiment. It gives the figures of every method."""
+
+    scenario: str  # its title
+    variant: str
+    order: Order
+    config: Config
+    data: Survey
+
+    def __str__(self) -> str:
+        order = "a listed order" if isinstance(self.order, list) else f"order {self.order}"
+        return ", ".join(filter(None, [self.scenario, self.variant, order, f"seed {self.config.train.seed}"]))
+
+
+class Grid(Settings):
+    data: str | None = None
+    backbone: str | None = None
+    recipe: str | None = None
+    scenarios: Annotated[list[Scenario], *LIST] = Field(default_factory=lambda: [Scenario()])
+    seeds: Annotated[list[NonNegativeInt | None], *LIST] = Field(default=[None])
+    orders: Annotated[list[Order | None], *LIST] = Field(default=[None])
+    methods: Annotated[list[str], *LIST] = Field(default=["plain", "pcd", "gate", "gated"])
+    variants: Annotated[dict[str, Changes], Field(min_length=1)] = Field(default={"": {}})
+    settings: Changes = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        known = [*extensions.listed("rules"), *extensions.listed("methods")]
+        if unknown := [name for name in self.methods if name not in known]:
+            raise ValueError(f"There is no method {unknown[0]!r}. Choose from: {', '.join(known)}.")
+        for name in ("scenarios", "seeds", "orders", "methods"):
+            values = getattr(self, name)
+            if len(set(map(repr, values))) < len(values):
+                raise ValueError(f"`{name}` lists one of its values twice.")
+        if len(self.scenarios) * len(self.seeds) * len(self.orders) * len(self.variants) > MOST_CELLS:
+            raise ValueError(f"The grid is past the limit of {MOST_CELLS:,} experiments.")
+        return self
+
+    def cells(self, params: Mapping[str, Any], last: Mapping[str, Any] | None = None) -> Iterator[Cell]:
+        """`params` is params.yaml. A grid that names its data, backbone and recipe takes only `runtime` from there."""
+        surveys: dict[str, Survey] = {}
+
+        def look_at(data: DataConfig) -> Survey:
+            key = data.model_dump_json()
+            if key not in surveys:
+                surveys[key] = survey(data)
+            return surveys[key]
+
+        for own, variant, order, seed in product(self.scenarios, self.variants, self.orders, self.seeds):
+            data = own.data or self.data
+            whole = data and self.backbone and self.recipe
+            base = Config().model_dump() | {"runtime": params.get("runtime") or {}} if whole else params
+            changes = self._switches() | self.settings | own.settings | self.variants[variant] | dict(last or {})
+            changes |= _order_settings(order, seed) | _seed_settings(seed, self.methods)
+            config, _ = configured(base, data, own.scenario, self.backbone, self.recipe, changes, look_at)
+            found = look_at(config.data)
+            if not is_named(Path(config.data.path)):  # an experiment's folder has only what git tracks
+                config = config.updated({"data.path": str(absolute(Path(config.data.path)))})
+            title = own.title or (f"{own.data} {config.scenario.name}" if own.data else config.scenario.name)
+            shown = config.scenario.order if order is None else order
+            yield Cell(title, variant, shown, config, found)
+
+    def _switches(self) -> dict[str, Any]:
+        return {f"{name}.enabled": True for name in self.methods if _has_setting(name, "enabled")}
+
+
+def _has_setting(name: str, key: str) -> bool:
+    return name in extensions.listed("methods") and f"{name}.{key}" in Config.with_sections([name]).paths()
+
+
+def _order_settings(order: Order | None, seed: int | None) -> dict[str, Any]:
+    if isinstance(order, int):
+        return {"scenario.order": "shuffle", "scenario.seed": order}
+    if order == "shuffle" and seed is not None:
+        return {"scenario.order": order, "scenario.seed": seed}
+    return {} if order is None else {"scenario.order": order}
+
+
+def _seed_settings(seed: int | None, methods: list[str]) -> dict[str, Any]:
+    sections = ["train", *(name for name in methods if _has_setting(name, "seed"))]
+    return {} if seed is None else {f"{section}.seed": seed for section in sections}

@@ -1,0 +1,131 @@
+"""Cells as DVC experiments, each in a temporary copy of the project and under a name that says what it computes."""
+
+import hashlib
+import json
+import logging
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ddp.base.errors import DDPError
+from ddp.base.yaml_text import read_yaml
+from ddp.experiments.grid import Cell
+from ddp.readers.walk import Walk, is_folder
+
+log = logging.getLogger(__name__)
+
+PARAMS = Path("params.yaml")
+CODE = ("ddp", "stages", "data", "dvc.yaml")
+Summary = dict[str, Any]
+
+
+def _git(*arguments: str) -> bytes:
+    done = subprocess.run(["git", *arguments], capture_output=True)
+    if done.returncode:
+        raise DDPError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def _files(*kinds: str) -> list[str]:
+    names = _git("ls-files", "-z", "--exclude-standard", *kinds, "--", *CODE).split(b"\0")
+    return sorted(name for name in map(os.fsdecode, names) if Path(name).is_file())
+
+
+def _dvc(*arguments: str) -> bool:
+    """Whether it succeeded. After an interrupt DVC is left to tidy up."""
+    child = subprocess.Popen([sys.executable, "-m", "dvc", *arguments], stdout=sys.stderr)
+    try:
+        return child.wait() == 0
+    finally:
+        child.wait()
+
+
+def _spelled(value: Any) -> str:
+    """In the grammar of `dvc exp run -S`."""
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_spelled(own)}" for key, own in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_spelled, value)) + "]"
+    return QuotedString(value, Quote.single).with_quotes() if isinstance(value, str) else json.dumps(value)
+
+
+class Project:
+    """The checkout in the working folder."""
+
+    def __init__(self) -> None:
+        if not (PARAMS.is_file() and Path("dvc.yaml").is_file()):
+            raise DDPError(
+                "There is no params.yaml with a dvc.yaml here. `ddp compare` runs in a checkout of the project."
+            )
+        if not find_spec("dvc"):
+            raise DDPError("`ddp compare` needs the extra `pipeline`, which is: pip install dvc")
+        self.params = read_yaml(PARAMS)
+        self._data_digests: dict[str, str] = {}
+
+    @cached_property
+    def _code_digest(self) -> str:
+        digest = hashlib.sha256()
+        for name in _files("--cached", "--others"):
+            digest.update(os.fsencode(name) + Path(name).read_bytes())
+        return digest.hexdigest()
+
+    def _data_digest(self, cell: Cell) -> str:
+        """Of the files' sizes and times. Data that is downloaded or generated is described among the code."""
+        place = Path(cell.config.data.path)
+        if not cell.data.images:
+            return ""
+        if str(place) not in self._data_digests:
+            files = {*(Walk().files(place) if is_folder(place) else [place]), *cell.data.images}
+            states = [
+                (str(file), status.st_size, status.st_mtime_ns)
+                for file in sorted(files)
+                if file.exists() and (status := file.stat())
+            ]
+            self._data_digests[str(place)] = hashlib.sha256(repr(states).encode()).hexdigest()
+        return self._data_digests[str(place)]
+
+    def name_of(self, cell: Cell) -> str:
+        """Equal settings, code and data get one name, whichever grid or commit asks for them."""
+        settings = cell.config.model_dump_json(exclude={"runtime", "teaching"}) + cell.config.runtime.precision
+        digest = hashlib.sha256((settings + self._code_digest + self._data_digest(cell)).encode()).hexdigest()
+        return f"{cell.config.scenario.name}-{digest[:10]}".lower()
+
+    def summary(self, cell: Cell) -> Summary | None:
+        """None unless it has finished."""
+        pattern = f"refs/exps/*/*/{self.name_of(cell)}"
+        commit = _git("for-each-ref", "--count=1", "--format=%(objectname)", pattern).decode().strip()
+        return json.loads(_git("show", f"{commit}:./metrics/summary.json")) if commit else None
+
+    def _options(self, cell: Cell) -> Iterator[str]:
+        yield f"--name={self.name_of(cell)}"
+        yield from (f"--copy-paths={name}" for name in _files("--others"))
+        for section, values in cell.config.model_dump(mode="json", exclude={"teaching"}).items():
+            standing = self.params.get(section) or {}
+            for key, value in values.items():
+                if standing.get(key, ...) != value:
+                    if isinstance(standing.get(key), dict):  # which would be merged with the new one
+                        yield f"--set-param=~{section}.{key}"
+                    yield f"--set-param=++{section}.{key}={_spelled(value)}"
+
+    def queue(self, cell: Cell) -> bool:
+        return _dvc("exp", "run", "--queue", *self._options(cell))
+
+    def results(self, cells: Sequence[Cell], run: bool = True) -> list[Summary | None]:
+        """Runs what has not finished, as far as `evaluate`. A cell that fails has None, and stops no other."""
+        summaries = []
+        for number, cell in enumerate(cells, 1):
+            summary = self.summary(cell)
+            if summary is None and run:
+                log.info("Experiment %d of %d, %s: %s", number, len(cells), self.name_of(cell), cell)
+                _dvc("exp", "run", "--temp", *self._options(cell), "evaluate")
+                if (summary := self.summary(cell)) is None:
+                    log.error("error: The experiment failed: %s. DVC's message is above.", cell)
+            summaries.append(summary)
+        return summaries
