@@ -1,5 +1,6 @@
 # No stage lists code. `plan` writes a digest of the code that each later stage can reach, and they depend on those.
 # Only `plan` lists `runtime`, which changes no result beyond rounding.
+# A dep is a whole output, never a file inside `artifacts/data`: DVC's experiments fail on those in a fresh clone.
 vars: [ddp/extensions.yaml]
 
 stages:
@@ -23,7 +24,7 @@ stages:
 
   split:
     cmd: python -m stages.split
-    deps: [artifacts/plan/split.json, artifacts/data/index.json]
+    deps: [artifacts/plan/split.json, artifacts/data]
     params: [scenario]
     outs: [artifacts/split.json, artifacts/prompts/t0.safetensors, artifacts/statistics/t0.safetensors]
 
@@ -35,7 +36,7 @@ stages:
 
   encode:
     cmd: python -m stages.encode
-    deps: [artifacts/plan/encode.json, artifacts/data/index.json, artifacts/backbone.safetensors, artifacts/partner.safetensors]
+    deps: [artifacts/plan/encode.json, artifacts/data, artifacts/backbone.safetensors, artifacts/partner.safetensors]
     params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment]
     outs: [artifacts/features]
 
@@ -45,7 +46,7 @@ stages:
       cmd: python -m stages.statistics ${key} ${item}
       deps:
         - artifacts/plan/statistics.json
-        - artifacts/data/index.json
+        - artifacts/data
         - artifacts/split.json
         - artifacts/backbone.safetensors
         - artifacts/partner.safetensors
@@ -63,7 +64,7 @@ stages:
       cmd: python -m stages.train ${key} ${item}
       deps:
         - artifacts/plan/train.json
-        - artifacts/data/index.json
+        - artifacts/data
         - artifacts/split.json
         - artifacts/backbone.safetensors
         - artifacts/features
@@ -81,7 +82,7 @@ stages:
       cmd: python -m stages.infer ${key}
       deps:
         - artifacts/plan/infer.json
-        - artifacts/data/index.json
+        - artifacts/data
         - artifacts/backbone.safetensors
         - artifacts/features
         - artifacts/prompts/${key}.safetensors
@@ -94,7 +95,7 @@ stages:
     cmd: python -m stages.gate
     deps:
       - artifacts/plan/gate.json
-      - artifacts/data/index.json
+      - artifacts/data
       - artifacts/split.json
       - artifacts/backbone.safetensors
       - artifacts/partner.safetensors
@@ -109,7 +110,7 @@ stages:
       cmd: python -m stages.method ${key}
       deps:
         - artifacts/plan/method-${key}.json
-        - artifacts/data/index.json
+        - artifacts/data
         - artifacts/split.json
         - artifacts/backbone.safetensors
         - artifacts/partner.safetensors
@@ -135,7 +136,7 @@ stages:
     cmd: python -m stages.evaluate
     deps:
       - artifacts/plan/evaluate.json
-      - artifacts/data/index.json
+      - artifacts/data
       - artifacts/split.json
       - artifacts/similarities
       - artifacts/gate
@@ -157,7 +158,7 @@ stages:
     cmd: python -m stages.visuals
     deps:
       - artifacts/plan/visuals.json
-      - artifacts/data/index.json
+      - artifacts/data
       - artifacts/split.json
       - artifacts/backbone.safetensors
       - artifacts/features
@@ -170,7 +171,7 @@ stages:
     cmd: python -m stages.report
     deps:
       - artifacts/plan/report.json
-      - artifacts/data/index.json
+      - artifacts/data
       - artifacts/split.json
       - artifacts/backbone.json
       - artifacts/similarities

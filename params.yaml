@@ -64,15 +64,15 @@ names:
   enabled: false  # on a backbone with a text tower; `fast` turns it on
 
 # Baselines: see docs/baselines.md.
-zero_shot: {enabled: false}
-heads: {enabled: false}
-finetune: {enabled: false}
-distill: {enabled: false}
-pseudo: {enabled: false}
-small_replay: {enabled: false}
-replay: {enabled: false}
-analytic: {enabled: false}
-joint: {enabled: false}
+zero_shot: {enabled: false, threshold: 0.3}
+heads: {enabled: false, pooling: class, epochs: 6, lr: 0.004, threshold: 0.9, seed: 0}
+finetune: {enabled: false, pooling: shared, epochs: 2, lr: 3.0e-05, threshold: 0.05, seed: 0}
+distill: {enabled: false, pooling: shared, epochs: 12, lr: 0.002, threshold: 0.95, seed: 0, weight: 1.0, temperature: 2.0}
+pseudo: {enabled: false, pooling: shared, epochs: 6, lr: 0.004, threshold: 0.98, seed: 0, confidence: 0.4}
+small_replay: {enabled: false, pooling: shared, epochs: 12, lr: 0.002, threshold: 0.99, seed: 0, per_class: 2, batch: 4, absent: 0.0}
+replay: {enabled: false, pooling: shared, epochs: 6, lr: 0.002, threshold: 0.8, seed: 0, per_class: 20, batch: 16, absent: 0.003}
+analytic: {enabled: false, width: 512, ridge: 3.0, confidence: 0.9, balance: 0.25, threshold: 0.15, seed: 0}
+joint: {enabled: false, pooling: class, epochs: 6, lr: 0.002, threshold: 0.3, seed: 0}
 
 runtime:  # reruns nothing costly
   device: auto  # cpu, cuda, cuda:N or mps

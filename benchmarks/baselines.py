@@ -38,7 +38,6 @@ from ddp.tagger.tagger import Tagger
 
 LADDERS: dict[str, tuple[float, ...]] = {
     "absent": (0, 0.003, 0.01, 0.03, 0.1, 0.3, 1),
-    "share": (0.005, 0.01, 0.02, 0.04, 0.08, 1),
     "lr": (3e-5, 6e-5, 1.25e-4, 2.5e-4, 5e-4, 1e-3, 2e-3, 4e-3, 8e-3, 1.6e-2),
     "confidence": (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9),
     "weight": (0.03, 0.1, 0.3, 1, 3, 10, 30),

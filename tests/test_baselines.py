@@ -14,7 +14,6 @@ from ddp.config import Baselines, Config
 from ddp.data.scenario import ScenarioConfig, split_tasks
 from ddp.decide.metrics import Ranking
 from ddp.methods.baselines import network
-from ddp.methods.baselines.labelling import bar_for
 from ddp.methods.names.method import Shares
 from ddp.methods.scoring import learn_all
 from ddp.methods.task import task_of
@@ -76,7 +75,7 @@ def test_the_network_against_a_loop(world, pooling):
 
 
 def test_the_analytic_recursion_is_one_weighted_ridge_over_all_tasks(world):
-    method = world.method("analytic", width=32, ridge=0.5, balance=0.5, share=1, confidence=0.5)
+    method = world.method("analytic", width=32, ridge=0.5, balance=0.5, confidence=0.5)
     first, second = world.task("t1"), world.task("t2")
     x = [method._inputs(world.features(task.rows)).double().numpy() for task in (first, second)]
     positives = np.concatenate([first.labels.sum(0), second.labels.sum(0)])
@@ -96,16 +95,10 @@ def test_the_analytic_recursion_is_one_weighted_ridge_over_all_tasks(world):
     np.testing.assert_allclose(state["weights"], expected, atol=1e-3)
 
 
-def test_only_so_many_pairs_get_a_pseudo_label():
-    scores = np.arange(200).reshape(50, 4)
-    assert (scores > bar_for(scores, 10, 0.05)).sum() == 10
-    assert (scores > bar_for(scores, 195, 0.05)).sum() == 4
-
-
 def test_fine_tuning_forgets_what_the_others_keep(world):
     labels = world.held.columns(world.split.classes).labels
     common = {"epochs": 25, "lr": 0.02, "threshold": 0.5}
-    own = {"pseudo": {"share": 1}, "distill": {"weight": 3}, "replay": {"absent": 0}, "joint": {"epochs": 100}}
+    own = {"distill": {"weight": 3}, "replay": {"absent": 0}, "joint": {"epochs": 100}}
     recall = {}
     for name in ("finetune", "heads", "distill", "pseudo", "replay", "joint"):
         first, last = world.scores(name, **common | own.get(name, {}))

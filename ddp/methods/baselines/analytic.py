@@ -14,7 +14,6 @@ from ddp.compute.batches import map_rows
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Features
 from ddp.methods.baselines.config import AnalyticConfig
-from ddp.methods.baselines.labelling import bar_for
 from ddp.methods.task import Learned, Scorer, Task
 
 TITLE = "Analytic"
@@ -49,8 +48,7 @@ class Method:
         gram = np.zeros((self.size, self.size))
         sums = np.zeros((self.size, len(task.classes)))
         if earlier:
-            old = x @ earlier["weights"]
-            y = np.concatenate([old > bar_for(old, config.confidence, config.share), y], 1)
+            y = np.concatenate([x @ earlier["weights"] > config.confidence, y], 1)
             positives = np.concatenate([earlier["positives"], positives])
             gram += earlier["gram"]
             sums = np.concatenate([earlier["sums"], sums], 1)

@@ -7,7 +7,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from ddp.base.settings import Settings
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
-Share = Annotated[float, Field(ge=0, le=1)]
 Pooling = Literal["shared", "class"]
 
 
@@ -15,7 +14,7 @@ class TrainedConfig(Settings):
     enabled: bool = False
     pooling: Pooling = "shared"
     epochs: PositiveInt = 6
-    lr: PositiveFloat = 1e-3
+    lr: PositiveFloat = 2e-3
     threshold: Probability = 0.5
     seed: NonNegativeInt = 0
 
@@ -34,20 +33,18 @@ class FinetuneConfig(TrainedConfig):
 
 class DistillConfig(TrainedConfig):
     epochs: PositiveInt = 12
-    lr: PositiveFloat = 2e-3
     threshold: Probability = 0.95
     weight: NonNegativeFloat = 1.0  # of the old classes' loss
     temperature: PositiveFloat = 2.0
 
 
 class PseudoConfig(TrainedConfig):
-    lr: PositiveFloat = 2e-3
-    confidence: Probability = 0.5  # above which the previous model's word counts as a label
-    share: Share = 0.02  # the most pairs of an image and an old class that get one
+    lr: PositiveFloat = 4e-3
+    threshold: Probability = 0.98
+    confidence: Probability = 0.4  # above which the previous model's word counts as a label
 
 
 class ReplayConfig(TrainedConfig):
-    lr: PositiveFloat = 2e-3
     threshold: Probability = 0.8
     per_class: PositiveInt = 20  # stored images
     batch: PositiveInt = 16  # of them in each step
@@ -70,14 +67,12 @@ class AnalyticConfig(Settings):
     enabled: bool = False
     width: PositiveInt = 512  # random features
     ridge: PositiveFloat = 3.0
-    confidence: Probability = 0.5
-    share: Share = 0.04
+    confidence: Probability = 0.9
     balance: NonNegativeFloat = 0.25  # a class weighs its number of positives to minus this power
-    threshold: Probability = 0.4
+    threshold: Probability = 0.15
     seed: NonNegativeInt = 0
 
 
 class JointConfig(TrainedConfig):
-    lr: PositiveFloat = 2e-3
     threshold: Probability = 0.3
     pooling: Pooling = "class"

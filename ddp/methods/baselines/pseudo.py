@@ -5,10 +5,8 @@ from torch import Tensor
 from ddp.backbone.tokens import Tokens
 from ddp.base.arrays import Arrays
 from ddp.base.numbers import logit
-from ddp.compute.batches import map_rows
 from ddp.compute.optimizers import Tensors
 from ddp.methods.baselines.config import PseudoConfig
-from ddp.methods.baselines.labelling import bar_for
 from ddp.methods.baselines.network import logits, on_device
 from ddp.methods.baselines.trained import Trained, cross_entropy
 from ddp.methods.task import Learned, Task
@@ -19,15 +17,9 @@ Config = PseudoConfig
 
 class Method(Trained[PseudoConfig]):
     def learn(self, earlier: Arrays, task: Task) -> Learned:
-        if not earlier:
-            return self.train(earlier, task)
         previous = on_device(earlier, task.runtime.device)
-        images = task.images.each()[0]
-        shape = [len(earlier["class.bias"])]
-        found = map_rows(lambda batch: logits(previous, batch.tokens), images, task.rows, shape, task.runtime, "labels")
-        bar = bar_for(found, logit(self.config.confidence), self.config.share)
 
         def old_loss(network: Tensors, tokens: Tokens, old: Tensor) -> Tensor:
-            return cross_entropy(old, logits(previous, tokens) > bar)
+            return cross_entropy(old, logits(previous, tokens) > logit(self.config.confidence))
 
         return self.train(earlier, task, old_loss)
