@@ -10,3 +10,4 @@ scenarios:
   - {title: "B4-C2, disjoint", scenario: B4-C2, settings: {scenario.disjoint: true}}
   - {title: Joint, scenario: B20-C1}
 seeds: [0, 1, 2]
+settings: {scenario.disjoint: false}

@@ -13,7 +13,7 @@ def learn(name: str) -> None:
     module = extensions.load("methods", name)
     config = layout.read_extension("methods", name)
     lacks_text = getattr(module, "NEEDS_TEXT", False) and session.backbone.spec.text is None
-    enabled = getattr(config, "enabled", True) and not lacks_text
+    enabled = getattr(config, "enabled", True) and not lacks_text  # it may be off by a default that the plan lacks
     state: Arrays = {}
     if enabled:
         split = layout.read_split()

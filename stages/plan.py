@@ -1,5 +1,6 @@
 """Check the settings, write what each later stage depends on, and remove what an earlier scenario left behind."""
 
+import os
 from typing import Any
 
 from ddp import extensions
@@ -31,6 +32,8 @@ def plans(config: Config) -> dict[str, Any]:
     loss: tuple[extensions.Kind, str] = ("losses", config.train.loss)
     rules: list[tuple[extensions.Kind, str]] = [("rules", name) for name in extensions.listed("rules")]
     found = {stage: plan_of(stage, config) for stage in UNEXTENDED}
+    if digest := os.environ.get("DDP_DATA_DIGEST"):  # from `ddp compare`, whose data dvc.yaml may not watch
+        found["download"]["data"] = digest
     found["gate"]["partner_blend"] = config.gate.partner_blend  # DVC would refuse a params.yaml that lacks a listed key
     found |= {stage: plan_of(stage, config, loss) for stage in ("train", "package")}
     found |= {stage: plan_of(stage, config, *rules) for stage in ("evaluate", "report")}

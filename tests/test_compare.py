@@ -17,6 +17,7 @@ from ddp.config import Config
 from ddp.experiments import running
 from ddp.experiments.grid import Grid
 from ddp.experiments.table import as_csv, latex, markdown, rows_of
+from tests import tiny
 from tests.conftest import ROOT
 from tests.project import Project
 
@@ -69,6 +70,23 @@ def test_the_papers_grids_have_the_papers_settings_whatever_params_yaml_says(nam
     assert markdown(rows_of(found, [None] * 4, grid.methods)).count("DDP, published") == 4
 
 
+def test_one_experiment_counts_once_and_a_variant_may_have_its_own_backbone():
+    [plain, other] = cells(seeds=[1], orders=[1, "shuffle"], variants={"A": {}, "B": {"backbone": "siglip2-b"}})
+    assert (plain.config.gate.centre, other.config.gate.centre) == (0.73, 0.83)
+
+
+def test_changed_data_or_code_is_not_taken_for_the_old(tmp_path, monkeypatch):
+    table = tiny.write_table(tmp_path)
+    [cell] = cells(data=str(table), scenarios="B0-C2")
+    project = running.Project()
+    before = project.name_of(cell)
+    tiny.picture(["red"], 99).save(tmp_path / "000.png")
+    assert running.Project().name_of(cell) != before
+    monkeypatch.setattr(running, "_code_digest", lambda: "edited")
+    with pytest.raises(DDPError, match="has changed"):
+        project.results([cell])
+
+
 def test_equal_settings_share_a_name_and_only_those():
     project = running.Project()
     found = [cell for file in ROOT.glob("grids/ablations/*") for cell in Grid.read(file).cells(PARAMS)]
@@ -81,6 +99,8 @@ def test_equal_settings_share_a_name_and_only_those():
         ({"scenario": ["B0-C4"]}, "nearest valid key is scenarios"),
         ({"methods": ["lwf"]}, "no method 'lwf'"),
         ({"seeds": [1, 1]}, "twice"),
+        ({"scenarios": ["B4-C2", {"scenario": "B4-C2", "settings": {"scenario.disjoint": True}}]}, "`title`"),
+        ({"scenarios": [{"scenario": "B4-C2", "name": "x"}]}, "no key name"),
         ({"seeds": []}, "seeds"),
         ({"seeds": list(range(2000))}, "limit"),
         ({"scenarios": ["B30-C1"]}, "more classes"),

@@ -185,9 +185,17 @@ def test_a_sidecar_that_is_ddps_alone_follows_the_photograph(photo, sidecar):
     write(photo, "cat")
     assert tags(sidecar) == [["cat", "wedding"]] * 3
     assert fields(sidecar)["XMP-xmp:Rating"] == 5
-    photo.write_bytes(b"")
+    edit(photo, "-XMP:all=")
     write(photo)
-    assert not sidecar.exists()
+    assert tags(sidecar) == [[], [], ["wedding"]]  # it has the only copy now
+
+
+def test_the_photographs_keywords_stay_in_a_field_that_the_user_has_added_to(photo, sidecar):
+    edit(photo, "-IPTC:Keywords=Anna")
+    write(photo, "cat")
+    edit(sidecar, "-XMP:TagsList+=Bob")
+    write(photo)
+    assert tags(sidecar) == [["Anna", "Bob"], [], []]
 
 
 def test_a_new_sidecar_takes_no_edits_and_nothing_of_a_raw_files(photo, sidecar):

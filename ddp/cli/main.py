@@ -91,6 +91,8 @@ def compare(
     chosen = Grid.read(grid).updated(
         {key: value for key, value in {"data": data, "backbone": backbone}.items() if value}
     )
+    if data and any(own.data for own in chosen.scenarios):
+        raise DDPError(f"--data cannot replace the data that the scenarios of {grid} name. Change it there.")
     cells = list(chosen.cells(project.params, settings_of(overrides)))
     summaries = project.results(cells, run=not no_run)
     rows = rows_of(cells, summaries, chosen.methods)

@@ -1,6 +1,6 @@
 """A grid file, and the experiments that it stands for. docs/compare.md describes it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from ddp import extensions
+from ddp.base.errors import DDPError
 from ddp.base.settings import Settings
 from ddp.config import Config
 from ddp.experiments.settings import Survey, configured, survey
@@ -50,6 +51,8 @@ class Scenario(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and (unknown := values.keys() - cls.model_fields.keys()):
+            raise ValueError(f"A scenario has no key {min(map(str, unknown))}. It has: {', '.join(cls.model_fields)}.")
         return {"scenario": values} if isinstance(values, str) else values
 
 
@@ -59,12 +62,18 @@ class Cell:
 
     scenario: str  # its title
     variant: str
-    order: Order
     config: Config
     data: Survey
 
     def __str__(self) -> str:
-        order = "a listed order" if isinstance(self.order, list) else f"order {self.order}"
+        own = self.config.scenario
+        order = (
+            "a listed order"
+            if isinstance(own.order, list)
+            else "sorted"
+            if own.order == "sorted"
+            else f"order {own.seed}"
+        )
         return ", ".join(filter(None, [self.scenario, self.variant, order, f"seed {self.config.train.seed}"]))
 
 
@@ -93,7 +102,7 @@ class Grid(Settings):
         return self
 
     def cells(self, params: Mapping[str, Any], last: Mapping[str, Any] | None = None) -> Iterator[Cell]:
-        """`params` is params.yaml. A grid that names its data, backbone and recipe takes only `runtime` from there."""
+        """`params` is params.yaml, and `last` has the last word. Seeds and orders that come to the same count once."""
         surveys: dict[str, Survey] = {}
 
         def look_at(data: DataConfig) -> Survey:
@@ -102,19 +111,34 @@ class Grid(Settings):
                 surveys[key] = survey(data)
             return surveys[key]
 
+        titled: dict[str, Scenario] = {}
+        seen = set()
         for own, variant, order, seed in product(self.scenarios, self.variants, self.orders, self.seeds):
-            data = own.data or self.data
-            whole = data and self.backbone and self.recipe
-            base = Config().model_dump() | {"runtime": params.get("runtime") or {}} if whole else params
-            changes = self._switches() | self.settings | own.settings | self.variants[variant] | dict(last or {})
-            changes |= _order_settings(order, seed) | _seed_settings(seed, self.methods)
-            config, _ = configured(base, data, own.scenario, self.backbone, self.recipe, changes, look_at)
-            found = look_at(config.data)
-            if not is_named(Path(config.data.path)):  # an experiment's folder has only what git tracks
-                config = config.updated({"data.path": str(absolute(Path(config.data.path)))})
+            changes = self._switches() | _order_settings(order, seed) | _seed_settings(seed, self.methods)
+            changes |= self.settings | own.settings | self.variants[variant] | dict(last or {})
+            config = self._config(params, own, changes, look_at)
             title = own.title or (f"{own.data} {config.scenario.name}" if own.data else config.scenario.name)
-            shown = config.scenario.order if order is None else order
-            yield Cell(title, variant, shown, config, found)
+            if titled.setdefault(title, own) is not own:
+                raise DDPError(f"Two of the grid's scenarios are called {title!r}. Give each a `title` of its own.")
+            if (key := (title, variant, config.model_dump_json())) not in seen:
+                seen.add(key)
+                found = look_at(config.data)
+                if not is_named(Path(config.data.path)):  # an experiment's folder has only what git tracks
+                    config = config.updated({"data.path": str(absolute(Path(config.data.path)))})
+                yield Cell(title, variant, config, found)
+
+    def _config(
+        self, params: Mapping[str, Any], own: Scenario, changes: dict[str, Any], look_at: Callable[[DataConfig], Survey]
+    ) -> Config:
+        """With its data, backbone and recipe all named, it takes only `runtime` from params.yaml."""
+        data = own.data or self.data
+        backbone = changes.pop("backbone", self.backbone)
+        recipe = changes.pop("recipe", self.recipe)
+        if data and backbone and recipe:
+            params = Config().model_dump() | {"runtime": params.get("runtime") or {}}
+        return configured(
+            params, data, own.scenario, backbone and str(backbone), recipe and str(recipe), changes, look_at
+        )[0]
 
     def _switches(self) -> dict[str, Any]:
         return {f"{name}.enabled": True for name in self.methods if _has_setting(name, "enabled")}

@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,14 @@ from typing import Any
 from ddp.base.errors import DDPError
 from ddp.base.yaml_text import read_yaml
 from ddp.experiments.grid import Cell
-from ddp.readers.walk import Walk, is_folder
+from ddp.readers.named import is_named
+from ddp.readers.walk import Walk, is_file, is_folder
+from ddp.readers.watching import further_places, watched_places
 
 log = logging.getLogger(__name__)
 
 PARAMS = Path("params.yaml")
-CODE = ("ddp", "stages", "data", "dvc.yaml")
+CODE = ("ddp", "stages", ":(glob)data/*.yaml", "dvc.yaml")
 Summary = dict[str, Any]
 
 
@@ -36,9 +37,27 @@ def _files(*kinds: str) -> list[str]:
     return sorted(name for name in map(os.fsdecode, names) if Path(name).is_file())
 
 
-def _dvc(*arguments: str) -> bool:
+def _code_digest() -> str:
+    digest = hashlib.sha256()
+    for name in _files("--cached", "--others"):
+        digest.update(os.fsencode(name) + Path(name).read_bytes())
+    return digest.hexdigest()
+
+
+def _data_digest(place: Path, images: list[Path]) -> str:
+    """Of the files' sizes and times, or of the file that says how to download or generate them."""
+    if is_named(place):
+        return hashlib.sha256(place.read_bytes()).hexdigest()
+    places = [place, *(Path(other).absolute() for other in further_places(place, images))]
+    files = sorted({file for own in places for file in (Walk().files(own) if is_folder(own) else [own])})
+    statuses = {str(file): file.stat() for file in files if is_file(file)}
+    states = [(name, status.st_size, status.st_mtime_ns) for name, status in statuses.items()]
+    return hashlib.sha256(repr(states).encode()).hexdigest()
+
+
+def _dvc(*arguments: str, **variables: str) -> bool:
     """Whether it succeeded. After an interrupt DVC is left to tidy up."""
-    child = subprocess.Popen([sys.executable, "-m", "dvc", *arguments], stdout=sys.stderr)
+    child = subprocess.Popen([sys.executable, "-m", "dvc", *arguments], stdout=sys.stderr, env=os.environ | variables)
     try:
         return child.wait() == 0
     finally:
@@ -67,34 +86,19 @@ class Project:
         if not find_spec("dvc"):
             raise DDPError("`ddp compare` needs the extra `pipeline`, which is: pip install dvc")
         self.params = read_yaml(PARAMS)
-        self._data_digests: dict[str, str] = {}
+        self._code = _code_digest()
+        self._data_digests: dict[tuple[str, int], str] = {}
 
-    @cached_property
-    def _code_digest(self) -> str:
-        digest = hashlib.sha256()
-        for name in _files("--cached", "--others"):
-            digest.update(os.fsencode(name) + Path(name).read_bytes())
-        return digest.hexdigest()
-
-    def _data_digest(self, cell: Cell) -> str:
-        """Of the files' sizes and times. Data that is downloaded or generated is described among the code."""
-        place = Path(cell.config.data.path)
-        if not cell.data.images:
-            return ""
-        if str(place) not in self._data_digests:
-            files = {*(Walk().files(place) if is_folder(place) else [place]), *cell.data.images}
-            states = [
-                (str(file), status.st_size, status.st_mtime_ns)
-                for file in sorted(files)
-                if file.exists() and (status := file.stat())
-            ]
-            self._data_digests[str(place)] = hashlib.sha256(repr(states).encode()).hexdigest()
-        return self._data_digests[str(place)]
+    def _data(self, cell: Cell) -> str:
+        key = cell.config.data.path, len(cell.data.images)
+        if key not in self._data_digests:
+            self._data_digests[key] = _data_digest(Path(cell.config.data.path), cell.data.images)
+        return self._data_digests[key]
 
     def name_of(self, cell: Cell) -> str:
         """Equal settings, code and data get one name, whichever grid or commit asks for them."""
         settings = cell.config.model_dump_json(exclude={"runtime", "teaching"}) + cell.config.runtime.precision
-        digest = hashlib.sha256((settings + self._code_digest + self._data_digest(cell)).encode()).hexdigest()
+        digest = hashlib.sha256((settings + self._code + self._data(cell)).encode()).hexdigest()
         return f"{cell.config.scenario.name}-{digest[:10]}".lower()
 
     def summary(self, cell: Cell) -> Summary | None:
@@ -104,10 +108,16 @@ class Project:
         return json.loads(_git("show", f"{commit}:./metrics/summary.json")) if commit else None
 
     def _options(self, cell: Cell) -> Iterator[str]:
+        """DVC copies the workspace as it is now, which may not be as it was at the start."""
+        if _code_digest() != self._code:
+            raise DDPError("The code or dvc.yaml has changed since the first experiment. Give the command again.")
+        params = read_yaml(PARAMS)
+        watched = [place for place in watched_places(Path("dvc.yaml")) if not Path(place).is_absolute()]
+        untracked = [place for place in watched if not _git("ls-files", "--", place)]
         yield f"--name={self.name_of(cell)}"
-        yield from (f"--copy-paths={name}" for name in _files("--others"))
+        yield from (f"--copy-paths={name}" for name in [*_files("--others"), *untracked])
         for section, values in cell.config.model_dump(mode="json", exclude={"teaching"}).items():
-            standing = self.params.get(section) or {}
+            standing = params.get(section) or {}
             for key, value in values.items():
                 if standing.get(key, ...) != value:
                     if isinstance(standing.get(key), dict):  # which would be merged with the new one
@@ -124,7 +134,7 @@ class Project:
             summary = self.summary(cell)
             if summary is None and run:
                 log.info("Experiment %d of %d, %s: %s", number, len(cells), self.name_of(cell), cell)
-                _dvc("exp", "run", "--temp", *self._options(cell), "evaluate")
+                _dvc("exp", "run", "--temp", *self._options(cell), "evaluate", DDP_DATA_DIGEST=self._data(cell))
                 if (summary := self.summary(cell)) is None:
                     log.error("error: The experiment failed: %s. DVC's message is above.", cell)
             summaries.append(summary)

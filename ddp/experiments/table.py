@@ -56,10 +56,9 @@ def _is_the_papers(cell: Cell) -> bool:
 
 
 def _published(cell: Cell) -> Iterator[Row]:
-    if _is_the_papers(cell):
-        for name, figures in PUBLISHED.get((cell.data.benchmark or "", cell.config.scenario.name), {}).items():
-            values = {heading: [value] for heading, value in zip(HEADINGS, figures, strict=False)}
-            yield Row(cell.scenario, f"{name}, published", None, values)
+    for name, figures in PUBLISHED.get((cell.data.benchmark or "", cell.config.scenario.name), {}).items():
+        values = {heading: [value] for heading, value in zip(HEADINGS, figures, strict=False)}
+        yield Row(cell.scenario, f"{name}, published", None, values)
 
 
 def _measured(cell: Cell, method: str, alone: bool, summaries: list[Summary]) -> Row:
@@ -77,13 +76,14 @@ def rows_of(cells: Sequence[Cell], summaries: Sequence[Summary | None], methods:
     rows = []
     for scenario in dict.fromkeys(cell.scenario for cell in cells):
         variants = {cell.variant: cell for cell in cells if cell.scenario == scenario}
-        for variant, first in variants.items():
+        for variant, own in variants.items():
             pairs = zip(cells, summaries, strict=True)
             done = [
                 summary for cell, summary in pairs if summary and (cell.scenario, cell.variant) == (scenario, variant)
             ]
-            rows += [_measured(first, method, len(methods) == 1, done) for method in methods]
-        rows += _published(first)
+            rows += [_measured(own, method, len(methods) == 1, done) for method in methods]
+        if papers := next(filter(_is_the_papers, variants.values()), None):
+            rows += _published(papers)
     return rows
 
 

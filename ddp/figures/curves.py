@@ -66,13 +66,13 @@ def over_tasks(experiment: Experiment) -> bytes:
 @plain_text()
 def ap_matrices(experiment: Experiment) -> bytes:
     """On one colour scale. PCD has the prompts' own."""
-    matrices = {result.title: result.ap_matrix() for name, result in experiment.results.items() if name != "pcd"}
+    matrices = [(result.title, result.ap_matrix()) for name, result in experiment.results.items() if name != "pcd"]
     rows = math.ceil(len(matrices) / MATRIX_COLUMNS)
     figure = Figure((10, 2.4 * rows + 0.1), layout="constrained")
-    lowest = min(99, *(np.nanmin(matrix) for matrix in matrices.values()))
+    lowest = min(99, *(np.nanmin(matrix) for _, matrix in matrices))
     tasks = len(experiment.steps)
     ticks = range(0, tasks, math.ceil(tasks / MOST_NUMBERED))
-    for place, (title, matrix) in enumerate(matrices.items(), 1):
+    for place, (title, matrix) in enumerate(matrices, 1):
         axes = figure.add_subplot(rows, MATRIX_COLUMNS, place, title=title, xlabel="classes of task")
         image = axes.imshow(matrix, vmin=lowest, vmax=100, aspect="auto")
         axes.set_xticks(ticks, [str(tick + 1) for tick in ticks])

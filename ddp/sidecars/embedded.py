@@ -35,7 +35,7 @@ def _keywords(image: ImageFile) -> list[str]:
 def _xmp(image: ImageFile) -> bytes:
     if image.format == "PNG" and "xmp" not in image.info:
         image.load()  # it may follow the pixels
-    content = image.info.get("xmp") or BLANK
+    content = image.info.get("xmp") or b""
     with suppress(DDPError):  # photo managers cannot read a damaged packet either
         return Packet(content.strip(b"\0 \t\r\n")).content()
     return BLANK

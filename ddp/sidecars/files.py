@@ -74,31 +74,34 @@ def _start(photo: Path, embedded: Embedded) -> Packet:
     return packet
 
 
-def _made(start: Packet, wanted: Mapping[str, str], embedded: Embedded) -> Packet | None:
+def _source(photo: Path, embedded: Embedded) -> str:
+    return "sidecar" if _shared_sidecar(photo) else "nothing" if embedded.xmp == BLANK else "photograph"
+
+
+def _made(photo: Path, wanted: Mapping[str, str], embedded: Embedded) -> Packet | None:
     """None where it would have no tag of ddp's."""
-    digest = start.digest()
-    retag(start, wanted, lambda: embedded)
-    start.replace(MADE, {digest})
-    return start if own_tags(start) else None
+    packet = _start(photo, embedded)
+    record = f"{_source(photo, embedded)} {packet.digest()}"
+    retag(packet, wanted, lambda: embedded)
+    packet.replace(MADE, {record})
+    return packet if own_tags(packet) else None
 
 
-def _is_as_made(packet: Packet) -> bool:
-    """Whether ddp made the sidecar, and nothing else has put anything into it."""
-    if not packet.texts(MADE):
-        return False
+def _bare_digest(packet: Packet) -> str:
     bare = Packet(packet.content())
     retag(bare, {}, lambda: Embedded(BLANK, []))
-    return [bare.digest()] == packet.texts(MADE)
+    return bare.digest()
 
 
 def _retagged(photo: Path, packet: Packet, wanted: Mapping[str, str]) -> Packet | None:
-    """A sidecar that is ddp's alone follows the photograph's metadata, and goes with its last tag."""
+    """A sidecar that is ddp's alone follows its source, and goes with its last tag. Not once that source is gone."""
     embedded = cache(partial(Embedded.of, photo))
-    if _is_as_made(packet):
+    source, _, digest = "".join(packet.texts(MADE)).partition(" ")
+    if digest and digest == _bare_digest(packet) and (source == "nothing" or source == _source(photo, embedded())):
         if not wanted:
             return None
-        if [(start := _start(photo, embedded())).digest()] != packet.texts(MADE):
-            return _made(start, wanted, embedded())
+        if _start(photo, embedded()).digest() != digest:
+            return _made(photo, wanted, embedded())
     retag(packet, wanted, embedded)
     return packet
 
@@ -109,8 +112,7 @@ def planned(photo: Path, wanted: Sequence[str], scope: Scope) -> Change | None:
     if sidecar is None:
         if not wanted:
             return None
-        embedded = Embedded.of(photo)
-        made = _made(_start(photo, embedded), dict.fromkeys(wanted, scope.model), embedded)
+        made = _made(photo, dict.fromkeys(wanted, scope.model), Embedded.of(photo))
         if made is None:
             return None
         return Change(photo.with_name(f"{photo.name}.xmp"), "new", made.content(), sorted(own_tags(made)), [])

@@ -12,7 +12,7 @@ OWN = Property("ddp", NAMESPACE, "Tags")  # each as MODEL/TAG
 ADDED_FIELDS = Property("ddp", NAMESPACE, "AddedFields")
 EMPTY_FIELDS = Property("ddp", NAMESPACE, "EmptyFields")  # which were there, with no tag
 COPIES = Property("ddp", NAMESPACE, "Copies")  # of the user's tags in both kinds of field, each as FIELD/TEXT
-MADE = Property("ddp", NAMESPACE, "Made")  # if there was no file: a digest of what it started with
+MADE = Property("ddp", NAMESPACE, "Made")  # if there was no file: what it started from, and a digest of that
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _note_fields_without_tags(packet: Packet) -> None:
             packet.add(EMPTY_FIELDS if packet.has(field.place) else ADDED_FIELDS, field.name)
 
 
-def _mirror(packet: Packet, users: Collection[Tag]) -> None:
+def _mirror(packet: Packet, users: Collection[Tag], has_own: bool) -> None:
     """A program reads only the first field that has tags, so those that ddp fills must repeat the user's.
 
     A copy goes when its original does. One that the user has deleted is not made again.
@@ -81,11 +81,12 @@ def _mirror(packet: Packet, users: Collection[Tag]) -> None:
     entries: set[str] = set()
     for field in FIELDS:
         if field.name in packet.texts(ADDED_FIELDS) + packet.texts(EMPTY_FIELDS):
-            wanted = {field.key(tag) for tag in users}
             copies = {field.key(tag): tag for tag in _copies_in(packet, field)}
-            for key in copies.keys() - wanted:
+            is_read = has_own or any(field.key(tag) not in copies for tag in field.tags(packet))
+            wanted = users if is_read else []
+            for key in copies.keys() - set(map(field.key, wanted)):
                 field.remove(packet, copies.pop(key))
-            fresh = field.lacking(packet, [tag for tag in users if field.key(tag) not in copies])
+            fresh = field.lacking(packet, [tag for tag in wanted if field.key(tag) not in copies])
             field.add(packet, fresh)
             entries.update(f"{field.name}/{field.spelled(tag)}" for tag in [*copies.values(), *fresh])
     packet.replace(COPIES, entries)
@@ -95,7 +96,7 @@ def _drop_record(packet: Packet) -> None:
     for field in FIELDS:
         if field.name in packet.texts(ADDED_FIELDS) and not field.tags(packet):
             packet.drop(field.place)
-    for record in (ADDED_FIELDS, EMPTY_FIELDS, MADE):
+    for record in (ADDED_FIELDS, EMPTY_FIELDS, COPIES, MADE):
         packet.drop(record)
 
 
@@ -110,7 +111,7 @@ def retag(packet: Packet, wanted: Mapping[str, str], embedded: Callable[[], Embe
         _note_fields_without_tags(packet)
     for name in before.keys() - own.keys():
         _take_out(packet, name, users.values())
-    _mirror(packet, users.values() if own else [])
+    _mirror(packet, users.values(), bool(own))
     for field in FIELDS:
         field.add(packet, [(name,) for name in own])
     packet.replace(OWN, {f"{model}/{name}" for name, model in own.items()})
