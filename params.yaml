@@ -64,7 +64,7 @@ names:
   enabled: false  # on a backbone with a text tower; `fast` turns it on
 
 # Baselines: see docs/baselines.md.
-zero_shot: {enabled: false, threshold: 0.3}
+zero_shot: {enabled: false, threshold: 0.35}
 heads: {enabled: false, pooling: class, epochs: 6, lr: 0.004, threshold: 0.9, seed: 0}
 finetune: {enabled: false, pooling: shared, epochs: 2, lr: 3.0e-05, threshold: 0.05, seed: 0}
 distill: {enabled: false, pooling: shared, epochs: 12, lr: 0.002, threshold: 0.95, seed: 0, weight: 1.0, temperature: 2.0}

@@ -13,4 +13,4 @@ class NamesConfig(Settings):
 
 class ZeroShotConfig(Settings):
     enabled: bool = False
-    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.3  # on the name's share
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.35  # on the name's share
