@@ -4,11 +4,13 @@ import random
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
 import ddp
 from ddp.readers.config import DataConfig
+from ddp.readers.demo import Scenes, generate
 from ddp.readers.read import both_sets
 
 
@@ -55,3 +57,12 @@ def test_a_class_grows_only_in_a_library_that_has_it(voc):
     grown = ddp.create().teach("cat", like=voc["cat"][:5], library=voc["other"][:100] + voc["cat"][5:25])
     assert 10 <= len(grown.file.memory.classes["cat"].found) <= 22
     assert share_tagged(grown, voc["cat"][25:45], "cat") >= 0.7
+
+
+@pytest.mark.long
+def test_a_library_of_one_kind_of_picture_is_no_burst(tmp_path):
+    table = pd.read_csv(generate(Scenes(train=79, test=1), tmp_path))
+    stars = [str(tmp_path / image) for image in table.image[table.labels.str.contains("star")]]
+    model = ddp.create("dinov2-s").teach("star", like=stars[:6], library=tmp_path)
+    found = model.predict(tmp_path)
+    assert (found.present == found.image.isin(stars)).mean() > 0.9

@@ -29,6 +29,7 @@ from ddp.teaching.scores import WordShares
 log = logging.getLogger(__name__)
 
 LITTLE = 200  # photographs in the background
+LONGEST_BURST = 50  # more photographs that all seem alike are of one kind, such as scans, and no near-duplicates
 MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
 
 
@@ -109,7 +110,7 @@ class Teacher:
         """Whether each is no near-duplicate of one before it. It takes a background to tell."""
         if has_little_background(model):
             return torch.ones(len(photos), dtype=torch.bool)
-        distinct = self.background(model).distinct(photos)
+        distinct = self.background(model).distinct(photos, LONGEST_BURST)
         if distinct.all():
             return distinct
         # Photographs of a kind that is new to the background, such as satellite tiles, all seem alike at first.

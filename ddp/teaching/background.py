@@ -1,5 +1,6 @@
 """What photographs look like in general: the sums that ship with ddp, and the geometry that any such sums give."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,7 @@ class Background:
                 groups[row] = groups[alike[row].argmax()]
         return torch.tensor(groups).unique(return_inverse=True)[1]
 
-    def distinct(self, photos: Photos) -> Tensor:
-        """Whether each is no near-duplicate of one before it."""
-        return ~(self.likeness(photos) > ALIKE).tril(-1).any(1)
+    def distinct(self, photos: Photos, crowd: float = math.inf) -> Tensor:
+        """Whether each is no near-duplicate of one before it, or else seems to be one of more than `crowd`."""
+        alike = self.likeness(photos) > ALIKE
+        return ~alike.tril(-1).any(1) | (alike.sum(1) > crowd)
