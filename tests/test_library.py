@@ -30,7 +30,7 @@ def photos(tmp_path):
 def work(monkeypatch, empty_store):
     """How many images were encoded, beside the store's probe, and how many files were read for their digest."""
     from ddp.features import fetching
-    from ddp.tagger import library
+    from ddp.tagger import indexer
 
     counts = {"encoded": 0, "read": 0}
     encode, digest = Encoder.encode, fetching.file_digest
@@ -44,7 +44,7 @@ def work(monkeypatch, empty_store):
         return digest(path)
 
     monkeypatch.setattr(Encoder, "encode", counted_encode)
-    monkeypatch.setattr(library, "file_digest", counted_digest)
+    monkeypatch.setattr(indexer, "file_digest", counted_digest)
     return counts
 
 
