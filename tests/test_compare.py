@@ -177,7 +177,8 @@ def test_compare_goes_on_reuses_and_leaves_the_workspace(tmp_path, table, clip_n
     )
     assert all(own["fixed_forgetting"] == 0 for own in summaries)
     after = workspace()
-    assert [line for line in after[0].splitlines() if not line.startswith("!! .dvc/")] == before[0].splitlines()
+    caches = ("!! .dvc/", "!! .resume/")
+    assert [line for line in after[0].splitlines() if not line.startswith(caches)] == before[0].splitlines()
     assert after[1:] == before[1:]
     project.commit()
     assert compare("--no-run").communicate()[0] == printed
