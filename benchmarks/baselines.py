@@ -117,7 +117,9 @@ def tuned(name: str, config: Any, trials: list[Trial]) -> tuple[Any, list[dict[s
 
 
 def main(voc: str, coco: str, backbone: str, *arguments: str) -> None:
-    settings = {"runtime.cache_gb": 100} | parse_assignments(text for text in arguments if "=" in text)
+    settings = {"runtime.cache_gb": 100, "runtime.precision": "fp32"} | parse_assignments(
+        text for text in arguments if "=" in text
+    )
     tagger = ddp.create(backbone, "fast", settings)
     usable = [name for name in Baselines.model_fields if name != "zero_shot" or tagger.backbone.spec.text]
     trials = [Trial(tagger, Path(data), own) for data, own in zip((voc, coco), SCENARIOS.values(), strict=True)]

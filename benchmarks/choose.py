@@ -120,7 +120,9 @@ def best(measured: list[Parts]) -> GateConfig:
 
 
 def main(voc: str, coco: str, *arguments: str) -> None:
-    settings = {"runtime.cache_gb": 100} | parse_assignments(text for text in arguments if "=" in text)
+    settings = {"runtime.cache_gb": 100, "runtime.precision": "fp32"} | parse_assignments(
+        text for text in arguments if "=" in text
+    )
     print("| Backbone | Settings | |", *(f"{name}: mAP / CF1 / OF1 |" for name in SCENARIOS))
     for name in (text for text in arguments if "=" not in text):
         tagger = ddp.create(name, "fast", settings)

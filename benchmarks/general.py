@@ -34,7 +34,7 @@ def restyled(photo: Path, seed: int, folder: Path) -> Path:
 
 
 def main(table: str, *arguments: str) -> None:
-    settings = parse_assignments(argument for argument in arguments if "=" in argument)
+    settings = {"runtime.precision": "fp32"} | parse_assignments(text for text in arguments if "=" in text)
     photos = [path for split in both_sets(Path(table), DataConfig()) for path in split.paths]
     with tempfile.TemporaryDirectory() as folder:
         paths = [photo if row % 4 else restyled(photo, row, Path(folder)) for row, photo in enumerate(photos)]

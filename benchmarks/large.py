@@ -1,20 +1,41 @@
-"""A large, indexed library from a small one: its files repeated with a number appended, its features perturbed."""
+"""Large libraries and large photographs, made from small ones."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image, ImageChops
 
+from ddp.data.images import open_image
 from ddp.features.regions import quantised
 from ddp.tagger.library import Library
 
 NOISE = 0.3  # of a vector's length
 IN_A_FOLDER = 1000
+CAMERA = (4000, 3000)
+GRAIN = 7  # grey levels on each side, which bring a JPEG to a phone's 3 MB
+
+
+def camera_sized(paths: Sequence[Path], folder: Path) -> list[Path]:
+    """As 12-megapixel JPEGs. Without grain they would be small files, and quick to decode."""
+    grain = np.random.default_rng(0).integers(0, 2 * GRAIN + 1, CAMERA[::-1], np.uint8)
+    grain_image = Image.fromarray(grain).convert("RGB")
+    folder.mkdir(parents=True, exist_ok=True)
+    large = [folder / f"{number:05}.jpg" for number in range(len(paths))]
+    for path, target in zip(paths, large, strict=True):
+        if not target.exists():
+            enlarged = open_image(path).resize(CAMERA, Image.Resampling.BICUBIC)
+            ImageChops.add(enlarged, grain_image, offset=-GRAIN).save(target, quality=90)
+    return large
 
 
 def enlarge(source: Library, folder: Path, count: int) -> None:
-    """The features go into the store, where `ddp cache --prune` finds them once they are no longer used."""
+    """An indexed library: the files repeated with a number appended, and their features perturbed.
+
+    The features go into the store, where `ddp cache --prune` finds them once they are no longer used.
+    """
     shelf = source.images.extractor.shelves[0]
     random = torch.Generator().manual_seed(0)
     for number in range(count):

@@ -41,7 +41,8 @@ def load(path: str | PathLike[str], settings: Mapping[str, Any] | None = None) -
 
 def index(folders: "Places", backbone: str = LIBRARY_BACKBONE, settings: Mapping[str, Any] | None = None) -> "Library":
     """Encode the photographs that the feature store lacks. The result can stand wherever a library is asked for."""
-    from ddp.tagger.library import index_extractor, open_library
+    from ddp.tagger.library import open_library
+    from ddp.tagger.shelves import index_extractor
 
     tagger = create(backbone, settings=settings)
     extractor = index_extractor(tagger.backbone, tagger.config.backbone.regions, tagger.runtime)

@@ -109,7 +109,8 @@ def test_80_classes_of_vit_b16_train_in_8_gb():
 
 
 def test_the_tagger_with_its_store(dino_name, table, empty_store):
-    on_cpu = ddp.create(dino_name, settings={"runtime.device": "cpu"}).learn(table).predict(table.parent)
+    exact = {"runtime.device": "cpu", "runtime.precision": "fp32"}
+    on_cpu = ddp.create(dino_name, settings=exact).learn(table).predict(table.parent)
     model = ddp.create(dino_name, settings={"runtime.device": "cuda", "runtime.workers": 2}).learn(table)
     np.testing.assert_allclose(model.predict(table.parent).score, on_cpu.score, atol=0.05)
     assert len(list(empty_store.iterdir())) == 2  # one encoding for each precision

@@ -78,7 +78,8 @@ def _describe(folder: Path) -> str:
     blocks = "final tokens" if encoding["final"] else f"after block {encoding['depth']}"
     if "regions" in encoding:
         blocks = f"{encoding['regions']} regions"
-    return f"{encoding['name']}, {encoding['backbone']['image_size']} pixels, {blocks}, {encoding['precision']}"
+    precision = encoding["precision"] + (", quick" if "quick" in encoding else "")
+    return f"{encoding['name']}, {encoding['backbone']['image_size']} pixels, {blocks}, {precision}"
 
 
 def holdings() -> list[Holding]:

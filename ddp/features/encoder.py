@@ -42,7 +42,10 @@ class Encoder:
 
     def encode(self, pixels: Tensor) -> Tensor:
         """The values as they are stored."""
-        x = self.tower.blocks(self.tower.embed(pixels), stop=self.depth)
+        return self.finished(self.tower.blocks(self.tower.embed(pixels), stop=self.depth))
+
+    def finished(self, x: Tensor) -> Tensor:
+        """The same, from the output of the last block that is run."""
         values = self.tower.tokens(x).every if self.final else x
         values = values.to(torch.float16 if self.storable else torch.float32)
         return regions(Tokens(values.float(), self.tower.grid), self.regions) if self.regions else values

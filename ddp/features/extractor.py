@@ -14,6 +14,7 @@ from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Encoder, Features
 from ddp.features.fetching import Fetched, Fetcher, Stacked, stacked
+from ddp.features.quick import quick_blocks
 from ddp.features.store import Shelf
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Extractor:
     runtime: Runtime
     shelves: Sequence[Shelf] = ()
     partner: Self | None = None  # for the second backbone of A+B
+    quick: bool = False  # whether it decodes JPEGs at a reduced size, and may use 8-bit products
     _reported: set[Path] = field(default_factory=set)
 
     @property
@@ -35,7 +37,8 @@ class Extractor:
 
     @property
     def fetcher(self) -> Fetcher:
-        return Fetcher([part.encoder.tower.size for part in self.each], [part.shelves for part in self.each])
+        sizes = [part.encoder.tower.size for part in self.each]
+        return Fetcher(sizes, [part.shelves for part in self.each], reduced=self.quick)
 
     def holds(self, digest: str) -> bool:
         return all(any(digest in shelf for shelf in part.shelves) for part in self.each)
@@ -58,11 +61,17 @@ class Extractor:
         if known:
             values[known] = encoder.decode(self.runtime.to_device(batch.values))
         if new:
-            encoded = encoder.encode(self.runtime.to_device(batch.pixels))
+            encoded = self._encode(self.runtime.to_device(batch.pixels))
             values[new] = encoder.decode(encoded)
             if self.shelves:
                 self._keep([batch.digests[index] for index in new], encoded.numpy(force=True))
         return values
+
+    def _encode(self, pixels: Tensor) -> Tensor:
+        if not self.quick:
+            return self.encoder.encode(pixels)
+        tower = self.encoder.tower
+        return self.encoder.finished(quick_blocks(tower)(tower.embed(pixels)))
 
     def _keep(self, digests: Sequence[str | None], encoded: np.ndarray) -> None:
         if not np.isfinite(encoded).all():

@@ -14,6 +14,8 @@ from ddp.base.errors import DDPError
 from ddp.data.images import file_digest, read_image, squash
 from ddp.features.store import Shelf
 
+OVERSIZE = 1.5  # a reduced JPEG keeps at least so many pixels for each that a tower gets
+
 
 class Fetched(NamedTuple):
     """One image for one backbone: its stored values, or else its pixels."""
@@ -43,6 +45,7 @@ class Fetcher:
 
     sizes: Sequence[int]
     shelves: Sequence[Sequence[Shelf]]
+    reduced: bool = False  # whether a large JPEG is decoded at a fraction of its size
 
     def fetch(self, image: Path | Image.Image, digest: str | None = None) -> list[Fetched]:
         """`image` is a file or upright RGB, and is decoded once at most. `digest` is the file's, if that is known."""
@@ -62,7 +65,7 @@ class Fetcher:
 
         if isinstance(image, Image.Image):
             return squashed(image)
-        pixels = read_image(image, squashed)
+        pixels = read_image(image, squashed, round(OVERSIZE * max(self.sizes)) if self.reduced else None)
         if digest and file_digest(image) != digest:
             raise DDPError(f"{image}: the file has changed since it was first read")
         return pixels

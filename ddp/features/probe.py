@@ -45,10 +45,14 @@ def _regions_probe(width: int) -> np.ndarray:
 
 
 @torch.no_grad()
-def shelf_for(encoder: Encoder, spec: BackboneSpec, runtime: Runtime, most: float, reserve: float) -> Shelf:
+def shelf_for(
+    encoder: Encoder, spec: BackboneSpec, runtime: Runtime, most: float, reserve: float, quick: bool = False
+) -> Shelf:
+    """Quick features lie apart from exact ones. The probe is exact for both, being what they stay close to."""
     pixels = torch.from_numpy(probe_pixels(encoder.tower.size))[None]
     probe = replace(encoder, regions=None).encode(pixels.to(runtime.device))[0].numpy(force=True)
     if encoder.regions:
         probe = np.concatenate([probe, _regions_probe(probe.shape[1])])
-    folder = folder_for(encoding_of(encoder, spec) | {"precision": runtime.precision}, probe, spec.name)
+    exactness = {"precision": runtime.precision} | ({"quick": True} if quick else {})
+    folder = folder_for(encoding_of(encoder, spec) | exactness, probe, spec.name)
     return Shelf(folder, encoder.shape, encoder.stored_type, most, reserve)

@@ -17,12 +17,14 @@ def partner_encoder(backbone: Backbone, encoder: Encoder) -> Encoder | None:
 
 
 def stored_extractor(
-    backbone: Backbone, encoder: Encoder, runtime: Runtime, reserve: float, most: float = math.inf
+    backbone: Backbone, encoder: Encoder, runtime: Runtime, reserve: float, most: float = math.inf, quick: bool = False
 ) -> Extractor:
     """Each shelf may grow to `most` bytes, while `reserve` bytes of the disk stay free."""
-    shelves = [shelf_for(encoder, backbone.spec, runtime, most, reserve)] if encoder.storable else []
+    shelves = [shelf_for(encoder, backbone.spec, runtime, most, reserve, quick)] if encoder.storable else []
     second = partner_encoder(backbone, encoder)
     partner = (
-        stored_extractor(backbone.partner, second, runtime, reserve, most) if backbone.partner and second else None
+        stored_extractor(backbone.partner, second, runtime, reserve, most, quick)
+        if backbone.partner and second
+        else None
     )
-    return Extractor(encoder, runtime, shelves, partner)
+    return Extractor(encoder, runtime, shelves, partner, quick)

@@ -11,18 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError, printable
 from ddp.compute.batches import sweep
-from ddp.compute.runtime import Runtime
-from ddp.features.encoder import Encoder, Features
+from ddp.features.encoder import Features
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
-from ddp.features.regions import usual_regions
-from ddp.features.setup import stored_extractor
 from ddp.readers.walk import require_places
 from ddp.tagger.indexer import Indexer
-from ddp.tagger.shelves import RESERVE
 from ddp.teaching.evidence import key_of
 from ddp.teaching.packed import Packed, Scorable
 from ddp.teaching.photos import Photos
@@ -32,13 +27,6 @@ log = logging.getLogger(__name__)
 Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 SAMPLE = 5000  # photographs of a library that take part in a fit
 PACKED_BATCH = 1024
-
-
-def index_extractor(backbone: Backbone, regions: int | None, runtime: Runtime) -> Extractor:
-    """An index is asked for, so only the disk limits it."""
-    tower = backbone.image
-    encoder = Encoder(tower, len(tower.blocks), storable=True, regions=regions or usual_regions(tower))
-    return stored_extractor(backbone, encoder, runtime, RESERVE)
 
 
 @torch.no_grad()

@@ -1,5 +1,6 @@
 """The tagger's use of the feature store. Nobody has asked it to fill a disk, so it keeps within an allowance."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from ddp.data.images import check_images
 from ddp.features.encoder import Encoder
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
+from ddp.features.regions import usual_regions
 from ddp.features.setup import stored_extractor
 from ddp.features.store import Shelf
 from ddp.methods.prompts.placement import encoder_for
@@ -24,8 +26,21 @@ def encoder_of(backbone: Backbone, config: Config) -> Encoder:
     return encoder_for(backbone, config.prompts, config.train.augment, config.backbone.regions)
 
 
+def _extractor(backbone: Backbone, encoder: Encoder, runtime: Runtime, most: float) -> Extractor:
+    """Regions are rough already, so they may be made quickly. A model that reads every patch gets exact ones."""
+    quick = bool(encoder.regions) and not runtime.exact
+    return stored_extractor(backbone, encoder, runtime, RESERVE, most, quick)
+
+
 def extractor_for(backbone: Backbone, config: Config, runtime: Runtime) -> Extractor:
-    return stored_extractor(backbone, encoder_of(backbone, config), runtime, RESERVE, config.runtime.cache_gb * 1e9)
+    return _extractor(backbone, encoder_of(backbone, config), runtime, config.runtime.cache_gb * 1e9)
+
+
+def index_extractor(backbone: Backbone, regions: int | None, runtime: Runtime) -> Extractor:
+    """An index is asked for, so only the disk limits it."""
+    tower = backbone.image
+    encoder = Encoder(tower, len(tower.blocks), storable=True, regions=regions or usual_regions(tower))
+    return _extractor(backbone, encoder, runtime, math.inf)
 
 
 def _with_scratch(extractor: Extractor, folder: Path) -> Extractor:

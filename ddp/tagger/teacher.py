@@ -16,8 +16,9 @@ from ddp.features.extractor import Extractor
 from ddp.methods.gate.detectors import as_sums
 from ddp.methods.gate.pair import joined
 from ddp.tagger import presets
-from ddp.tagger.library import Library, Places, index_extractor, open_library
+from ddp.tagger.library import Library, Places, open_library
 from ddp.tagger.model_file import ModelFile
+from ddp.tagger.shelves import index_extractor
 from ddp.tagger.words import vocabulary_vectors, words_vector
 from ddp.teaching.background import Background, general_sums, sums_of, with_sums
 from ddp.teaching.detector import Summed
