@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,12 @@ from ddp.decide.metrics import Ranking
 from ddp.readers.config import DataConfig
 from ddp.readers.read import both_sets
 
-QUICK = {"runtime.cache_gb": 100}
+QUICK: dict[str, Any] = {"runtime.cache_gb": 100}
 EXACT = QUICK | {"runtime.precision": "fp32"}
 HEADINGS = ("Backbone", "Photographs", "Learned", "Scored", "mAP", "CF1", "Scores move: 99%, all", "Tags that change")
 
 
-def logits_of(model: Path, settings: dict, paths: Sequence[Path], classes: list[str]) -> np.ndarray:
+def logits_of(model: Path, settings: dict[str, Any], paths: Sequence[Path], classes: list[str]) -> np.ndarray:
     tagger = ddp.load(model, settings)
     logits = np.concatenate([batch.logits for batch in tagger.predictor.stream(paths, answers=False)])
     return logits[:, [tagger.classes.index(name) for name in classes]]

@@ -193,7 +193,7 @@ def test_each_encoding_has_features_of_its_own(saved, photos, dino_name, table):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_stored(saved, photos, empty_store, monkeypatch):
-    def replacing(path, shrink):
+    def replacing(path, shrink, least):
         tiny.picture(["blue"], 1).save(path)
         return shrink(Image.open(path))
 

@@ -14,6 +14,8 @@ import ddp
 from ddp.features import catalogue
 from ddp.features.encoder import Encoder
 from ddp.methods.names.method import embedded, embedded_vocabulary
+from ddp.teaching.photos import Photos
+from ddp.teaching.scores import WordShares
 from tests import tiny
 from tests.test_cli import run
 
@@ -33,17 +35,17 @@ def work(monkeypatch, empty_store):
     from ddp.tagger import indexer
 
     counts = {"encoded": 0, "read": 0}
-    encode, digest = Encoder.encode, fetching.file_digest
+    encode, digest = Encoder.finished, fetching.file_digest
 
-    def counted_encode(self, pixels):
-        counts["encoded"] += len(pixels) * bool(self.regions)
-        return encode(self, pixels)
+    def counted_encode(self, states):
+        counts["encoded"] += len(states) * bool(self.regions)
+        return encode(self, states)
 
     def counted_digest(path):
         counts["read"] += 1
         return digest(path)
 
-    monkeypatch.setattr(Encoder, "encode", counted_encode)
+    monkeypatch.setattr(Encoder, "finished", counted_encode)
     monkeypatch.setattr(indexer, "file_digest", counted_digest)
     return counts
 
@@ -65,15 +67,15 @@ def test_a_second_run_touches_only_what_changed(photos, dino_name, work):
 
 
 def test_an_interrupted_index_goes_on(photos, dino_name, work, monkeypatch):
-    encode = Encoder.encode
+    encode = Encoder.finished
 
-    def interrupted(self, pixels):
+    def interrupted(self, states):
         if work["encoded"] >= 8:
             raise KeyboardInterrupt
-        return encode(self, pixels)
+        return encode(self, states)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Encoder, "encode", interrupted)
+        patch.setattr(Encoder, "finished", interrupted)
         ddp.index(photos, dino_name, LARGE)
     assert ddp.index(photos, dino_name, LARGE).encoded == 12
     assert work == {"encoded": 20, "read": 20}
@@ -105,7 +107,7 @@ def test_bad_files_are_reported_and_the_rest_is_indexed(photos, dino_name, caplo
 
 
 def test_a_full_disk_stops_the_index_with_a_remedy(photos, dino_name, empty_store, monkeypatch):
-    monkeypatch.setattr("ddp.tagger.library.RESERVE", 1e18)
+    monkeypatch.setattr("ddp.tagger.shelves.RESERVE", 1e18)
     with pytest.raises(ddp.DDPError, match=r"less than .* GB free.*DDP_CACHE"):
         ddp.index(photos, dino_name, CPU)
 
@@ -139,3 +141,24 @@ def test_a_search_that_cannot_be_made_says_why(photos, dino_name, work):
     with pytest.raises(ddp.DDPError, match="Say what to search for"):
         ddp.search(photos, backbone=dino_name, settings=LARGE)
     assert work["encoded"] == 0
+
+
+def test_the_best_few_by_words_are_those_of_the_whole_ranking(photos, siglip_name, monkeypatch):
+    monkeypatch.setattr("ddp.tagger.library.LONG_BATCH", 2)
+    library = ddp.index(photos, siglip_name, LARGE)
+    whole = ddp.search(library, "red", top=100, backbone=siglip_name, settings=LARGE)
+    few = ddp.search(library, "red", top=3, backbone=siglip_name, settings=LARGE)
+    assert len(whole) == 20
+    assert list(few.image) == list(whole.image[:3])
+    np.testing.assert_allclose(few.score, whole.score[:3], rtol=1e-4)
+
+
+@pytest.mark.parametrize("with_regions", [False, True])
+def test_no_share_is_above_its_limit(with_regions):
+    random = np.random.default_rng(0)
+    words = random.normal(size=(40, 600)).astype(np.float32)
+    words /= np.linalg.norm(words, axis=1, keepdims=True)
+    shares = WordShares(words[:3], words[2:], with_regions)  # the third class has a synonym
+    photos = Photos.unpacked(random.integers(-127, 128, (200, 5, 600)))
+    assert (shares(photos) <= shares.at_most(photos)).all()
+    assert shares.at_most(photos).median() < 0.5

@@ -38,4 +38,6 @@ def reporting() -> Iterator[None]:
 
 def printable(text: str) -> str:
     """A name cannot break a row or steer the terminal."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

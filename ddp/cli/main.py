@@ -1,5 +1,6 @@
 """The `ddp` command. Each command imports what it needs when it runs, so that --help and info are quick."""
 
+import gc
 import json
 from enum import StrEnum
 from pathlib import Path
@@ -228,5 +229,6 @@ def _check_output(output: Path, *inputs: Path) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a large folder's paths would start collections that go through all of torch's objects
     with reporting():
         app(prog_name="ddp")

@@ -73,9 +73,11 @@ def shuffled(
             yield Batch(runtime.share(order[batch]), runtime.share(seeds[batch]) if augment else None)
 
 
-def sweep(images: Loader[Data], rows: Sequence[int], runtime: Runtime, label: str) -> Iterator[tuple[Tensor, Data]]:
+def sweep(
+    images: Loader[Data], rows: Sequence[int], runtime: Runtime, label: str, batch_size: int | None = None
+) -> Iterator[tuple[Tensor, Data]]:
     """One pass over this process's share of `rows`."""
-    batches = runtime.share(in_order(rows, runtime.batch_size))
+    batches = runtime.share(in_order(rows, batch_size or runtime.batch_size))
     return iter(runtime.progress(images.load(batches, runtime), label, len(batches), unit="batch"))
 
 

@@ -172,14 +172,36 @@ def file_digest(path: Path) -> str:
         raise DDPError(f"{path}: cannot be read ({error.strerror})") from None
 
 
+def _decode(path: Path) -> None:
+    read_image(path, lambda image: None)
+
+
+def _read_header(path: Path) -> None:
+    with opened_image(path):
+        pass
+
+
 def check_images(paths: Sequence[Path], known: Callable[[str], bool] = lambda digest: False) -> list[str]:
     """Each file's digest. Every image that is not `known` to be good is decoded, and the bad ones named together."""
+    return _checked(paths, known, _decode)
 
+
+@contextmanager
+def checking_images(paths: Sequence[Path], known: Callable[[str], bool]) -> Iterator[list[str]]:
+    """The same, around work that decodes the images anyway. Only their headers are read, until one proves bad."""
+    try:
+        yield _checked(paths, known, _read_header)
+    except DDPError:
+        check_images(paths, known)
+        raise
+
+
+def _checked(paths: Sequence[Path], known: Callable[[str], bool], attempt: Callable[[Path], None]) -> list[str]:
     def check(path: Path) -> str | DDPError:
         try:
             digest = file_digest(path)
             if not known(digest):
-                read_image(path, lambda image: None)
+                attempt(path)
         except DDPError as error:
             return error
         return digest

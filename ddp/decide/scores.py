@@ -1,5 +1,6 @@
 """A batch of predictions, and its rows in the table that `predict` gives."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -30,16 +31,19 @@ class Scores:
     answers: np.ndarray | int = 0  # 1 or −1 where the user has said yes or no
 
     def row(self, image: int, column: int) -> Row:
-        margin = None if np.isnan(self.margins[image, column]) else float(self.margins[image, column])
-        score = float(self.scores[image, column])
-        return self.images[image], self.classes[column], margin, score, bool(self.present[image, column])
+        margin = self.margins.item(image, column)
+        score = self.scores.item(image, column)
+        present = bool(self.present[image, column])
+        return self.images[image], self.classes[column], None if math.isnan(margin) else margin, score, present
 
     def rows(self, everything: bool) -> Iterator[Row]:
         """Every class in the model's order, or else the present ones with the likeliest first."""
-        for image in range(len(self.images)):
-            found = np.flatnonzero(self.present[image])
-            for column in range(len(self.classes)) if everything else found[np.argsort(-self.logits[image, found])]:
-                yield self.row(image, column)
+        if everything:
+            images, columns = np.indices(self.present.shape).reshape(2, -1)
+        else:
+            images, columns = np.nonzero(self.present)
+            columns = columns[np.lexsort((-self.logits[images, columns], images))]
+        return map(self.row, images.tolist(), columns.tolist())
 
     def tags(self, classes: Collection[str]) -> Iterator[tuple[str, list[str]]]:
         """Each image with those of `classes` that it shows. The user's answer holds over any other decision."""

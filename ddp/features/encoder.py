@@ -51,7 +51,10 @@ class Encoder:
         return regions(Tokens(values.float(), self.tower.grid), self.regions) if self.regions else values
 
     def decode(self, stored: Tensor) -> Tensor:
-        return F.normalize(stored.float(), dim=-1) if self.regions else stored.float()
+        values = stored.float()
+        if self.regions:  # in place, since a whole library passes through here
+            values *= 1 / values.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+        return values
 
     def features(self, pixels: Tensor) -> "Features":
         return Features(self, self.decode(self.encode(pixels)))

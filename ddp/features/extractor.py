@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -35,7 +36,7 @@ class Extractor:
     def each(self) -> list[Self]:
         return [self, self.partner] if self.partner else [self]
 
-    @property
+    @cached_property
     def fetcher(self) -> Fetcher:
         sizes = [part.encoder.tower.size for part in self.each]
         return Fetcher(sizes, [part.shelves for part in self.each], reduced=self.quick)

@@ -35,8 +35,10 @@ class Stacked(NamedTuple):
 
 
 def _stored(shelves: Sequence[Shelf], digest: str | None) -> np.ndarray | None:
-    found = (shelf.get(digest) for shelf in shelves if digest)
-    return next((values for values in found if values is not None), None)
+    for shelf in shelves:
+        if digest and (values := shelf.get(digest)) is not None:
+            return values
+    return None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,16 @@ class Fetcher:
             Fetched(digest, values is not None, pixels[size] if values is None else values)
             for size, values in zip(self.sizes, stored, strict=True)
         ]
+
+    def stored(self, digest: str | None) -> list[Fetched] | None:
+        """The same, if every backbone's values are stored."""
+        fetched = []
+        for shelves in self.shelves:
+            values = _stored(shelves, digest)
+            if values is None:
+                return None
+            fetched.append(Fetched(digest, True, values))
+        return fetched
 
     def _pixels(self, image: Path | Image.Image, sizes: set[int], digest: str | None) -> dict[int, np.ndarray]:
         def squashed(whole: Image.Image) -> dict[int, np.ndarray]:

@@ -30,13 +30,33 @@ def _file_of(folder: Path) -> Path:
     return notes_folder() / f"folder-{hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]}.safetensors"
 
 
-def read_listing(folder: Path) -> dict[bytes, str]:
+def _read_listing(folder: Path) -> dict[bytes, str]:
     """A digest for each stamp. A listing that is missing or damaged is empty."""
     try:
         rows = read_arrays(_file_of(folder))[0]["rows"]
     except (OSError, SafetensorError, ValueError, KeyError):
         return {}
-    return {row[:STAMP_BYTES].tobytes(): row[STAMP_BYTES:].tobytes().hex() for row in rows}
+    return {row[:STAMP_BYTES]: row[STAMP_BYTES:].hex() for row in map(np.ndarray.tobytes, rows)}
+
+
+class Listings:
+    """A file may be in the listing of its own folder, or of any above it. Each is read when it is first needed."""
+
+    def __init__(self) -> None:
+        self._parents: set[str] = set()  # as the files' paths spell them
+        self._read: set[Path] = set()
+        self._digests: dict[bytes, str] = {}
+
+    def digest(self, path: Path, present_stamp: bytes | None) -> str | None:
+        if present_stamp is None:
+            return None
+        parent = os.path.dirname(path)  # noqa: PTH120 (pathlib takes several times as long)
+        if parent not in self._parents:
+            self._parents.add(parent)
+            for folder in set(path.absolute().parents) - self._read:
+                self._read.add(folder)
+                self._digests |= _read_listing(folder)
+        return self._digests.get(present_stamp)
 
 
 def write_listing(folder: Path, digests: Mapping[bytes, str]) -> None:

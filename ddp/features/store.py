@@ -55,30 +55,36 @@ class Shelf:
     refusal: str = ""  # why it takes no more, once that is so
     added: int = 0
 
-    @property
+    @cached_property
     def entry_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize * math.prod(self.shape) + CHECKSUM_BYTES
 
     def path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / f"{digest}.bin"
+        return Path(self._file(digest))
+
+    def _file(self, digest: str) -> str:
+        """Making a Path takes longer than reading an image's regions."""
+        return f"{self.folder}/{digest[:2]}/{digest}.bin"
 
     def entries(self) -> Iterator[Path]:
         return self.folder.glob(ENTRIES)
 
     def __contains__(self, digest: str) -> bool:
-        return os.path.isfile(self.path(digest))  # noqa: PTH113 (an unreadable folder is an empty one)
+        return os.path.isfile(self._file(digest))  # noqa: PTH113 (an unreadable folder is an empty one)
 
     def read(self, digest: str) -> memoryview | None:
-        path = self.path(digest)
+        path = self._file(digest)
         try:
-            content = memoryview(path.read_bytes())
+            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+                content = memoryview(file.read())
+                last_used = os.fstat(file.fileno()).st_mtime
         except OSError:
             return None
         values = content[:-CHECKSUM_BYTES]
         if not values or _checksum(values) != content[-CHECKSUM_BYTES:]:
             return None
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > DAY:
+        if time.time() - last_used > DAY:
+            with suppress(OSError):
                 os.utime(path)  # pruning goes by the last use
         return values
 

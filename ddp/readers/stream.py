@@ -1,9 +1,10 @@
 """Any number of files, folders and PIL images, a batch at a time."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ from ddp.readers.walk import Walk, is_folder
 Picture = str | os.PathLike[str] | Image.Image
 Pictures = Picture | Iterable[Picture]
 Read = TypeVar("Read")
+
+LONG_BATCH = 64  # for images that need no decoding
 
 
 def several(pictures: Pictures) -> Iterable[Picture]:
@@ -32,36 +35,79 @@ def _each(pictures: Iterable[Picture], walk: Walk) -> Iterator[tuple[str, Path |
             yield from ((str(file), file) for file in chain([next(found, path)], found))
 
 
+def _started(
+    pictures: Iterable[tuple[str, Path | Image.Image]],
+    start: Callable[[Path | Image.Image], Read | Future[Read]],
+    batch_size: int,
+) -> Iterator[list[tuple[str, Read | Future[Read]]]]:
+    """A batch is full when `batch_size` of its images have gone to threads, or when it is long."""
+    batch = []
+    in_threads = 0
+    for name, picture in pictures:
+        result = start(picture)
+        batch.append((name, result))
+        in_threads += isinstance(result, Future)
+        if in_threads == batch_size or len(batch) == max(batch_size, LONG_BATCH):
+            yield batch
+            batch = []
+            in_threads = 0
+    yield batch
+
+
+def _one_behind(items: Iterable[Read]) -> Iterator[Read]:
+    """Each item, once the next has been taken."""
+    taken: deque[Read] = deque()
+    for item in items:
+        taken.append(item)
+        if len(taken) > 1:
+            yield taken.popleft()
+    yield from taken
+
+
+def _finished(
+    batch: list[tuple[str, Read | Future[Read]]], on_error: Callable[[DDPError], None] | None
+) -> tuple[list[str], list[Read]]:
+    names = []
+    results = []
+    for name, result in batch:
+        try:
+            results.append(result.result() if isinstance(result, Future) else result)
+            names.append(name)
+        except DDPError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+    return names, results
+
+
 def read_batches(
     pictures: Iterable[Picture],
     read: Callable[[Path | Image.Image], Read],
     batch_size: int,
     on_error: Callable[[DDPError], None] | None = None,
+    at_hand: Callable[[Path], Read | None] = lambda path: None,
+    ahead: bool = False,
 ) -> Iterator[tuple[list[str], list[Read]]]:
-    """Names, and what `read` gives for each. An image that cannot be read goes to `on_error`, or else raises."""
+    """Names, and what `read` gives for each. An image that cannot be read goes to `on_error`, or else raises.
 
-    def attempt(picture: Path | Image.Image) -> Read | DDPError:
+    `at_hand` may give a file's result at once, which costs less than a thread. With `ahead`, the next batch is read
+    while this one is used.
+    """
+
+    def read_unless_folder(picture: Path | Image.Image) -> Read:
         if isinstance(picture, Path) and is_folder(picture):
-            return DDPError(f"{picture}: the folder holds no images")
-        try:
-            return read(picture)
-        except DDPError as error:
-            return error
+            raise DDPError(f"{picture}: the folder holds no images")
+        return read(picture)
+
+    def start(picture: Path | Image.Image) -> Read | Future[Read]:
+        result = at_hand(picture) if isinstance(picture, Path) else None
+        return pool.submit(read_unless_folder, picture) if result is None else result
 
     walk = Walk()
-    waiting = _each(pictures, walk)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        while batch := list(islice(waiting, batch_size)):
-            names = []
-            results = []
-            for (name, _), result in zip(batch, pool.map(attempt, [picture for _, picture in batch]), strict=True):
-                if not isinstance(result, DDPError):
-                    names.append(name)
-                    results.append(result)
-                elif on_error:
-                    on_error(result)
-                else:
-                    raise result
+        batches = _started(_each(pictures, walk), start, batch_size)
+        for batch in _one_behind(batches) if ahead else batches:
+            names, results = _finished(batch, on_error)
             if names:
                 yield names, results
     walk.report()

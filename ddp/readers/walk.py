@@ -24,14 +24,18 @@ KIND_OF = {suffix: kind for kind, suffixes in UNREAD_KINDS.items() for suffix in
 CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
-def _listed(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name not in CLUTTER)
+def _listed(folder: Path) -> list[tuple[Path, bool]]:
+    """With whether each is a plain file and no link. A folder tells that without a look at the file."""
+    with os.scandir(folder) as found:
+        shown = [entry for entry in found if not entry.name.startswith(".") and entry.name not in CLUTTER]
+    shown.sort(key=lambda entry: os.path.normcase(entry.name))
+    return [(folder / entry.name, entry.is_file(follow_symlinks=False)) for entry in shown]
 
 
 def entries(folder: Path) -> list[Path]:
     """A folder's content in order, without what operating systems leave there. Empty if it cannot be listed."""
     try:
-        return _listed(folder)
+        return [path for path, _ in _listed(folder)]
     except (OSError, ValueError):
         return []
 
@@ -90,10 +94,12 @@ class Walk:
     def files(self, folder: Path, *above: Path) -> Iterator[Path]:
         """A link that leads back up, or to one of `above`, is not followed. No folder is entered twice."""
         seen = set()
-        waiting = [folder]
+        waiting = [(folder, False)]
         while waiting:
-            path = waiting.pop()
-            if not is_folder(path):
+            path, plain = waiting.pop()
+            if plain:
+                yield path
+            elif not is_folder(path):
                 if self._is_usable(path) and path != folder:
                     yield path
             elif path != folder and _leads_upwards(path, folder, *above):
@@ -117,9 +123,10 @@ class Walk:
 
     def images(self, folder: Path, *above: Path) -> Iterator[Path]:
         for path in self.files(folder, *above):
-            if is_image(path):
+            suffix = path.suffix.lower()
+            if suffix in SUFFIXES or is_image(path):
                 yield path
-            elif kind := KIND_OF.get(path.suffix.lower()):
+            elif kind := KIND_OF.get(suffix):
                 self.skipped[kind] += 1
 
     def report(self) -> None:

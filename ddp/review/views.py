@@ -77,7 +77,7 @@ class Views:
                 model = self.bench.document.latest().model
                 model = self.bench.with_folder(model) if like else model
                 examples = self.album.examples(like)
-                _, scores = matches(self.bench.teacher, model.without(model.classes), library, text, examples)
+                scores = matches(self.bench.teacher, model.without(model.classes), library, text, examples)
                 self._last_search = query, scores
             scores = self._last_search[1]
         return self._page(np.argsort(-scores, kind="stable"), page, lambda row: {"score": float(scores[row])})

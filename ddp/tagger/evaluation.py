@@ -14,12 +14,12 @@ from ddp.base.numbers import logit
 from ddp.base.scratch import scratch_folder
 from ddp.config import Config
 from ddp.data.dataset import Dataset
+from ddp.data.images import checking_images
 from ddp.data.scenario import evaluation_rows
 from ddp.decide.metrics import Outcome, Ranking, rounded, warn_of_one_sided_classes
 from ddp.readers.config import DataConfig
 from ddp.readers.named import DOWNLOADS, obtain, resolved
 from ddp.readers.read import both_sets, evaluation_set, open_splits
-from ddp.tagger.shelves import checked_digests
 from ddp.tagger.tagger import Tagger
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,9 @@ def evaluate(
     with scratch_folder() as scratch:
         held = _labelled_images(tagger.config, tagger.classes, data, settings, scratch)
         held = _with_one_class(held) if single else held
-        checked_digests(predictor.extractor, held.paths)
-        paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
-        batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen, answers=False)]
+        with checking_images(held.paths, known=predictor.extractor.holds):
+            paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
+            batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen, answers=False)]
     columns = [tagger.classes.index(name) for name in held.classes]
     margins, logits = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     result: dict[str, Any] = {"images": len(held), "environment": tagger.runtime.environment()}

@@ -38,13 +38,17 @@ def check_top(top: int) -> None:
         raise DDPError(f"The number of photographs to list should be at least 1, not {top}.")
 
 
+def _shares_of(teacher: Teacher, model: ModelFile, text: str) -> WordShares:
+    backbone = teacher.backbone
+    vectors = words_vector(backbone, text)[None]
+    return WordShares(vectors, teacher.vocabulary(model), backbone.image.head.patches_match_text)
+
+
 def _matcher(
     teacher: Teacher, model: ModelFile, library: Library, text: str | None, examples: Examples
 ) -> Callable[[Scorable], Tensor]:
-    backbone = teacher.backbone
     if not examples:
-        vectors = words_vector(backbone, text or "")[None]
-        shares = WordShares(vectors, teacher.vocabulary(model), backbone.image.head.patches_match_text)
+        shares = _shares_of(teacher, model, text or "")
         return lambda photos: shares(photos)[:, 0]
     model = with_answers(model, QUERY, dict.fromkeys(examples, True))
     model = with_photos(model, {key: values for key, (_, values) in examples.items()})
@@ -54,25 +58,47 @@ def _matcher(
     return lambda photos: fit.scores(photos, fitter.shares(photos))
 
 
-@torch.no_grad()
-def matches(
-    teacher: Teacher, model: ModelFile, places: Places | Library, text: str | None, examples: Examples
-) -> tuple[Library, np.ndarray]:
-    """Each photograph's score. `model` has no classes. Nothing is grown: a search is for what was asked."""
+def _check_query(teacher: Teacher, text: str | None, examples: Examples) -> None:
     if text is not None:
         teacher.backbone.spec.require_text("A search by words")
         check_words(text)
     elif not examples:
         raise DDPError("Say what to search for: some words, or a photograph with --like.")
-    library = teacher.library(places)
-    return library, library.scores(_matcher(teacher, model, library, text, examples))
+
+
+@torch.no_grad()
+def matches(teacher: Teacher, model: ModelFile, library: Library, text: str | None, examples: Examples) -> np.ndarray:
+    """Each photograph's score. `model` has no classes. Nothing is grown: a search is for what was asked."""
+    _check_query(teacher, text, examples)
+    return library.scores(_matcher(teacher, model, library, text, examples))
+
+
+@torch.no_grad()
+def _leading_shares(library: Library, shares: WordShares, top: int) -> np.ndarray:
+    """The same by words alone, but −∞ for most photographs that cannot be among the `top`."""
+    parts = []
+    leaders = torch.full((min(top, len(library)),), -torch.inf)
+    for photos in library.batches():
+        scores = torch.full((len(photos),), -torch.inf)
+        possible = shares.at_most(photos)[:, 0] >= leaders[-1]
+        if possible.any():
+            scores[possible] = shares(photos[possible])[:, 0]
+            leaders = torch.cat([leaders, scores]).topk(len(leaders)).values
+        parts.append(scores)
+    return torch.cat(parts).numpy()
 
 
 def search(
     teacher: Teacher, model: ModelFile, places: Places | Library, text: str | None, like: Pictures, top: int
 ) -> "pd.DataFrame":
     check_top(top)
-    library, scores = matches(teacher, model, places, text, read_examples(like, teacher.extractor))
+    examples = read_examples(like, teacher.extractor)
+    _check_query(teacher, text, examples)
+    library = teacher.library(places)
+    if text is None or examples:
+        scores = matches(teacher, model, library, text, examples)
+    else:
+        scores = _leading_shares(library, _shares_of(teacher, model, text), top)
     return _table(library, np.argsort(-scores, kind="stable")[:top].tolist(), scores)
 
 

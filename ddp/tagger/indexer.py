@@ -12,14 +12,13 @@ from ddp.data.images import file_digest
 from ddp.features.encoder import Features
 from ddp.features.extractor import Extractor
 from ddp.features.fetching import Fetched
-from ddp.features.listing import read_listing, stamp, write_listing
+from ddp.features.listing import Listings, stamp, write_listing
 from ddp.readers.stream import read_batches
 from ddp.readers.walk import Walk, is_folder
 
 log = logging.getLogger(__name__)
 
 SAVE_SECONDS = 30
-STORED_BATCH = 64
 
 
 class Indexer:
@@ -33,10 +32,8 @@ class Indexer:
         self.skipped = walk.skipped_note()
         self.paths = list(dict.fromkeys(path for place in places for path in self.folders.get(place, [place])))
         self.stamps = {path: stamp(path) for path in self.paths}
-        self.digests: dict[Path, str] = {}
-        for folder, paths in self.folders.items():
-            known = read_listing(folder)
-            self.digests |= {path: known[key] for path in paths if (key := self.stamps[path]) in known}
+        listings = Listings()
+        self.digests = {path: digest for path, key in self.stamps.items() if (digest := listings.digest(path, key))}
         self.encoded: set[str | None] = set()
         self.problems: list[str] = []
 
@@ -49,14 +46,15 @@ class Indexer:
         waiting = self._waiting()
         unready = set(waiting)
         ready = (path for path in self.paths if path not in unready)
-        for names, batch in read_batches(ready, self._fetch, STORED_BATCH, self._report):
+        batch_size = self.extractor.runtime.batch_size
+        for names, batch in read_batches(ready, self._fetch, batch_size, self._report, self._stored):
             yield list(map(Path, names)), self.extractor.features(batch)
         for names in self._encoded(waiting):
             paths = list(map(Path, names))
             yield paths, self.extractor.features(list(map(self._fetch, paths)))
 
     def _waiting(self) -> list[Path]:
-        return [path for path in self.paths if not (path in self.digests and self._holds(path))]
+        return [path for path in self.paths if not self._holds(path)]
 
     def _encoded(self, waiting: list[Path]) -> Iterator[list[str]]:
         """The names in each batch, once it is in the store."""
@@ -67,7 +65,7 @@ class Indexer:
         saved = time.monotonic()
         try:
             files = runtime.progress(waiting, "indexing", len(waiting), unit="photo", smoothing=0.05)
-            for names, batch in read_batches(files, self._fetch, runtime.batch_size, self._report):
+            for names, batch in read_batches(files, self._fetch, runtime.batch_size, self._report, ahead=True):
                 self._encode(batch)
                 yield names
                 if time.monotonic() - saved > SAVE_SECONDS:
@@ -77,7 +75,11 @@ class Indexer:
             self._save()
 
     def _holds(self, path: Path) -> bool:
-        return self.extractor.holds(self.digests[path])
+        digest = self.digests.get(path)
+        return digest is not None and self.extractor.holds(digest)
+
+    def _stored(self, path: Path) -> list[Fetched] | None:
+        return self.extractor.fetcher.stored(self.digests[path])
 
     def _fetch(self, path: Path | Image.Image) -> list[Fetched]:
         assert isinstance(path, Path)
@@ -102,6 +104,7 @@ class Indexer:
         log.warning("Left out: %s", printable(str(error)))
 
     def _save(self) -> None:
+        digests = self.digests.copy()  # threads are reading ahead
         for folder, paths in self.folders.items():
-            done = [path for path in paths if path in self.digests]
-            write_listing(folder, {key: self.digests[path] for path in done if (key := self.stamps[path])})
+            done = [path for path in paths if path in digests]
+            write_listing(folder, {key: digests[path] for path in done if (key := self.stamps[path])})

@@ -16,6 +16,7 @@ from ddp.compute.batches import sweep
 from ddp.features.encoder import Features
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
+from ddp.readers.stream import LONG_BATCH
 from ddp.readers.walk import require_places
 from ddp.tagger.indexer import Indexer
 from ddp.teaching.evidence import key_of
@@ -53,7 +54,8 @@ class Library:
         """On the main backbone."""
         images = self.images.each()[0]
         chosen = range(len(self)) if rows is None else rows
-        for _, features in sweep(images, chosen, images.extractor.runtime, "reading"):
+        batch_size = LONG_BATCH if images.encoder.regions else None
+        for _, features in sweep(images, chosen, images.extractor.runtime, "reading", batch_size):
             yield photos_of(features)
 
     def photos(self, rows: Sequence[int]) -> Photos:

@@ -20,6 +20,7 @@ from ddp.decide.scores import Scores, check_threshold
 from ddp.features.encoder import Features
 from ddp.features.extractor import Extractor
 from ddp.features.fetching import Fetched
+from ddp.features.listing import Listings, stamp
 from ddp.methods.gate.scores import gates_of
 from ddp.methods.names import method as names
 from ddp.methods.prompts.inference import BankScorer
@@ -162,7 +163,8 @@ class Predictor:
         given = np.zeros((len(keys), len(classes)), np.float32)
         for name in self.taught_classes:
             answers = self.model.memory.classes[name].answers
-            given[:, classes.index(name)] = [2 * answers[key] - 1 if key in answers else 0 for key in keys]
+            if not answers.keys().isdisjoint(keys):
+                given[:, classes.index(name)] = [2 * answers[key] - 1 if key in answers else 0 for key in keys]
         return given
 
     def stream(
@@ -175,5 +177,12 @@ class Predictor:
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises. Without `answers` the user's do not hold."""
         check_threshold(threshold)
-        for paths, fetched in read_batches(images, self.fetch, self.runtime.batch_size, on_error):
+        listings = Listings()
+
+        def indexed(path: Path) -> list[Fetched] | None:
+            if not self.encoder.regions:  # a long batch of patches would take too much memory
+                return None
+            return self.extractor.fetcher.stored(listings.digest(path, stamp(path)))
+
+        for paths, fetched in read_batches(images, self.fetch, self.runtime.batch_size, on_error, indexed):
             yield self.scores(paths, fetched, self(self.extractor.features(fetched), screen), threshold, answers)

@@ -10,7 +10,7 @@ from ddp.backbone.towers import Backbone
 from ddp.base.scratch import scratch_folder
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
-from ddp.data.images import check_images
+from ddp.data.images import check_images, checking_images
 from ddp.features.encoder import Encoder
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
@@ -49,19 +49,15 @@ def _with_scratch(extractor: Extractor, folder: Path) -> Extractor:
     return replace(extractor, shelves=[*extractor.shelves, scratch], partner=partner)
 
 
-def checked_digests(extractor: Extractor, paths: Sequence[Path]) -> list[str]:
-    """An image whose features are stored need not be decoded to know that it is good."""
-    return check_images(paths, known=extractor.holds)
-
-
 @contextmanager
 def lesson_images(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Images]:
     """Learning reads each image several times, so what the store does not take waits in the temporary folder."""
-    digests = checked_digests(extractor, paths)
     if not extractor.shelves:
-        yield Images(extractor, paths, digests)
+        yield Images(extractor, paths, check_images(paths))
         return
     with scratch_folder() as folder:
-        images = Images(_with_scratch(extractor, folder), paths, digests)
-        images.encode(images.unstored(), extractor.runtime)
+        extractor = _with_scratch(extractor, folder)
+        with checking_images(paths, known=extractor.holds) as digests:
+            images = Images(extractor, paths, digests)
+            images.encode(images.unstored(), extractor.runtime)
         yield images

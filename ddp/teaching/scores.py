@@ -1,6 +1,6 @@
 """The scores of taught classes: about 1 for a typical example, and present above the class's own threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from ddp.methods.names.method import COSINE_SCALE, SYNONYM
 from ddp.teaching.detector import Detector
 from ddp.teaching.evidence import Evidence
 from ddp.teaching.packed import Packed, Scorable
+from ddp.teaching.photos import Photos
 
 
 class WordShares(nn.Module):
@@ -17,22 +18,42 @@ class WordShares(nn.Module):
 
     def __init__(self, vectors: np.ndarray, vocabulary: np.ndarray, with_regions: bool) -> None:
         super().__init__()
-        self.vectors = nn.Buffer(torch.tensor(COSINE_SCALE * vectors.T))
-        self.vocabulary = nn.Buffer(torch.tensor(COSINE_SCALE * vocabulary.T))
+        words = np.concatenate([vectors, vocabulary])
+        self.words = nn.Buffer(torch.tensor(COSINE_SCALE * words.T).contiguous())  # transposed, it is 3 times as slow
+        self.classes = len(vectors)
         self.rivals = nn.Buffer(torch.tensor(vocabulary @ vectors.T < SYNONYM).float())
         self.known_vocabulary = vocabulary
         self.with_regions = with_regions
 
+    @property
+    def vectors(self) -> Tensor:
+        return self.words[:, : self.classes]
+
+    @property
+    def vocabulary(self) -> Tensor:
+        return self.words[:, self.classes :]
+
     def of_tokens(self, tokens: Tensor) -> Tensor:
-        own = (tokens @ self.vectors).exp()
-        return own / (own + (tokens @ self.vocabulary).exp() @ self.rivals)
+        gains = (tokens @ self.words).exp()
+        own = gains[..., : self.classes]
+        return own / (own + gains[..., self.classes :] @ self.rivals)
+
+    def at_most(self, photos: Photos) -> Tensor:
+        """A limit to the shares, for a fraction of the work: the rivals get at least what their mean vector would."""
+        count = self.rivals.sum(0)
+        against = self.vocabulary @ self.rivals / count.clamp(min=1) - self.vectors
+        return self._of_photos(photos, lambda tokens: 1 / (1 + count * (tokens @ against).exp()))
+
+    def _of_photos(self, photos: Photos, of_tokens: Callable[[Tensor], Tensor]) -> Tensor:
+        shares = of_tokens(photos.summaries)
+        return (shares + of_tokens(photos.regions).amax(1)) / 2 if self.with_regions else shares
 
     def _of_packed(self, photos: Packed) -> Tensor:
         """The rivals are the vocabulary's known total, less the few synonyms."""
         synonyms = (self.rivals == 0).any(1)
         words = torch.cat([self.vectors, self.vocabulary[:, synonyms]], 1)
         gains = torch.cat([(photos.summaries @ words)[:, None], photos.along(words)], 1).exp()
-        own, alike = gains.tensor_split([self.vectors.shape[1]], -1)
+        own, alike = gains.tensor_split([self.classes], -1)
         rivals = photos.totals[..., None] - alike @ (1 - self.rivals[synonyms])
         shares = own / (own + rivals.clamp(min=0))
         return (shares[:, 0] + shares[:, 1:].amax(1)) / 2 if self.with_regions else shares[:, 0]
@@ -40,10 +61,9 @@ class WordShares(nn.Module):
     def forward(self, photos: Scorable) -> Tensor:
         if isinstance(photos, Packed):
             if photos.vocabulary is not None and np.array_equal(photos.vocabulary, self.known_vocabulary):
-                return photos.once(self.vectors.numpy().tobytes(), self.vectors.shape[1], self._of_packed)
+                return photos.once(self.vectors.numpy().tobytes(), self.classes, self._of_packed)
             photos = photos[torch.arange(len(photos))]
-        shares = self.of_tokens(photos.summaries)
-        return (shares + self.of_tokens(photos.regions).amax(1)) / 2 if self.with_regions else shares
+        return self._of_photos(photos, self.of_tokens)
 
 
 class Taught(nn.Module):
