@@ -6,6 +6,7 @@ model.save("tagger.safetensors")
 model.predict(["new.jpg"])
 """
 
+import os
 from collections.abc import Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,8 @@ __all__ = ["DDPError", "create", "index", "load", "search"]
 __version__ = "0.2.0"
 
 LIBRARY_BACKBONE = "siglip2-b"
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report its use, from its import on
 
 
 def create(backbone: str = "dinov2-s", recipe: str = "fast", settings: Mapping[str, Any] | None = None) -> "Tagger":
@@ -45,7 +48,7 @@ def index(folders: "Places", backbone: str = LIBRARY_BACKBONE, settings: Mapping
     from ddp.tagger.shelves import index_extractor
 
     tagger = create(backbone, settings=settings)
-    extractor = index_extractor(tagger.backbone, tagger.config.backbone.regions, tagger.runtime)
+    extractor = index_extractor(tagger.backbone, tagger.config, tagger.runtime)
     return open_library(folders, extractor)
 
 

@@ -81,7 +81,7 @@ def test_a_pair_is_the_weighted_mean_of_its_gates(pair, dino_name, siglip_name, 
 
 def test_a_pair_decodes_once_and_shares_the_store(pair, dino_name, table, empty_store, monkeypatch):
     decoded, read = [], fetching.read_image
-    monkeypatch.setattr(fetching, "read_image", lambda path, shrink: decoded.append(path) or read(path, shrink))
+    monkeypatch.setattr(fetching, "read_image", lambda path, *rest: decoded.append(path) or read(path, *rest))
     ddp.create(pair, settings=CPU).learn(table)
     ddp.create(dino_name, settings=CPU).learn(table)
     assert len(decoded) == len(set(decoded)) == 37

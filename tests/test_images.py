@@ -1,8 +1,8 @@
+import os
 import struct
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,14 +143,14 @@ def test_large_images_are_decoded_one_at_a_time(tmp_path, monkeypatch):
 
 
 def test_a_folder_that_cannot_be_listed_costs_only_itself(tmp_path, monkeypatch):
-    def iterdir(folder, listed=Path.iterdir):
+    def scandir(folder, listed=os.scandir):
         if folder.name == "locked":
             raise PermissionError(13, "Permission denied")
         return listed(folder)
 
     (tmp_path / "locked").mkdir()
     CLEAN.save(tmp_path / "z.png")
-    monkeypatch.setattr(Path, "iterdir", iterdir)
+    monkeypatch.setattr(os, "scandir", scandir)
     walk = Walk()
     assert list(walk.images(tmp_path)) == [tmp_path / "z.png"]
     assert walk.problems == [f"{tmp_path / 'locked'}: Permission denied"]

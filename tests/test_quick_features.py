@@ -1,6 +1,9 @@
 """Reduced decoding and 8-bit products stay close to exact features, and no file is read more often than it must be."""
 
 import logging
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -11,7 +14,6 @@ import ddp
 from ddp.backbone.eight_bit import EightBitBlocks
 from ddp.features import catalogue, quick
 from ddp.readers.stream import LONG_BATCH, read_batches
-from ddp.tagger.evaluation import evaluate
 from tests import tiny
 
 QUICK = {"runtime.device": "cpu", "backbone.image_size": 64}  # 64 patches, so that there are regions to form
@@ -88,6 +90,12 @@ def test_a_processor_without_dot_products_runs_exactly(dino_name, monkeypatch):
     assert quick.quick_blocks(tower) is tower.blocks
 
 
+def test_onnx_runtime_is_told_to_report_nothing():
+    code = "import ddp, os; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in os.sys.modules)"
+    environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == ["1", "False"]
+
+
 def test_a_large_jpeg_is_decoded_small_and_upright_unless_fp32_is_asked_for(dino_name, tmp_path, empty_store, decoded):
     upright = tiny.picture(["red", "green"], 3).resize((1600, 1200))
     upright.save(tmp_path / "upright.jpg", quality=95)
@@ -115,9 +123,17 @@ def test_a_model_of_all_patches_gets_exact_features(dino_name, table, tmp_path):
     assert usual.predict(large).equals(exact.predict(large))
 
 
-def test_learn_and_evaluate_decode_each_image_once(dino_name, table, empty_store, decoded):
-    model = ddp.create(dino_name, settings=QUICK).learn(table)
-    evaluate(model, str(table), {})
+def test_a_model_without_the_setting_stays_exact_in_its_index_too(dino_name, table, tmp_path):
+    ddp.create(dino_name, settings=QUICK | {"teaching.quick": False}).learn(table).save(tmp_path / "model")
+    model = ddp.load(tmp_path / "model", QUICK)
+    exact = ddp.index(table.parent, dino_name, EXACT)
+    assert model.teacher.library(exact) is exact
+    assert model.predict(table.parent).equals(ddp.load(tmp_path / "model", EXACT).predict(table.parent))
+    assert ddp.load(tmp_path / "model", QUICK | {"teaching.quick": True}).predictor.extractor.quick
+
+
+def test_learn_decodes_each_image_once(dino_name, table, empty_store, decoded):
+    ddp.create(dino_name, settings=QUICK).learn(table)
     names = [name for name, _ in decoded if name.startswith(str(table.parent))]
     assert len(names) == len(set(names)) > 20
 

@@ -344,7 +344,8 @@ def test_onnx_gives_taught_and_learned_classes_alike(siglip_name, library, tmp_p
     export(model.predictor, tmp_path / "model.onnx")
     pictures = [tiny.picture([colour], 7).resize((64, 64)) for colour in tiny.COLOURS]
     found, margins = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"pixels": np.stack(pictures)})
-    expected = model.predict(pictures)
+    model.save(tmp_path / "model")
+    expected = ddp.load(tmp_path / "model", CPU | {"runtime.precision": "fp32"}).predict(pictures)
     np.testing.assert_allclose(found.ravel(), expected.score, atol=0.01)
     np.testing.assert_allclose(margins.ravel(), expected.margin, atol=0.05)
 

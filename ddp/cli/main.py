@@ -229,6 +229,7 @@ def _check_output(output: Path, *inputs: Path) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # a large folder's paths would start collections that go through all of torch's objects
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)  # a large folder's paths would start full collections again and again
     with reporting():
         app(prog_name="ddp")

@@ -31,7 +31,6 @@ class Runtime:
     compile: bool | str
     rank: int = 0
     size: int = 1
-    exact: bool = False  # whether fp32 was asked for by name, which rules out the tagger's quick features
 
     @classmethod
     def of(cls, config: RuntimeConfig) -> Self:
@@ -50,8 +49,7 @@ class Runtime:
         rank, size = (
             (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
         )
-        dtype = torch.bfloat16 if bf16 else torch.float32
-        return cls(device, dtype, workers, memory, config.compile, rank, size, exact=config.precision == "fp32")
+        return cls(device, torch.bfloat16 if bf16 else torch.float32, workers, memory, config.compile, rank, size)
 
     @property
     def leads(self) -> bool:

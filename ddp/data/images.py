@@ -142,9 +142,11 @@ def read_image(path: Path, shrink: Callable[[Image.Image], Result], least: int |
     """
     with ExitStack() as stack:
         with opened_image(path) as image:
+            whole = image.width * image.height
             if least:
                 image.draft(None, (least, least))
-            if image.width * image.height > LARGE_PIXELS:
+            # A progressive JPEG takes the memory of its whole size, however it is reduced.
+            if (whole if image.info.get("progressive") else image.width * image.height) > LARGE_PIXELS:
                 stack.enter_context(_large_image)
             rgb = as_rgb(image)
         result = shrink(rgb)
@@ -173,7 +175,7 @@ def file_digest(path: Path) -> str:
 
 
 def _decode(path: Path) -> None:
-    read_image(path, lambda image: None)
+    read_image(path, lambda image: None, least=1)
 
 
 def _read_header(path: Path) -> None:
@@ -187,7 +189,7 @@ def check_images(paths: Sequence[Path], known: Callable[[str], bool] = lambda di
 
 
 @contextmanager
-def checking_images(paths: Sequence[Path], known: Callable[[str], bool]) -> Iterator[list[str]]:
+def named_if_bad(paths: Sequence[Path], known: Callable[[str], bool]) -> Iterator[list[str]]:
     """The same, around work that decodes the images anyway. Only their headers are read, until one proves bad."""
     try:
         yield _checked(paths, known, _read_header)

@@ -29,7 +29,7 @@ class Extractor:
     runtime: Runtime
     shelves: Sequence[Shelf] = ()
     partner: Self | None = None  # for the second backbone of A+B
-    quick: bool = False  # whether it decodes JPEGs at a reduced size, and may use 8-bit products
+    quick: bool = False  # for regions: whether it decodes JPEGs at a reduced size, and may use 8-bit products
     _reported: set[Path] = field(default_factory=set)
 
     @property

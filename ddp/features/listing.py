@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from ddp.base.errors import DDPError
 from ddp.features.store import notes_folder
 
 STAMP_BYTES = 16
+
+Listing = dict[bytes, str]  # a digest for each stamp
 
 
 def stamp(path: Path) -> bytes | None:
@@ -30,10 +33,11 @@ def _file_of(folder: Path) -> Path:
     return notes_folder() / f"folder-{hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]}.safetensors"
 
 
-def _read_listing(folder: Path) -> dict[bytes, str]:
-    """A digest for each stamp. A listing that is missing or damaged is empty."""
+@lru_cache(maxsize=8)
+def _read_listing(file: Path, version: bytes) -> Listing:
+    """A damaged one is empty. The last few are kept, for a program that tags one photograph at a time."""
     try:
-        rows = read_arrays(_file_of(folder))[0]["rows"]
+        rows = read_arrays(file)[0]["rows"]
     except (OSError, SafetensorError, ValueError, KeyError):
         return {}
     return {row[:STAMP_BYTES]: row[STAMP_BYTES:].hex() for row in map(np.ndarray.tobytes, rows)}
@@ -43,20 +47,25 @@ class Listings:
     """A file may be in the listing of its own folder, or of any above it. Each is read when it is first needed."""
 
     def __init__(self) -> None:
-        self._parents: set[str] = set()  # as the files' paths spell them
-        self._read: set[Path] = set()
-        self._digests: dict[bytes, str] = {}
+        self._found: dict[str, list[Listing]] = {}
+
+    def _covering(self, folder: str) -> list[Listing]:
+        if folder not in self._found:
+            path = Path(folder).absolute()
+            file = _file_of(path)
+            version = stamp(file)
+            own = [_read_listing(file, version)] if version else []
+            above = self._covering(str(path.parent)) if path.parent != path else []
+            self._found[folder] = own + above
+        return self._found[folder]
 
     def digest(self, path: Path, present_stamp: bytes | None) -> str | None:
         if present_stamp is None:
             return None
-        parent = os.path.dirname(path)  # noqa: PTH120 (pathlib takes several times as long)
-        if parent not in self._parents:
-            self._parents.add(parent)
-            for folder in set(path.absolute().parents) - self._read:
-                self._read.add(folder)
-                self._digests |= _read_listing(folder)
-        return self._digests.get(present_stamp)
+        for listing in self._covering(os.path.dirname(path)):  # noqa: PTH120 (pathlib takes several times as long)
+            if present_stamp in listing:
+                return listing[present_stamp]
+        return None
 
 
 def write_listing(folder: Path, digests: Mapping[bytes, str]) -> None:

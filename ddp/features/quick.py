@@ -1,6 +1,7 @@
 """Whether a tower's blocks run with 8-bit products, when features may be a little inexact."""
 
 import logging
+import threading
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
@@ -18,6 +19,7 @@ MOST_WEIGHTS = 1.9e9  # a graph is one message, of at most 2 GB
 
 RunBlocks = Callable[[Tensor], Tensor]
 _chosen: WeakKeyDictionary[ImageTower, RunBlocks] = WeakKeyDictionary()
+_choosing = threading.Lock()
 
 
 def has_dot_products() -> bool:
@@ -49,6 +51,7 @@ def _choose(tower: ImageTower) -> RunBlocks:
 
 def quick_blocks(tower: ImageTower) -> RunBlocks:
     """All of them, in 8 bits where the processor and the backbone allow it. A tower is converted once."""
-    if tower not in _chosen:
-        _chosen[tower] = _choose(tower)
-    return _chosen[tower]
+    with _choosing:
+        if tower not in _chosen:
+            _chosen[tower] = _choose(tower)
+        return _chosen[tower]

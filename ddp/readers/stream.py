@@ -17,6 +17,7 @@ from ddp.readers.walk import Walk, is_folder
 Picture = str | os.PathLike[str] | Image.Image
 Pictures = Picture | Iterable[Picture]
 Read = TypeVar("Read")
+Item = TypeVar("Item")
 
 LONG_BATCH = 64  # for images that need no decoding
 
@@ -36,10 +37,8 @@ def _each(pictures: Iterable[Picture], walk: Walk) -> Iterator[tuple[str, Path |
 
 
 def _started(
-    pictures: Iterable[tuple[str, Path | Image.Image]],
-    start: Callable[[Path | Image.Image], Read | Future[Read]],
-    batch_size: int,
-) -> Iterator[list[tuple[str, Read | Future[Read]]]]:
+    pictures: Iterable[tuple[str, Path | Image.Image]], start: Callable[[Path | Image.Image], Item], batch_size: int
+) -> Iterator[list[tuple[str, Item]]]:
     """A batch is full when `batch_size` of its images have gone to threads, or when it is long."""
     batch = []
     in_threads = 0
@@ -54,9 +53,9 @@ def _started(
     yield batch
 
 
-def _one_behind(items: Iterable[Read]) -> Iterator[Read]:
+def _one_behind(items: Iterable[Item]) -> Iterator[Item]:
     """Each item, once the next has been taken."""
-    taken: deque[Read] = deque()
+    taken: deque[Item] = deque()
     for item in items:
         taken.append(item)
         if len(taken) > 1:
@@ -65,18 +64,19 @@ def _one_behind(items: Iterable[Read]) -> Iterator[Read]:
 
 
 def _finished(
-    batch: list[tuple[str, Read | Future[Read]]], on_error: Callable[[DDPError], None] | None
+    batch: list[tuple[str, Read | Future[Read | DDPError]]], on_error: Callable[[DDPError], None] | None
 ) -> tuple[list[str], list[Read]]:
     names = []
     results = []
-    for name, result in batch:
-        try:
-            results.append(result.result() if isinstance(result, Future) else result)
+    for name, started in batch:
+        result = started.result() if isinstance(started, Future) else started
+        if not isinstance(result, DDPError):
             names.append(name)
-        except DDPError as error:
-            if on_error is None:
-                raise
-            on_error(error)
+            results.append(result)
+        elif on_error:
+            on_error(result)
+        else:
+            raise result
     return names, results
 
 
@@ -94,20 +94,26 @@ def read_batches(
     while this one is used.
     """
 
-    def read_unless_folder(picture: Path | Image.Image) -> Read:
+    def attempt(picture: Path | Image.Image) -> Read | DDPError:
         if isinstance(picture, Path) and is_folder(picture):
-            raise DDPError(f"{picture}: the folder holds no images")
-        return read(picture)
+            return DDPError(f"{picture}: the folder holds no images")
+        try:
+            return read(picture)
+        except DDPError as error:
+            return DDPError(*error.args)  # without its traceback, which holds the half-decoded image
 
-    def start(picture: Path | Image.Image) -> Read | Future[Read]:
+    def start(picture: Path | Image.Image) -> Read | Future[Read | DDPError]:
         result = at_hand(picture) if isinstance(picture, Path) else None
-        return pool.submit(read_unless_folder, picture) if result is None else result
+        return pool.submit(attempt, picture) if result is None else result
 
     walk = Walk()
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    try:
         batches = _started(_each(pictures, walk), start, batch_size)
         for batch in _one_behind(batches) if ahead else batches:
             names, results = _finished(batch, on_error)
             if names:
                 yield names, results
+    finally:
+        pool.shutdown(cancel_futures=True)
     walk.report()

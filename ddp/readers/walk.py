@@ -25,11 +25,12 @@ CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
 def _listed(folder: Path) -> list[tuple[Path, bool]]:
-    """With whether each is a plain file and no link. A folder tells that without a look at the file."""
+    """With whether each is a plain file within reach, and no link. A folder tells that without a look at the file."""
+    reachable = os.access(folder, os.X_OK)
     with os.scandir(folder) as found:
         shown = [entry for entry in found if not entry.name.startswith(".") and entry.name not in CLUTTER]
     shown.sort(key=lambda entry: os.path.normcase(entry.name))
-    return [(folder / entry.name, entry.is_file(follow_symlinks=False)) for entry in shown]
+    return [(folder / entry.name, reachable and entry.is_file(follow_symlinks=False)) for entry in shown]
 
 
 def entries(folder: Path) -> list[Path]:

@@ -39,7 +39,7 @@ def open_workbench(path: Path, tagger: Tagger, folder: Path, settings: Mapping[s
     if not path.exists():
         model.save(path)
     document = Document(path, model, settings)
-    return Workbench(document, Teacher(tagger.backbone, model.config.backbone.regions, tagger.runtime), folder)
+    return Workbench(document, Teacher(tagger.backbone, model.config, tagger.runtime), folder)
 
 
 def serve(bench: Workbench, listening: socket.socket, announce: Callable[[str], None]) -> None:

@@ -14,7 +14,7 @@ from ddp.base.numbers import logit
 from ddp.base.scratch import scratch_folder
 from ddp.config import Config
 from ddp.data.dataset import Dataset
-from ddp.data.images import checking_images
+from ddp.data.images import check_images
 from ddp.data.scenario import evaluation_rows
 from ddp.decide.metrics import Outcome, Ranking, rounded, warn_of_one_sided_classes
 from ddp.readers.config import DataConfig
@@ -33,12 +33,13 @@ def evaluate(
     with scratch_folder() as scratch:
         held = _labelled_images(tagger.config, tagger.classes, data, settings, scratch)
         held = _with_one_class(held) if single else held
-        with checking_images(held.paths, known=predictor.extractor.holds):
-            paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
-            batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen, answers=False)]
+        check_images(held.paths, known=predictor.extractor.holds)
+        paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
+        batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen, answers=False)]
     columns = [tagger.classes.index(name) for name in held.classes]
     margins, logits = (np.concatenate(parts) for parts in zip(*batches, strict=True))
-    result: dict[str, Any] = {"images": len(held), "environment": tagger.runtime.environment()}
+    environment = tagger.runtime.environment() | {"quick": predictor.extractor.quick}
+    result: dict[str, Any] = {"images": len(held), "environment": environment}
     if single:
         result["single"] = _confusion(tagger.classes, np.array(columns)[held.labels.argmax(1)], logits.argmax(1))
     margins = margins[:, columns]

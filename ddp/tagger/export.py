@@ -53,8 +53,8 @@ class Graph(nn.Module):
 
 def export(predictor: Predictor, path: Path) -> None:
     """The predictor must be on the CPU, in fp32."""
-    if not (find_spec("onnx") and find_spec("onnxscript")):
-        raise DDPError("Export needs the extra `onnx`, which is: pip install onnx onnxscript onnxruntime")
+    if not find_spec("onnxscript"):
+        raise DDPError("Export needs the extra `onnx`, which is: pip install onnxscript")
     graph = Graph(predictor).eval()
     size = graph.tower.size
     if graph.second_tower and graph.second_tower.size != size:

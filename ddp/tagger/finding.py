@@ -73,7 +73,6 @@ def matches(teacher: Teacher, model: ModelFile, library: Library, text: str | No
     return library.scores(_matcher(teacher, model, library, text, examples))
 
 
-@torch.no_grad()
 def _leading_shares(library: Library, shares: WordShares, top: int) -> np.ndarray:
     """The same by words alone, but −∞ for most photographs that cannot be among the `top`."""
     parts = []
@@ -88,6 +87,7 @@ def _leading_shares(library: Library, shares: WordShares, top: int) -> np.ndarra
     return torch.cat(parts).numpy()
 
 
+@torch.no_grad()
 def search(
     teacher: Teacher, model: ModelFile, places: Places | Library, text: str | None, like: Pictures, top: int
 ) -> "pd.DataFrame":
@@ -96,7 +96,7 @@ def search(
     _check_query(teacher, text, examples)
     library = teacher.library(places)
     if text is None or examples:
-        scores = matches(teacher, model, library, text, examples)
+        scores = library.scores(_matcher(teacher, model, library, text, examples))
     else:
         scores = _leading_shares(library, _shares_of(teacher, model, text), top)
     return _table(library, np.argsort(-scores, kind="stable")[:top].tolist(), scores)

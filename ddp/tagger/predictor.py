@@ -1,7 +1,7 @@
 """From features to margins and scores, for a stream of images."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -137,6 +137,12 @@ class Predictor:
         digest = file_digest(image) if self.taught_classes and isinstance(image, Path) else None
         return self.extractor.fetcher.fetch(image, digest)
 
+    def _indexed(self, listings: Listings, path: Path) -> list[Fetched] | None:
+        """The same without reading the file, if it is as an index knows it."""
+        if not self.encoder.regions:  # a long batch of patches would take too much memory
+            return None
+        return self.extractor.fetcher.stored(listings.digest(path, stamp(path)))
+
     def scores(
         self,
         images: list[str],
@@ -177,12 +183,6 @@ class Predictor:
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises. Without `answers` the user's do not hold."""
         check_threshold(threshold)
-        listings = Listings()
-
-        def indexed(path: Path) -> list[Fetched] | None:
-            if not self.encoder.regions:  # a long batch of patches would take too much memory
-                return None
-            return self.extractor.fetcher.stored(listings.digest(path, stamp(path)))
-
+        indexed = partial(self._indexed, Listings())
         for paths, fetched in read_batches(images, self.fetch, self.runtime.batch_size, on_error, indexed):
             yield self.scores(paths, fetched, self(self.extractor.features(fetched), screen), threshold, answers)

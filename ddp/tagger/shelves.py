@@ -10,7 +10,7 @@ from ddp.backbone.towers import Backbone
 from ddp.base.scratch import scratch_folder
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
-from ddp.data.images import check_images, checking_images
+from ddp.data.images import check_images, named_if_bad
 from ddp.features.encoder import Encoder
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
@@ -26,21 +26,22 @@ def encoder_of(backbone: Backbone, config: Config) -> Encoder:
     return encoder_for(backbone, config.prompts, config.train.augment, config.backbone.regions)
 
 
-def _extractor(backbone: Backbone, encoder: Encoder, runtime: Runtime, most: float) -> Extractor:
-    """Regions are rough already, so they may be made quickly. A model that reads every patch gets exact ones."""
-    quick = bool(encoder.regions) and not runtime.exact
+def _extractor(backbone: Backbone, encoder: Encoder, config: Config, runtime: Runtime, most: float) -> Extractor:
+    """Only regions, which are rough already, are made quickly."""
+    quick = config.teaching.quick and bool(encoder.regions) and config.runtime.precision != "fp32"
     return stored_extractor(backbone, encoder, runtime, RESERVE, most, quick)
 
 
 def extractor_for(backbone: Backbone, config: Config, runtime: Runtime) -> Extractor:
-    return _extractor(backbone, encoder_of(backbone, config), runtime, config.runtime.cache_gb * 1e9)
+    return _extractor(backbone, encoder_of(backbone, config), config, runtime, config.runtime.cache_gb * 1e9)
 
 
-def index_extractor(backbone: Backbone, regions: int | None, runtime: Runtime) -> Extractor:
+def index_extractor(backbone: Backbone, config: Config, runtime: Runtime) -> Extractor:
     """An index is asked for, so only the disk limits it."""
     tower = backbone.image
-    encoder = Encoder(tower, len(tower.blocks), storable=True, regions=regions or usual_regions(tower))
-    return _extractor(backbone, encoder, runtime, math.inf)
+    regions = config.backbone.regions or usual_regions(tower)
+    encoder = Encoder(tower, len(tower.blocks), storable=True, regions=regions)
+    return _extractor(backbone, encoder, config, runtime, math.inf)
 
 
 def _with_scratch(extractor: Extractor, folder: Path) -> Extractor:
@@ -57,7 +58,7 @@ def lesson_images(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Image
         return
     with scratch_folder() as folder:
         extractor = _with_scratch(extractor, folder)
-        with checking_images(paths, known=extractor.holds) as digests:
+        with named_if_bad(paths, known=extractor.holds) as digests:
             images = Images(extractor, paths, digests)
             images.encode(images.unstored(), extractor.runtime)
         yield images

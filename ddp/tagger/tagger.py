@@ -59,6 +59,7 @@ class Tagger:
             {
                 "backbone": presets.backbone(backbone),
                 "gate": presets.gate(backbone),
+                "teaching.quick": True,
                 **presets.recipe(recipe),
                 **settings,
             }
@@ -96,7 +97,7 @@ class Tagger:
 
     @cached_property
     def teacher(self) -> Teacher:
-        return Teacher(self.backbone, self.config.backbone.regions, self.runtime)
+        return Teacher(self.backbone, self.config, self.runtime)
 
     def current(self, config: Config | None = None) -> ModelFile:
         """What has been learned so far, or else what a new model starts from, under these settings."""
@@ -161,6 +162,8 @@ class Tagger:
         config = self.config.updated({"data": source, "scenario": ScenarioConfig(), **settings})
         if (config.backbone, config.runtime) != (self.config.backbone, self.config.runtime):
             raise DDPError("Give `backbone` and `runtime` settings to ddp.create or ddp.load.")
+        if config.teaching.quick != self.config.teaching.quick:
+            raise DDPError("Give teaching.quick to ddp.create or ddp.load.")
         if config.prompts.sharing == "global" or config.runtime.processes * config.runtime.nodes > 1:
             raise DDPError("prompts.sharing=global and several processes are for the pipeline, not for `learn`.")
         if self.file:

@@ -12,6 +12,7 @@ from torch import Tensor
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
+from ddp.config import Config
 from ddp.features.extractor import Extractor
 from ddp.methods.gate.detectors import as_sums
 from ddp.methods.gate.pair import joined
@@ -86,15 +87,15 @@ def _summed(model: ModelFile, name: str, background: Background) -> Summed:
 class Teacher:
     """What teaching needs of a backbone. It keeps what is costly to compute from one change to the next."""
 
-    def __init__(self, backbone: Backbone, regions: int | None, runtime: Runtime) -> None:
+    def __init__(self, backbone: Backbone, config: Config, runtime: Runtime) -> None:
         self.backbone = backbone
-        self.regions = regions
+        self.config = config  # for how images are encoded
         self.runtime = runtime
         self._background: tuple[np.ndarray, float, Background] | None = None
 
     @cached_property
     def extractor(self) -> Extractor:
-        return replace(index_extractor(self.backbone, self.regions, self.runtime), partner=None)
+        return replace(index_extractor(self.backbone, self.config, self.runtime), partner=None)
 
     def library(self, places: Places | Library) -> Library:
         return open_library(places, self.extractor)

@@ -20,29 +20,29 @@ class WordShares(nn.Module):
         super().__init__()
         words = np.concatenate([vectors, vocabulary])
         self.words = nn.Buffer(torch.tensor(COSINE_SCALE * words.T).contiguous())  # transposed, it is 3 times as slow
-        self.classes = len(vectors)
+        self.class_count = len(vectors)
         self.rivals = nn.Buffer(torch.tensor(vocabulary @ vectors.T < SYNONYM).float())
         self.known_vocabulary = vocabulary
         self.with_regions = with_regions
 
     @property
     def vectors(self) -> Tensor:
-        return self.words[:, : self.classes]
+        return self.words[:, : self.class_count]
 
     @property
     def vocabulary(self) -> Tensor:
-        return self.words[:, self.classes :]
+        return self.words[:, self.class_count :]
 
     def of_tokens(self, tokens: Tensor) -> Tensor:
         gains = (tokens @ self.words).exp()
-        own = gains[..., : self.classes]
-        return own / (own + gains[..., self.classes :] @ self.rivals)
+        own = gains[..., : self.class_count]
+        return own / (own + gains[..., self.class_count :] @ self.rivals)
 
     def at_most(self, photos: Photos) -> Tensor:
         """A limit to the shares, for a fraction of the work: the rivals get at least what their mean vector would."""
-        count = self.rivals.sum(0)
-        against = self.vocabulary @ self.rivals / count.clamp(min=1) - self.vectors
-        return self._of_photos(photos, lambda tokens: 1 / (1 + count * (tokens @ against).exp()))
+        rival_count = self.rivals.sum(0)
+        against = self.vocabulary @ self.rivals / rival_count.clamp(min=1) - self.vectors
+        return self._of_photos(photos, lambda tokens: 1 / (1 + rival_count * (tokens @ against).exp()))
 
     def _of_photos(self, photos: Photos, of_tokens: Callable[[Tensor], Tensor]) -> Tensor:
         shares = of_tokens(photos.summaries)
@@ -53,7 +53,7 @@ class WordShares(nn.Module):
         synonyms = (self.rivals == 0).any(1)
         words = torch.cat([self.vectors, self.vocabulary[:, synonyms]], 1)
         gains = torch.cat([(photos.summaries @ words)[:, None], photos.along(words)], 1).exp()
-        own, alike = gains.tensor_split([self.classes], -1)
+        own, alike = gains.tensor_split([self.class_count], -1)
         rivals = photos.totals[..., None] - alike @ (1 - self.rivals[synonyms])
         shares = own / (own + rivals.clamp(min=0))
         return (shares[:, 0] + shares[:, 1:].amax(1)) / 2 if self.with_regions else shares[:, 0]
@@ -61,7 +61,7 @@ class WordShares(nn.Module):
     def forward(self, photos: Scorable) -> Tensor:
         if isinstance(photos, Packed):
             if photos.vocabulary is not None and np.array_equal(photos.vocabulary, self.known_vocabulary):
-                return photos.once(self.vectors.numpy().tobytes(), self.classes, self._of_packed)
+                return photos.once(self.vectors.numpy().tobytes(), self.class_count, self._of_packed)
             photos = photos[torch.arange(len(photos))]
         return self._of_photos(photos, self.of_tokens)
 
