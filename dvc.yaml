@@ -1,5 +1,5 @@
 # No stage lists code. `plan` writes a digest of the code that each later stage can reach, and they depend on those.
-# Only `plan` lists `runtime`, which changes no result beyond rounding.
+# Only `plan` lists `runtime`, so a cached result keeps the precision that it was computed in.
 # A dep is a whole output, never a file inside `artifacts/data`: DVC's experiments fail on those in a fresh clone.
 vars: [ddp/extensions.yaml]
 
