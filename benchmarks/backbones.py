@@ -1,4 +1,4 @@
-"""Each backbone's time for an image and its peak memory, in `ddp predict` with nothing in the feature store.
+"""Each backbone's time for an image and its peak memory, in `ddp predict` with exact features and an empty store.
 
 python -m benchmarks.backbones NAME...
 """
@@ -12,6 +12,7 @@ from benchmarks.scaling import COLD, measure
 from ddp.readers.demo import Scenes, generate
 
 IMAGES = 24
+EXACT = "teaching.quick=false"
 
 
 def main(*names: str) -> None:
@@ -22,7 +23,7 @@ def main(*names: str) -> None:
         scenes = Path(folder, "scenes")
         for number, name in enumerate(names):
             model = Path(folder, str(number))
-            measure("learn", model, table, "--backbone", name, COLD, "data.limit=8", "names.enabled=false")
+            measure("learn", model, table, "--backbone", name, COLD, EXACT, "data.limit=8", "names.enabled=false")
             one, _ = measure("predict", model, scenes / "test-0000.jpg", "-S", COLD)
             every, memory = measure("predict", model, scenes, "-S", COLD)
             print(f"| `{name}` | {one:.1f} | {(every - one) / IMAGES:.2f} | {memory:.1f} |", flush=True)
