@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from benchmarks import literal
+from ddp.compute.batches import Batch
 from ddp.compute.optimizers import Sgd
 from ddp.features import pixels as pixels_module
 from ddp.methods.dpc import parallel as parallel_module
@@ -296,3 +297,12 @@ def test_the_optimiser_and_its_schedule():
         theirs.grad = gradient
         reference.step()
     torch.testing.assert_close(ours, theirs.detach())
+
+
+@pytest.mark.parametrize("trained", ["promptkd"], indirect=True)
+def test_the_parallel_projector_predicts_with_the_statistics_of_its_final_weights(trained):
+    prompts = prompts_of(trained.parallel())
+    tower = trained.tuned.backbone.image
+    pixels = pixels_of(trained.shots, tower.size).read(Batch(range(len(trained.shots))))
+    predicted = image_features(tower, pixels, prompts)
+    torch.testing.assert_close(predicted, image_features(tower, pixels, prompts, training=True), atol=1e-3, rtol=0)

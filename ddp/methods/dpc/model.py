@@ -3,7 +3,7 @@
 Prompts are `text` and `visual`, [J, n, W], and for PromptKD's student a `projector.*`. Any may be missing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -25,15 +25,19 @@ def _deep(blocks: Blocks, x: Tensor, prompts: Tensor | None, start: int) -> Tens
     return x
 
 
-def image_features(tower: ImageTower, pixels: Tensor, prompts: Tensors, training: bool = False) -> Tensor:
-    """v [B, E]. In `training`, the projector's BatchNorm uses the batch and updates its running statistics."""
+def _embedding(tower: ImageTower, pixels: Tensor, prompts: Tensors) -> Tensor:
     if pixels.shape[1] != tower.size:  # a teacher and its student see one image at two sizes
         pixels = F.interpolate(pixels.permute(0, 3, 1, 2).float(), tower.size, mode="bicubic", antialias=True).permute(
             0, 2, 3, 1
         )
     visual = prompts.get("visual")
     x = _deep(tower.blocks, tower.embed(pixels, None if visual is None else visual[0]), visual, tower.length)
-    v = tower.embedding(x[:, : tower.length])
+    return tower.embedding(x[:, : tower.length])
+
+
+def image_features(tower: ImageTower, pixels: Tensor, prompts: Tensors, training: bool = False) -> Tensor:
+    """v [B, E]. In `training`, the projector's BatchNorm uses the batch and updates its running statistics."""
+    v = _embedding(tower, pixels, prompts)
     if p := with_prefix(prompts, "projector."):
         v = F.batch_norm(
             F.linear(v, p["weight_1"], p["bias_1"]),
@@ -45,6 +49,14 @@ def image_features(tower: ImageTower, pixels: Tensor, prompts: Tensors, training
         )
         v = F.linear(v.relu(), p["weight_2"], p["bias_2"])
     return F.normalize(v, dim=-1)
+
+
+@torch.no_grad()
+def projector_statistics(tower: ImageTower, batches: Iterable[Tensor], prompts: Tensors) -> Tensors:
+    """Its BatchNorm's, over all these pixels. The running ones lag behind weights that were still moving."""
+    v = torch.cat([_embedding(tower, pixels, prompts) for pixels in batches])
+    hidden = F.linear(v, prompts["projector.weight_1"], prompts["projector.bias_1"])
+    return {"projector.running_mean": hidden.mean(0), "projector.running_var": hidden.var(0, correction=0)}
 
 
 class Classes:

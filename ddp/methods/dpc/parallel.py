@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import Batch
+from ddp.compute.batches import Batch, sweep
 from ddp.compute.optimizers import Tensors
 from ddp.data.single_label import Examples
 from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.fitting import Run, Trained, fit
 from ddp.methods.dpc.images import pixels_of
-from ddp.methods.dpc.learners import prompted_classes
+from ddp.methods.dpc.learners import prompted_classes, prompts_of
 from ddp.methods.dpc.losses import consistency, contrastive, ensemble_features
-from ddp.methods.dpc.model import image_features, scale
+from ddp.methods.dpc.model import image_features, projector_statistics, scale
 from ddp.methods.dpc.sampler import negative_classes
 from ddp.methods.dpc.tuning import Tuned
 
@@ -63,4 +63,8 @@ def train_parallel(
 
     aggregation = config.aggregation(run.schedule.epochs) if kind.regularised else None
     boosts = RELEASED if config.parallel.reading == "released" else None
-    return fit(tuned.parameters, loss, pixels_of(shots, size), len(shots), run, aggregation, boosts)
+    parameters, losses = fit(tuned.parameters, loss, pixels_of(shots, size), len(shots), run, aggregation, boosts)
+    if kind.distils:
+        plain = sweep(pixels_of(shots, backbone.image.size), range(len(shots)), run.runtime, "statistics")
+        parameters |= projector_statistics(backbone.image, (pixels for _, pixels in plain), prompts_of(parameters))
+    return parameters, losses
