@@ -7,6 +7,7 @@ from ddp.cli.configure import configure
 from ddp.config import Config
 from ddp.methods.prompts.config import PromptsConfig, TrainConfig
 from ddp.readers.watching import watched_places
+from ddp.tagger import presets
 from tests.conftest import ROOT
 
 
@@ -103,8 +104,15 @@ def test_data_inside_the_project_stays_relative_and_its_images_are_watched(param
 
 
 def test_a_backbone_brings_its_gate_settings(params):
-    assert run(params, "gate.centre=0.6", "gate.enabled=false", backbone="clip-b16").gate.centre == 0.6
+    assert run(params, "gate.centre=0.6", "gate.enabled=false", backbone="dinov2-b").gate.centre == 0.6
     assert run(params, backbone="dinov2-s").gate.centre == 0.6
     pair = run(params, "gate.vote=0", backbone="google/siglip2-base-patch16-224+dinov2-s", recipe="fast")
     assert (pair.gate.partner, pair.gate.vote, pair.gate.enabled, pair.names.enabled) == (0.4, 0, False, True)
+    assert run(params, backbone="clip-b16").gate.centre == 0.5
     assert run(params, backbone="dinov2-s").gate.centre == 0.73
+
+
+@pytest.mark.parametrize("backbone", ["dinov2-s", *map("+".join, map(sorted, presets.GATES))])
+def test_screening_changes_no_decision_with_a_backbones_settings(backbone):
+    gate = presets.gate(backbone)
+    assert gate.screen <= gate.centre - gate.vote

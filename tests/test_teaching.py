@@ -12,6 +12,7 @@ from PIL import Image
 from scipy.special import softmax
 
 import ddp
+from ddp.tagger import presets
 from ddp.tagger.explain import panels
 from ddp.tagger.model_file import ModelFile
 from ddp.teaching import background
@@ -364,6 +365,17 @@ def test_the_gates_centre_moves_every_threshold(saved, unseen):
     usual = ddp.load(saved, CPU).predict(unseen)
     odds = usual.score / (1 - usual.score) * np.exp(-12)
     pd.testing.assert_series_equal(strict.score, odds / (1 + odds), rtol=0.02)
+
+
+def test_settings_chosen_later_for_its_backbone_do_not_move_a_models_thresholds(
+    dino_name, library, unseen, monkeypatch
+):
+    before, after = (ddp.create(dino_name, settings=CPU) for _ in range(2))
+    before.teach("red", like=some(library, "red"), library=library)
+    monkeypatch.setitem(presets.GATES, frozenset([dino_name]), presets.gate("clip-b16"))
+    assert presets.gate(after.config.backbone.name).centre != after.config.gate.centre
+    after.teach("red", like=some(library, "red"), library=library)
+    pd.testing.assert_series_equal(after.predict(unseen).score, before.predict(unseen).score)
 
 
 def test_the_guides_python_runs(siglip_name, library, tmp_path, monkeypatch):

@@ -30,6 +30,7 @@ RECIPES: dict[str, Mapping[str, Any]] = {
 }
 # Chosen by benchmarks.choose. Any other backbone has the defaults, which are those of dinov2-s.
 GATES: dict[frozenset[str], GateConfig] = {
+    frozenset(["clip-b16"]): GateConfig(ridge=1, blend=0.35, names=2.5, centre=0.5, screen=0.3),
     frozenset(["siglip2-b"]): GateConfig(ridge=1, blend=0.5, vote=0.05, names=2, centre=0.83),
     frozenset(["dinov2-s", "siglip2-b"]): GateConfig(
         ridge=1, blend=0.5, vote=0.05, names=2, partner=0.4, partner_blend=0.8, centre=0.79
@@ -52,6 +53,14 @@ def gate(backbone_name: str) -> GateConfig:
     aliases = {alias.source: name for name, alias in ALIASES.items()}
     unpinned = [name.partition("@")[0] for name in members(backbone_name)]
     return GATES.get(frozenset(aliases.get(name, name) for name in unpinned), GateConfig())
+
+
+def usual_centre(backbone_name: str, settings: GateConfig) -> float:
+    """A model with the default detectors, such as one saved before its backbone had chosen ones, has their centre."""
+    default = GateConfig()
+    if (settings.ridge, settings.blend) == (default.ridge, default.blend):
+        return default.centre
+    return gate(backbone_name).centre
 
 
 def pcd(benchmark: str | None, scenario: str) -> PcdConfig:

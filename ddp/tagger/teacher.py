@@ -191,5 +191,5 @@ class Teacher:
         else:
             fit = fitter.fit()
         memory = model.memory.with_class(name, replace(evidence, detector=fit.arrays()))
-        centre = memory.centre or presets.gate(model.config.backbone.name).centre
+        centre = memory.centre or presets.usual_centre(model.config.backbone.name, model.config.gate)
         return replace(model, memory=replace(memory, centre=centre))
