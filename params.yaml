@@ -36,12 +36,14 @@ train:
   epochs: 3
   min_steps: 0  # a small task gets more epochs
   batch_size: 8
+  drop_last: false  # leave out an epoch's last batch, if it is not full
+  one_optimizer: false  # Adam's step count goes on from task to task
   lr: 0.002  # in the first task
   later_lr: 0.002
   schedule: cosine  # constant or cosine
   augment: false
   start: random  # random, or prototype: from the background statistics
-  loss: bce  # bce, asymmetric, or another of ddp/extensions.yaml
+  loss: bce  # bce, clamped_bce, asymmetric, or another of ddp/extensions.yaml
   seed: 0
 
 pcd:

@@ -140,7 +140,7 @@ class Benchmark:
 
         compiled = Compiled(self.encoder.encode, self.compile)
         encode = Graphed(compiled) if self.gpu else compiled
-        tower = self.backbone.text
+        tower = self.backbone.exact_text
         works: dict[str, tuple[Work, float | None]] = {
             "literal": (literal_step, None),
             "ddp": (our_step(lambda: encode(pixels)), operations.training(8, 4)),

@@ -49,7 +49,7 @@ def objective(name, runtime, compile=False, classes=("cat", "hot dog", "zebra"))
         key: 0.02 * torch.randn(len(classes), 2, 16, width, generator=random) for key, width in widths.items()
     }
     parameters = {key: value.to(runtime.device) for key, value in parameters.items()}
-    texts = ClassTexts(backbone.text, classes, config)
+    texts = ClassTexts(backbone.exact_text, classes, config)
     return Objective(tiny.placement(backbone, config), texts, parameters, BCE, runtime, compile)
 
 

@@ -27,4 +27,11 @@ def attend_with_prefix(qkv: Tensor, prefix: Tensor, heads: int) -> Tensor:
     q, k, v = qkv.expand(prompts, -1, -1, -1).unflatten(-1, (3, heads, -1)).unbind(3)
     prefix_k, prefix_v = prefix[:, None].expand(-1, images, -1, -1).unflatten(-1, (2, heads, -1)).unbind(3)
     q, k, v = (x.flatten(0, 1).transpose(1, 2) for x in (q, torch.cat([prefix_k, k], 2), torch.cat([prefix_v, v], 2)))
-    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).reshape(prompts, images, tokens, -1)
+    attention = _plain_attention if q.is_cpu and q.dtype == torch.bfloat16 else F.scaled_dot_product_attention
+    return attention(q, k, v).transpose(1, 2).reshape(prompts, images, tokens, -1)
+
+
+def _plain_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """On a CPU in bf16 this takes a third of the time of torch's fused kernel, if each image's logits stay in cache."""
+    images = zip(q * q.shape[-1] ** -0.5, k, v, strict=True)
+    return torch.stack([torch.softmax(queries @ keys.mT, -1) @ values for queries, keys, values in images])

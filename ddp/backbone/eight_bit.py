@@ -91,8 +91,8 @@ class _Graph:
         return self.node("Add", self.node("Mul", sums, token_scales), bias)
 
     def activation(self, x: str, kind: str) -> str:
-        if kind == "quick_gelu":
-            return self.node("QuickGelu", x, alpha=1.702, domain=CONTRIBUTED)
+        if kind == "silu":
+            return self.node("QuickGelu", x, alpha=1.0, domain=CONTRIBUTED)
         return self.node("Gelu", x, approximate="tanh" if kind == "gelu_tanh" else "none")
 
     def attention(self, x: str, block: Block) -> str:

@@ -13,6 +13,7 @@ from ddp.backbone.spec import TowerSpec
 
 Weights = dict[str, Tensor]
 ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
+QUICK_GELU = 1.702
 
 
 def with_prefix(weights: Weights, prefix: str) -> Weights:
@@ -48,14 +49,29 @@ class Norm(nn.Module):
 
 
 def activate(x: Tensor, activation: str) -> Tensor:
+    if activation == "silu":
+        return F.silu(x)
     if activation == "quick_gelu":
-        return x * torch.sigmoid(1.702 * x)
+        return x * torch.sigmoid(QUICK_GELU * x)
     return F.gelu(x, approximate="tanh" if activation == "gelu_tanh" else "none")
+
+
+def fold_quick_gelu(weights: Weights) -> Weights:
+    """QuickGELU is x·σ(1.702x) = SiLU(1.702x) / 1.702. With both factors in the weights, it is one operation."""
+    return weights | {
+        "mlp.c_fc.weight": weights["mlp.c_fc.weight"] * QUICK_GELU,
+        "mlp.c_fc.bias": weights["mlp.c_fc.bias"] * QUICK_GELU,
+        "mlp.c_proj.weight": weights["mlp.c_proj.weight"] / QUICK_GELU,
+    }
 
 
 class Block(nn.Module):
     def __init__(self, weights: Weights, spec: TowerSpec, dtype: torch.dtype, causal: bool = False) -> None:
         super().__init__()
+        self.activation: str = spec.activation
+        if spec.activation == "quick_gelu":
+            weights = fold_quick_gelu(weights)
+            self.activation = "silu"
 
         def scaled(name: str, layer_scale: str) -> Linear:
             gamma = weights.get(f"{layer_scale}.gamma")
@@ -66,7 +82,6 @@ class Block(nn.Module):
             )
 
         self.heads = spec.heads
-        self.activation = spec.activation
         self.causal = causal
         self.ln_1 = Norm(weights, "ln_1", spec.eps)
         self.ln_2 = Norm(weights, "ln_2", spec.eps)

@@ -86,8 +86,16 @@ class Backbone:
 
     @cached_property
     def text(self) -> TextTower:
+        return self._build_text_tower(self.dtype)
+
+    @cached_property
+    def exact_text(self) -> TextTower:
+        """In fp32 whatever the precision. In bf16, the gradient of a text prompt is off by 7% on CLIP."""
+        return self.text if self.dtype == torch.float32 else self._build_text_tower(torch.float32)
+
+    def _build_text_tower(self, dtype: torch.dtype) -> TextTower:
         spec = self.spec.require_text("This method")
         weights = self.checkpoint.all_weights()
         if self.spec.tokenizer:
-            return PaddedTextTower(weights, spec, self.spec.tokenizer, self.dtype).to(self.device)
-        return CausalTextTower(weights, spec, self.dtype).to(self.device)
+            return PaddedTextTower(weights, spec, self.spec.tokenizer, dtype).to(self.device)
+        return CausalTextTower(weights, spec, dtype).to(self.device)

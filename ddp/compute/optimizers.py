@@ -22,12 +22,15 @@ class Optimizer(Protocol):
 
 
 class Adam:
-    def __init__(self, parameters: Tensors) -> None:
+    """The moments start at zero. After many `earlier_steps` that is hardly corrected for, so early steps are larger."""
+
+    def __init__(self, parameters: Tensors, earlier_steps: int = 0) -> None:
         self.parameters = parameters
         self.state: Tensors = {}
         for name, value in parameters.items():
             self.state |= {f"mean.{name}": torch.zeros_like(value), f"square.{name}": torch.zeros_like(value)}
-            self.state[f"step.{name}"] = torch.zeros((), device=value.device if value.is_cuda else "cpu")
+            device = value.device if value.is_cuda else "cpu"
+            self.state[f"step.{name}"] = torch.tensor(float(earlier_steps), device=device)
 
     @torch.no_grad()
     def step(self, gradients: Tensors, rate: float) -> None:

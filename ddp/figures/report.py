@@ -13,6 +13,7 @@ from ddp.decide.metrics import rounded
 from ddp.figures import curves
 from ddp.figures.canvas import data_uri
 from ddp.figures.published import PUBLISHED, SIZES
+from ddp.methods.prompts.config import PAPERS_TRAINING
 
 PAPERS_BACKBONES = ("clip-b16", "ViT-B-16-quickgelu:openai")
 
@@ -25,7 +26,7 @@ def _whole_benchmark(index: Index) -> bool:
 def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str]:
     """How the experiment differs from the paper's."""
     notes = []
-    paper = Config()
+    paper = Config(train=PAPERS_TRAINING)
     if backbone.name not in PAPERS_BACKBONES or "+" in config.backbone.name or backbone.image_size != 224:
         notes.append(
             f"The backbone is {config.backbone.name} at {backbone.image_size} pixels, not CLIP ViT-B/16 at 224."

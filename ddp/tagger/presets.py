@@ -9,10 +9,10 @@ from ddp.base.errors import DDPError
 from ddp.decide.rules.pcd import PcdConfig
 from ddp.methods.gate.config import GateConfig
 from ddp.methods.names.config import NamesConfig
-from ddp.methods.prompts.config import PromptsConfig, TrainConfig
+from ddp.methods.prompts.config import PAPERS_TRAINING, PromptsConfig, TrainConfig
 
 RECIPES: dict[str, Mapping[str, Any]] = {
-    "paper": {"prompts": PromptsConfig(), "train": TrainConfig(), "names": NamesConfig()},
+    "paper": {"prompts": PromptsConfig(), "train": PAPERS_TRAINING, "names": NamesConfig()},
     "fast": {
         "prompts": PromptsConfig(visual=False),
         "train": TrainConfig(

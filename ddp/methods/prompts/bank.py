@@ -3,12 +3,13 @@
 `vectors` [C, S, E] holds each class's t±: learned directly on an image-only tower, otherwise what the text tower
 made of `text`. `text` and `visual` have a row for each owner, which is a class, a task or the whole model.
 S is 2 with the positive prompt first, or 1 where there is only one polarity.
+With `train.one_optimizer`, the single number `steps` counts the steps of all tasks so far.
 """
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -41,7 +42,8 @@ class Bank:
         kept = np.array([name in classes for name in self.classes], bool)
         owners = np.unique(self.owners[kept])
         tasks = [[name for name in task if name in classes] for task in self.tasks]
-        arrays = {name: array[kept if name == "vectors" else owners] for name, array in self.arrays.items()}
+        rows: dict[str, Any] = {"vectors": kept, "text": owners, "visual": owners, "steps": ...}
+        arrays = {name: array[rows[name]] for name, array in self.arrays.items()}
         return type(self)([task for task in tasks if task], arrays if kept.any() else {}, self.sharing)
 
     def save(self, path: Path) -> None:

@@ -7,7 +7,9 @@ from ddp.compute.runtime import Runtime
 from ddp.methods.prompts.placement import Placement
 
 BYTES_A_VALUE = 4 * 28  # what one block keeps for the backward pass, for each value of its input
-CPU_VALUES = 1_600_000  # past this a chunk's MLP outgrows the allocator's 32 MB blocks, and gets slower
+CPU_BYTES = (
+    6_400_000  # of a block's input; past this a chunk's MLP outgrows the allocator's 32 MB blocks, and gets slower
+)
 
 
 def even_slices(count: int, most: int) -> list[slice]:
@@ -34,7 +36,7 @@ def chunks(
         pair = values * 32
     pairs = runtime.memory // pair
     if runtime.device.type == "cpu":
-        pairs = min(pairs, CPU_VALUES // values)
+        pairs = min(pairs, CPU_BYTES // (values * runtime.dtype.itemsize))
     image_slices = even_slices(images, max(1, pairs))
     together = min(pairs // max(images, 1), runtime.memory // (images * pair + sentence or 1))
     shared = config.visual and config.sharing != "class"

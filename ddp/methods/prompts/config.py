@@ -1,4 +1,4 @@
-"""The `prompts` and `train` sections of the settings. The defaults are the paper's."""
+"""The `prompts` and `train` sections of the settings."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -42,6 +42,8 @@ class TrainConfig(Settings):
     epochs: PositiveInt = 20
     min_steps: NonNegativeInt = 0
     batch_size: PositiveInt = 8
+    drop_last: bool = False  # whether an epoch leaves out its last batch, if that is not full
+    one_optimizer: bool = False  # whether Adam's step count goes on from task to task
     lr: PositiveFloat = 5.9e-4
     later_lr: PositiveFloat = 5.9e-5
     schedule: Literal["constant", "cosine"] = "constant"
@@ -49,3 +51,6 @@ class TrainConfig(Settings):
     start: Literal["random", "prototype"] = "random"
     loss: str = "bce"  # a name in extensions.yaml
     seed: NonNegativeInt = 0
+
+
+PAPERS_TRAINING = TrainConfig(drop_last=True, one_optimizer=True, loss="clamped_bce")

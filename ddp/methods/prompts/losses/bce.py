@@ -1,4 +1,4 @@
-"""Binary cross-entropy on σ(Δ), the paper's loss."""
+"""Binary cross-entropy on σ(Δ)."""
 
 import torch
 import torch.nn.functional as F
