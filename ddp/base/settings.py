@@ -20,7 +20,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise DDPError(f"Expected KEY=VALUE, such as train.epochs=3, but got {assignment!r}.")
-        value = parse_yaml(text, assignment, "base") if text.startswith(("[", "{")) else text
+        value = parse_yaml(text, assignment, as_text=True) if text.startswith(("[", "{")) else text
         values[key] = None if value == "null" else value
     return values
 

@@ -1,7 +1,10 @@
 """Parsing YAML, within limits: a few lines of it can otherwise take gigabytes."""
 
+import re
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
+
+import yaml
 
 from ddp.base.errors import DDPError
 from ddp.base.files import read_text
@@ -10,39 +13,75 @@ MAX_BYTES = 2**18
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with aliases written out
 
+# YAML 1.2, which DVC reads and writes. PyYAML's own rules are 1.1's: `1e-5` is text there, `no` is false and `010` is 8.
+SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9]+(_[0-9]+)*",
+    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
+    "merge": r"<<",
+}
+
+
+class TextLoader(yaml.CBaseLoader):
+    """Leaves every scalar as text, so that a class called 007 keeps its name."""
+
+
+class ValueLoader(yaml.CSafeLoader):
+    """Reads numbers, booleans and null."""
+
+    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
+        None: [(f"tag:yaml.org,2002:{kind}", re.compile(f"(?:{pattern})$")) for kind, pattern in SCALARS.items()]
+    }
+    yaml_constructors: ClassVar = {  # type: ignore[misc]
+        **yaml.CSafeLoader.yaml_constructors,
+        "tag:yaml.org,2002:int": lambda loader, node: int(node.value),
+    }
+
 
 def _check_size(text: str, source: object) -> None:
-    from ruamel.yaml import YAML, events
-
     values = 0
     open_collections: list[tuple[str | None, int]] = []  # each one's anchor, and the count at its start
     sizes: dict[str | None, int] = {}
-    for event in YAML(typ="base", pure=True).parse(text):
-        if isinstance(event, events.CollectionStartEvent):
+    for event in yaml.parse(text, TextLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, values))
             sizes[event.anchor] = MAX_VALUES  # an alias inside its own anchor has no end
-        elif isinstance(event, events.CollectionEndEvent):
+        elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = open_collections.pop()
             sizes[anchor] = values - start
-        elif isinstance(event, events.ScalarEvent):
+        elif isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = 1 + len(event.value) // 200
-        values += sizes.get(event.anchor, 1) if isinstance(event, events.AliasEvent) else 1
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(open_collections) > MAX_DEPTH:
             raise DDPError(f"{source} is nested past the limit of {MAX_DEPTH} levels.")
         if values > MAX_VALUES:
             raise DDPError(f"{source} is past the limit of {MAX_VALUES:,} values, counting what its aliases stand for.")
 
 
-def parse_yaml(text: str, source: object, kind: str = "safe") -> Any:
-    """`kind` is ruamel's: "safe" gives plain values, "base" only strings, and "rt" keeps comments."""
-    from ruamel.yaml import YAML, YAMLError
+def _check_keys(node: yaml.Node | None) -> None:
+    """PyYAML would silently keep the last of two equal keys."""
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check_keys(item)
+    elif isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if key.value in seen:
+                raise ValueError(f"the key {key.value!r} comes a second time in line {key.start_mark.line + 1}.")
+            seen.add(key.value)
+            _check_keys(value)
 
+
+def parse_yaml(text: str, source: object, as_text: bool = False) -> Any:
+    """`source` names the text in messages. With `as_text`, every scalar stays a string."""
     try:
         _check_size(text, source)
-        return YAML(typ=kind).load(text)
-    except (YAMLError, ValueError, TypeError, AssertionError) as error:
+        _check_keys(yaml.compose(text, TextLoader))
+        return yaml.load(text, TextLoader if as_text else ValueLoader)
+    except (yaml.YAMLError, ValueError, TypeError) as error:
         raise DDPError(f"{source} is not valid YAML: {error}") from None
 
 
-def read_yaml(path: Path, kind: str = "safe") -> Any:
-    return parse_yaml(read_text(path, MAX_BYTES), path, kind)
+def read_yaml(path: Path, as_text: bool = False) -> Any:
+    return parse_yaml(read_text(path, MAX_BYTES), path, as_text)

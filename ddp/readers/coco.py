@@ -4,10 +4,13 @@ import json
 import logging
 import re
 from collections import Counter
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from pycocotools.coco import COCO
 
 from ddp.base.errors import DDPError, listing
 from ddp.base.files import read_text
@@ -73,26 +76,22 @@ def _splits(files: list[tuple[str, Path]], path: Path) -> Splits:
     return splits
 
 
-class Annotation(NamedTuple):
-    id: Any
-    image: Any
-    category: Any
-    crowd: bool
-
-
-def _slimmed(item: dict[str, Any]) -> Any:
-    """Outlines are most of a file, and are dropped as soon as each is read."""
+def _drop_outline(item: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a file, so each is dropped as soon as it is read."""
     if "image_id" not in item or "category_id" not in item:
         return item
-    return Annotation(item.get("id"), item["image_id"], item["category_id"], bool(int(item.get("iscrowd") or 0)))
+    kept = {key: item.get(key) for key in ("id", "image_id", "category_id")}
+    return kept | {"iscrowd": int(item.get("iscrowd") or 0)}
 
 
-def _by_id(items: list[dict[str, Any]], kind: str, file: Path) -> dict[Any, dict[str, Any]]:
-    found: dict[Any, dict[str, Any]] = {}
-    for item in items:
-        if found.setdefault(item["id"], item) != item:
-            raise DDPError(f"{file}: two {kind} have the id {item['id']!r}, so their labels cannot be told apart.")
-    return found
+def _load(file: Path) -> COCO:
+    content = json.loads(read_text(file, MAX_BYTES), object_hook=_drop_outline)
+    coco = COCO()
+    coco.dataset = {key: content[key] for key in ("images", "categories")}
+    coco.dataset["annotations"] = content.get("annotations") or []
+    with redirect_stdout(None):  # it prints its progress
+        coco.createIndex()
+    return coco
 
 
 def _class_names(categories: dict[Any, dict[str, Any]], used: set[Any]) -> dict[Any, str]:
@@ -112,16 +111,19 @@ def _is_benchmark(file: Path, names: dict[Any, str]) -> bool:
     return len(names) == 80 and set(names.values()) > SOME_CLASSES and bool(official)
 
 
-def _check_references(file: Path, annotations: list[Annotation], images: dict, categories: dict) -> None:
-    for key, known, used in (
-        ("image_id", images, {item.image for item in annotations}),
-        ("category_id", categories, {item.category for item in annotations}),
+def _check_ids(coco: COCO, file: Path) -> None:
+    """pycocotools takes any id on trust."""
+    for kind, key, known, used in (
+        ("images", "image_id", coco.imgs, coco.imgToAnns),
+        ("categories", "category_id", coco.cats, coco.catToImgs),
     ):
-        if strays := sorted(map(repr, used - known.keys())):
+        if shared := [item["id"] for item in coco.dataset[kind] if known[item["id"]] != item]:
+            raise DDPError(f"{file}: two {kind} have the id {shared[0]!r}, so their labels cannot be told apart.")
+        if strays := sorted(map(repr, used.keys() - known.keys())):
             raise DDPError(
                 f"{file}: annotations have the {key} {listing(strays, most=5)}, which the file does not list."
             )
-    counts = Counter(item.id for item in annotations if item.id is not None)
+    counts = Counter(item["id"] for item in coco.dataset["annotations"] if item["id"] is not None)
     if repeated := [repr(key) for key, count in counts.items() if count > 1]:
         log.warning("%s: several annotations have the id %s. All of them count.", file, listing(repeated, most=5))
 
@@ -136,13 +138,10 @@ def _folders(file: Path, split: str) -> list[Path]:
 
 def _read(file: Path, split: str) -> Dataset:
     try:
-        content = json.loads(read_text(file, MAX_BYTES), object_hook=_slimmed)
-        images = _by_id(content["images"], "images", file)
-        categories = _by_id(content["categories"], "categories", file)
-        annotations = content.get("annotations") or []
-        _check_references(file, annotations, images, categories)
-        names = _class_names(categories, {item.category for item in annotations})
-        file_names = [image["file_name"].strip() for image in images.values()]
+        coco = _load(file)
+        _check_ids(coco, file)
+        names = _class_names(coco.cats, set(coco.catToImgs))
+        file_names = [image["file_name"].strip() for image in coco.imgs.values()]
     except json.JSONDecodeError as error:
         raise DDPError(f"{file} is not valid JSON: {error}.") from None
     except RecursionError:
@@ -152,16 +151,16 @@ def _read(file: Path, split: str) -> Dataset:
             f"{file} is not a COCO annotation file: a key, id or value is missing or wrong ({error}). "
             "Export the labels as COCO, YOLO, VOC or a table."
         ) from None
-    if images and not names:
+    if coco.imgs and not names:
         raise DDPError(f"{file} is not a COCO annotation file: it lists no `categories`.")
 
     benchmark = _is_benchmark(file, names)
-    paths = dict(zip(images, locate(file_names, _folders(file, split), file), strict=True))
+    paths = dict(zip(coco.imgs, locate(file_names, _folders(file, split), file), strict=True))
     present: dict[Path, list[str]] = {path: [] for path in paths.values()}
     if twice := [path.name for path, count in Counter(paths.values()).items() if count > 1]:
         log.warning("%s lists %s under several ids. Each gets the labels of all.", file, listing(twice, most=5))
-    for item in annotations:
-        if not (item.crowd and benchmark):
-            present[paths[item.image]].append(names[item.category])
+    for image, annotations in coco.imgToAnns.items():
+        counted = [item for item in annotations if not (benchmark and item["iscrowd"])]
+        present[paths[image]] += [names[item["category_id"]] for item in counted]
     dataset = dataset_of([Record(*labelled) for labelled in present.items()], names.values())
     return replace(dataset, benchmark="coco") if benchmark else dataset

@@ -1,13 +1,9 @@
 """The places that the `download` stage must list, beside `data.path`, for DVC to notice a changed image."""
 
-import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
-from ddp.base.files import write_bytes
 from ddp.base.yaml_text import read_yaml
 from ddp.readers.annotations import holds_boxes
 from ddp.readers.named import is_named
@@ -66,16 +62,3 @@ def further_places(data: Path, images: Iterable[Path]) -> list[str]:
 def watched_places(pipeline: Path) -> list[str]:
     deps = read_yaml(pipeline)["stages"]["download"]["deps"]
     return [dep for dep in deps if dep not in OWN_DEPS]
-
-
-def watch(pipeline: Path, places: list[str]) -> None:
-    """Make them the stage's further deps."""
-    if places != watched_places(pipeline):
-        document = read_yaml(pipeline, "rt")
-        deps = document["stages"]["download"]["deps"]
-        deps[:] = [*OWN_DEPS, *places]
-        yaml = YAML()
-        yaml.width = 4096
-        yaml.indent(sequence=4, offset=2)
-        yaml.dump(document, text := io.StringIO())
-        write_bytes(pipeline, text.getvalue().encode())

@@ -36,7 +36,7 @@ def _is_path_of_split(key: Any, value: Any) -> bool:
 
 def from_yaml(file: Path) -> Declared | None:
     """None for a YAML file of another kind."""
-    content = read_yaml(file, "base")
+    content = read_yaml(file, as_text=True)
     if not isinstance(content, dict) or not isinstance(names := content.get("names"), dict | list):
         return None
     pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
