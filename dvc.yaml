@@ -1,7 +1,6 @@
 # No stage lists code. `plan` writes a digest of the code that each later stage can reach, and they depend on those.
 # Only `plan` lists `runtime`, so a cached result keeps the precision that it was computed in.
 # A dep is a whole output, never a file inside `artifacts/data`: DVC's experiments fail on those in a fresh clone.
-vars: [ddp/extensions.yaml]
 
 stages:
   plan:
@@ -12,7 +11,6 @@ stages:
     outs:
       # `persist` keeps DVC from restoring this stage without running it: it also removes other scenarios' files.
       - artifacts/plan: {persist: true}
-      - artifacts/methods/not-run
 
   download:
     cmd: python -m stages.download
@@ -39,6 +37,23 @@ stages:
     deps: [artifacts/plan/encode.json, artifacts/data, artifacts/backbone.safetensors, artifacts/partner.safetensors]
     params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment]
     outs: [artifacts/features]
+
+  # DVC runs stages in this order, each after those that it needs. With `infer` ahead of `train`, a task is scored as
+  # soon as it is trained, and `ddp progress` can show its figures.
+  infer:
+    foreach: ${scenario.tasks}
+    do:
+      cmd: python -m stages.infer ${key}
+      deps:
+        - artifacts/plan/infer.json
+        - artifacts/data
+        - artifacts/backbone.safetensors
+        - artifacts/features
+        - artifacts/prompts/${key}.safetensors
+      params: [prompts]
+      outs:
+        - artifacts/similarities/${key}.npz
+        - artifacts/environment/infer@${key}.json
 
   statistics:
     foreach: ${scenario.tasks}
@@ -76,21 +91,6 @@ stages:
         - artifacts/losses/${key}.csv
         - artifacts/environment/train@${key}.json
 
-  infer:
-    foreach: ${scenario.tasks}
-    do:
-      cmd: python -m stages.infer ${key}
-      deps:
-        - artifacts/plan/infer.json
-        - artifacts/data
-        - artifacts/backbone.safetensors
-        - artifacts/features
-        - artifacts/prompts/${key}.safetensors
-      params: [prompts]
-      outs:
-        - artifacts/similarities/${key}.npz
-        - artifacts/environment/infer@${key}.json
-
   gate:
     cmd: python -m stages.gate
     deps:
@@ -101,23 +101,19 @@ stages:
       - artifacts/partner.safetensors
       - artifacts/features
       - artifacts/statistics
-    params: [gate.enabled, gate.ridge, gate.blend]
+    params: [gate.enabled, gate.ridge, gate.blend, gate.partner_blend]
     outs: [artifacts/gate, artifacts/environment/gate.json]
 
-  method:
-    foreach: ${methods}
-    do:
-      cmd: python -m stages.method ${key}
-      deps:
-        - artifacts/plan/method-${key}.json
-        - artifacts/data
-        - artifacts/split.json
-        - artifacts/backbone.safetensors
-        - artifacts/partner.safetensors
-        - artifacts/features
-      outs:
-        - artifacts/methods/${key}
-        - artifacts/environment/method@${key}.json
+  methods:  # those of ddp/extensions.yaml that are on
+    cmd: python -m stages.methods
+    deps:
+      - artifacts/plan/methods.json  # with the section of each
+      - artifacts/data
+      - artifacts/split.json
+      - artifacts/backbone.safetensors
+      - artifacts/partner.safetensors
+      - artifacts/features
+    outs: [artifacts/methods]
 
   package:
     cmd: python -m stages.package
@@ -127,7 +123,7 @@ stages:
       - artifacts/backbone.json
       - artifacts/prompts
       - artifacts/statistics
-      - artifacts/methods/names
+      - artifacts/methods
       - artifacts/environment
     params: [data, scenario, backbone, prompts, train, pcd, gate]
     outs: [artifacts/model.safetensors]
@@ -179,7 +175,6 @@ stages:
       - artifacts/methods
       - artifacts/environment
       - artifacts/visuals.json
-      - metrics/pcd_sweep.csv
     params: [data, scenario, prompts, train, pcd, gate]
     outs: [metrics/report.html]
 

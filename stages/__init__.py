@@ -1,1 +1,5 @@
 """One thin script for each stage of dvc.yaml."""
+
+from ddp.base.errors import silence_interrupts
+
+silence_interrupts()

@@ -1,5 +1,6 @@
 """Running a stage in one process, or under torchrun in as many as `runtime` asks for."""
 
+import inspect
 import os
 import signal
 import subprocess
@@ -13,12 +14,17 @@ from stages import layout
 
 
 def launch(main: Callable[..., None]) -> None:
+    """Run a stage's `main` with the command's arguments."""
     with reporting():
-        runtime = layout.read_section("runtime", RuntimeConfig)
-        if runtime.processes * runtime.nodes == 1:
-            main(*sys.argv[1:])
-        elif not torchrun(runtime, 0, [Path(sys.argv[0]).stem, *sys.argv[1:]]):
-            raise DDPError("A process of this stage failed; its message is above.")
+        run_processes(main, *sys.argv[1:])
+
+
+def run_processes(main: Callable[..., None], *arguments: str) -> None:
+    runtime = layout.read_section("runtime", RuntimeConfig)
+    if runtime.processes * runtime.nodes == 1:
+        main(*arguments)
+    elif not torchrun(runtime, 0, [Path(inspect.getfile(main)).stem, *arguments]):
+        raise DDPError("A process of this stage failed; its message is above.")
 
 
 def torchrun(runtime: RuntimeConfig, node: int, job: list[str]) -> bool:
@@ -30,7 +36,7 @@ def torchrun(runtime: RuntimeConfig, node: int, job: list[str]) -> bool:
     options += [f"--nproc-per-node={runtime.processes}", "--module", "stages.worker", *job]
     threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // runtime.processes))}
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    child = subprocess.Popen([sys.executable, "-m", "torch.distributed.run", *options], env=threads | dict(os.environ))
+    child = subprocess.Popen([sys.executable, "-m", "stages.torchrun", *options], env=threads | dict(os.environ))
     try:
         return child.wait() == 0
     finally:

@@ -31,7 +31,9 @@ GATE = ARTIFACTS / "gate"
 VISUALS = ARTIFACTS / "visuals.json"
 MODEL = ARTIFACTS / "model.safetensors"
 ENVIRONMENTS = ARTIFACTS / "environment"
-PLACEHOLDER = ARTIFACTS / "methods" / "not-run"
+METHODS = ARTIFACTS / "methods"  # a folder for each method that is on, with its scores and the next two files
+STATE = "state.safetensors"  # after the last task; its header has the method's title
+METHOD_ENVIRONMENT = "environment.json"
 
 Section = TypeVar("Section", bound=Settings)
 
@@ -43,15 +45,6 @@ def plan(stage: str) -> Path:
 def environment(*stage: str) -> Path:
     """Of a stage, given as its name and any key."""
     return ENVIRONMENTS / f"{'@'.join(stage)}.json"
-
-
-def method(name: str) -> Path:
-    return ARTIFACTS / "methods" / name
-
-
-def state(name: str) -> Path:
-    """An added method's, after the last task. Its header has the title, and says whether the method ran."""
-    return method(name) / "state.safetensors"
 
 
 def start(task: str) -> Path:

@@ -15,7 +15,8 @@ def main() -> None:
     config = Config.read(layout.PARAMS)
     statistics = read_arrays(layout.statistics(last))[0] if needs_statistics(config) else {}
     environment = json.loads(layout.environment("train", last).read_bytes())
-    names = read_arrays(layout.state("names"))[0] if config.gate.enabled else {}
+    names_file = layout.METHODS / "names" / layout.STATE
+    names = read_arrays(names_file)[0] if config.gate.enabled and names_file.exists() else {}
     bank = Bank.load(layout.prompts(last))
     model = ModelFile(layout.read_backbone(), config, bank, statistics, environment, names, layout.read_partner())
     model.save(layout.MODEL)

@@ -1,6 +1,5 @@
 """Build the report from cached outputs."""
 
-import csv
 import json
 
 from ddp.base.errors import reporting
@@ -11,10 +10,8 @@ from stages.results import read_environments, read_experiment
 
 
 def main() -> None:
-    table = csv.DictReader((layout.METRICS / "pcd_sweep.csv").read_text().splitlines())
-    sweep = [{column: float(value) for column, value in row.items()} for row in table]
     visuals = json.loads(layout.VISUALS.read_bytes())
-    page = render(read_experiment(), sweep, layout.read_backbone(), layout.read_index(), visuals, read_environments())
+    page = render(read_experiment(), layout.read_backbone(), layout.read_index(), visuals, read_environments())
     write_bytes(layout.METRICS / "report.html", page.encode())
     print(f"Open {layout.METRICS / 'report.html'} in a browser.")
 

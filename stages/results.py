@@ -17,8 +17,8 @@ GATE_KEYS = {"gate": "scores", "partner": "partner"}
 
 def _enabled_methods() -> dict[str, str]:
     """With their titles."""
-    about = {name: read_arrays(layout.state(name))[1] for name in extensions.listed("methods")}
-    return {name: method["title"] for name, method in about.items() if method["enabled"]}
+    files = {name: layout.METHODS / name / layout.STATE for name in extensions.listed("methods")}
+    return {name: read_arrays(file)[1]["title"] for name, file in files.items() if file.exists()}
 
 
 def read_experiment() -> Experiment:
@@ -31,7 +31,7 @@ def read_experiment() -> Experiment:
     seen: list[str] = []
     for name, margins in zip(tasks, margins_by_task([layout.similarities(name) for name in tasks]), strict=True):
         seen = seen + tasks[name].classes
-        scores = {method: np.load(layout.method(method) / f"{name}.npz")["scores"] for method in methods}
+        scores = {method: np.load(layout.METHODS / method / f"{name}.npz")["scores"] for method in methods}
         if config.gate.enabled:
             gates = np.load(layout.GATE / f"{name}.npz")
             scores |= {method: gates[key] for method, key in GATE_KEYS.items() if key in gates}
@@ -42,7 +42,9 @@ def read_experiment() -> Experiment:
 
 def read_environments() -> list[dict[str, Any]]:
     """Each environment, with the stages whose results come from it."""
+    files = {file.stem: file for file in layout.ENVIRONMENTS.glob("*.json")}
+    files |= {f"methods: {file.parent.name}": file for file in layout.METHODS.glob(f"*/{layout.METHOD_ENVIRONMENT}")}
     stages: dict[bytes, list[str]] = {}
-    for file in sorted(layout.ENVIRONMENTS.glob("*.json")):
-        stages.setdefault(file.read_bytes(), []).append(file.stem)
-    return [json.loads(content) | {"stages": names} for content, names in stages.items() if json.loads(content)]
+    for name, file in sorted(files.items()):
+        stages.setdefault(file.read_bytes(), []).append(name)
+    return [json.loads(content) | {"stages": names} for content, names in stages.items()]

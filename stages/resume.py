@@ -1,19 +1,22 @@
-"""Unfinished work, kept outside DVC's outputs so that it outlives a failure."""
+"""Work that is kept outside DVC's outputs, so that it outlives a failure or a rerun of its stage."""
 
 import hashlib
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from ddp.compute.runtime import Runtime
 from ddp.data.images import file_digest
 from stages import layout
 
+if TYPE_CHECKING:
+    from ddp.compute.runtime import Runtime
 
-def _key(inputs: tuple[object, ...]) -> str:
+
+def digest_inputs(*inputs: object) -> str:
     """Files and folders count by their content."""
     parts = []
     for item in inputs:
@@ -25,9 +28,9 @@ def _key(inputs: tuple[object, ...]) -> str:
 
 
 @contextmanager
-def resumable(runtime: Runtime, *inputs: object) -> Iterator[Path]:
+def resumable(runtime: "Runtime", *inputs: object) -> Iterator[Path]:
     """A folder that only a run with the same `inputs` and precision finds."""
-    folder = layout.RESUME / _key((runtime.precision, *inputs))
+    folder = layout.RESUME / digest_inputs(runtime.precision, *inputs)
     if not runtime.leads:
         yield folder
         return

@@ -12,6 +12,7 @@ from ddp.figures.cases import notable
 from ddp.figures.prompts import embedding, similarity_map
 from ddp.figures.report import departures, render
 from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.config import PAPERS_TRAINING
 from tests import tiny
 
 NAMES = ["<script>alert(1)</script>", r"$\broken$", "007", "crème brûlée"]
@@ -45,9 +46,11 @@ def test_the_page(clip_backbone, sizes, gated):
     labels = np.random.default_rng(0).integers(2, size=(40, 4)) * [1, 1, 1, 0]
     scores = {"prompts": 9.0 * labels - 4} | ({"gate": labels} if gated else {})
     steps = [Step(NAMES[:n], labels[:, :n], {name: part[:, :n] for name, part in scores.items()}) for n in (2, 4)]
-    experiment = Experiment(steps, Config().updated({"gate.enabled": gated}))
+    experiment = Experiment(
+        steps, Config().updated({"gate.enabled": gated, "pcd.gamma": 1 / 3, "pcd.tau_max": 5.00001})
+    )
     environments = [tiny.runtime().environment()]
-    page = Page(render(experiment, list(experiment.sweep()), clip_backbone.spec, index(*sizes), VISUALS, environments))
+    page = Page(render(experiment, clip_backbone.spec, index(*sizes), VISUALS, environments))
     assert set(NAMES) < set(page.texts)
     assert not page.tags & {"script", "b", "link"}
     assert len(page.links) == 5
@@ -59,7 +62,7 @@ def test_the_page(clip_backbone, sizes, gated):
 
 def test_departures_from_the_paper(clip_backbone):
     papers = clip_backbone.spec.model_copy(update={"name": "clip-b16", "image_size": 224})
-    assert departures(Config().updated({"train.seed": 3}), papers, index(5011, 4952)) == []
+    assert departures(Config(train=PAPERS_TRAINING).updated({"train.seed": 3}), papers, index(5011, 4952)) == []
     notes = departures(
         Config().updated({"train.epochs": 3, "scenario.disjoint": True}), clip_backbone.spec, index(9, 9)
     )

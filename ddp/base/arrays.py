@@ -34,5 +34,5 @@ def read_arrays(path: Path) -> tuple[Arrays, Any]:
 
 def write_npz(path: Path, **arrays: np.ndarray) -> None:
     content = io.BytesIO()
-    np.savez(content, allow_pickle=False, **arrays)
+    np.savez_compressed(content, allow_pickle=False, **arrays)
     write_bytes(path, content.getvalue())

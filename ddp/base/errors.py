@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import TracebackType
 
 
 class DDPError(Exception):
@@ -34,6 +35,17 @@ def reporting() -> Iterator[None]:
     except (DDPError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
+
+
+def silence_interrupts() -> None:
+    """Let Ctrl-C end the program without a traceback. A program calls this before its slow imports."""
+    usual = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if not issubclass(kind, KeyboardInterrupt):
+            usual(kind, error, traceback)
+
+    sys.excepthook = report
 
 
 def printable(text: str) -> str:

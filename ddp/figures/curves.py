@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ddp.decide.experiment import Experiment, Row
+from ddp.decide.experiment import Experiment
 from ddp.decide.metrics import NAMES
 from ddp.decide.rules.gated import before_prompts, gated_logit
 from ddp.decide.rules.pcd import temperatures
@@ -111,8 +111,9 @@ def confidences(experiment: Experiment) -> bytes:
 
 
 @plain_text()
-def pcd_sweep(experiment: Experiment, rows: list[Row]) -> bytes:
+def pcd_sweep(experiment: Experiment) -> bytes:
     pcd = experiment.config.pcd
+    rows = list(experiment.sweep())
     figure, (schedule, last, *grids) = _row(4)
     figure.subplots_adjust(wspace=0.38)
     for gamma in sorted({0.2, 0.5, 0.9, pcd.gamma}):

@@ -8,7 +8,7 @@ from jinja2 import Environment, StrictUndefined
 from ddp.backbone.spec import BackboneSpec
 from ddp.config import Baselines, Config
 from ddp.data.index import Index
-from ddp.decide.experiment import Experiment, Row
+from ddp.decide.experiment import Experiment
 from ddp.decide.metrics import rounded
 from ddp.figures import curves
 from ddp.figures.canvas import data_uri
@@ -52,7 +52,6 @@ def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str
 
 def render(
     experiment: Experiment,
-    sweep: list[Row],
     backbone: BackboneSpec,
     index: Index,
     visuals: dict[str, Any],
@@ -64,7 +63,7 @@ def render(
         "over_tasks": curves.over_tasks(experiment),
         "ap_matrices": curves.ap_matrices(experiment),
         "confidences": curves.confidences(experiment),
-        "pcd_sweep": curves.pcd_sweep(experiment, sweep),
+        "pcd_sweep": curves.pcd_sweep(experiment),
     }
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
