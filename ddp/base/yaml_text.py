@@ -13,7 +13,7 @@ MAX_BYTES = 2**18
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # with aliases written out
 
-# YAML 1.2, which DVC reads and writes. PyYAML's own rules are 1.1's: `1e-5` is text there, `no` is false and `010` is 8.
+# The rules of YAML 1.2, which DVC reads and writes. By PyYAML's own, `1e-5` is text, `no` is false and `010` is 8.
 SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",

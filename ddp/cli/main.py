@@ -68,6 +68,17 @@ def configure(
     )
 
 
+@app.command()
+def progress(
+    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="The checkout in which it runs.")] = Path(),
+) -> None:
+    """Show the figures of each task that the pipeline has scored so far, also while it runs."""
+    from ddp.cli.output import print_tasks
+    from ddp.experiments.progress import read_progress
+
+    print_tasks(*read_progress(folder))
+
+
 class TableFormat(StrEnum):
     markdown = "markdown"
     csv = "csv"

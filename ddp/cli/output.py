@@ -126,6 +126,18 @@ def print_confusion(result: dict[str, Any]) -> None:
         print(f"{number:>3} {printable(name):<{width}}", *(f"{count:>6}" for count in counts.values()))
 
 
+def print_tasks(rows: Sequence[dict[str, Any]], total: int) -> None:
+    """The figures after each of a run's first tasks, and their averages once all are there."""
+    columns = list(rows[0]) if rows else []
+    table = [columns] if rows else []
+    table += [[f"{value:.2f}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows]
+    if len(rows) == total:
+        table.append(["avg", "", "", *(f"{statistics.mean(row[name] for row in rows):.2f}" for name in columns[3:])])
+    for line in table:
+        print(*(text.rjust(max(6, len(name))) for text, name in zip(line, columns, strict=True)), sep="  ")
+    print(f"{len(rows)} of {total} tasks are scored." + " The `plain_` figures are without PCD." * bool(rows))
+
+
 def print_evidence(classes: dict[str, str]) -> None:
     if classes:
         width = max(map(len, ["class", *classes]))

@@ -1,0 +1,64 @@
+"""Choose the `fast` recipe's `pcd.tau_max` for each backbone, on `train` → `val` of VOC and of a sample of COCO.
+
+python -m benchmarks.temperature VOC_FOLDER COCO_TABLE BACKBONE... [KEY=VALUE ...]
+
+Of the values that lower neither the last CF1 nor the last OF1 in any scenario, it takes the one with the best mean F1.
+"""
+
+import sys
+from pathlib import Path
+from statistics import mean
+
+import ddp
+from benchmarks.choose import validation_split
+from ddp.base.errors import reporting
+from ddp.base.numbers import logit
+from ddp.base.settings import parse_assignments
+from ddp.data.scenario import ScenarioConfig, parse_scenario
+from ddp.decide.metrics import Ranking
+from ddp.methods.gate.statistics import Statistics
+from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.inference import score_rows
+from ddp.methods.prompts.training import Prompts
+from ddp.methods.task import Learner, add_task, task_of
+from ddp.tagger.tagger import Tagger
+
+SCENARIOS = (("VOC", "B4-C2"), ("VOC", "B0-C4"), ("COCO", "B0-C10"))
+TAUS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7)
+
+
+def rank_margins(tagger: Tagger, data: Path, scenario: str) -> Ranking:
+    """The prompts' margins on `val`, after the last task."""
+    base, increment = parse_scenario(scenario)
+    train, held, split, images = validation_split(tagger, data, ScenarioConfig(base=base, increment=increment))
+    prompts = Prompts(tagger.backbone, tagger.config.prompts, tagger.config.train)
+    methods: dict[str, Learner] = {"gate": Statistics(offers_start=True), "prompts": prompts}
+    states: dict = {}
+    for name in split.tasks:
+        learned = add_task(states, task_of(split, name, train, images), methods)
+        states = {method: own.state for method, own in learned.items()}
+    rows = split.tasks[name].evaluate
+    bank = Bank([split.classes], states["prompts"])
+    s = score_rows(tagger.config.prompts, bank, images, [len(train) + row for row in rows], tagger.runtime)
+    return Ranking(s[..., 0] - s[..., 1], held.rows(rows).columns(split.classes).labels)
+
+
+def main(voc: str, coco: str, *arguments: str) -> None:
+    settings = {"runtime.cache_gb": 100} | parse_assignments(text for text in arguments if "=" in text)
+    data = {"VOC": Path(voc), "COCO": Path(coco)}
+    print("| Backbone | τ_max |", *(f"{name} {scenario}: CF1 / OF1 |" for name, scenario in SCENARIOS))
+    for backbone in (text for text in arguments if "=" not in text):
+        tagger = ddp.create(backbone, "fast", settings)
+        rankings = [rank_margins(tagger, data[name], scenario) for name, scenario in SCENARIOS]
+        f1 = {}
+        for tau in TAUS:
+            metrics = [ranking.above(tau * logit(tagger.config.pcd.threshold)).metrics for ranking in rankings]
+            f1[tau] = [each[name] for each in metrics for name in ("CF1", "OF1")]
+            print(f"| {backbone} | {tau} |", *(f"{each['CF1']:.1f} / {each['OF1']:.1f} |" for each in metrics))
+        harmless = [tau for tau in TAUS if all(own >= plain for own, plain in zip(f1[tau], f1[1], strict=True))]
+        print(f"{backbone}: τ_max = {max(harmless, key=lambda tau: mean(f1[tau]))}", flush=True)
+
+
+if __name__ == "__main__":
+    with reporting():
+        main(*sys.argv[1:])
