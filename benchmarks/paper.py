@@ -2,8 +2,8 @@
 
 python -m benchmarks.paper results/RUN VOC_FOLDER [--precision bf16] [--no-run]
 
-With prompts of their own, a task's classes need nothing from the earlier tasks but Adam's step count. So the similarities
-of the finished tasks are all that has to be kept, and small enough for Git. Several processes may share a run.
+With prompts of their own, a task's classes need nothing from the earlier tasks but Adam's step count. So only the
+similarities of the finished tasks are kept, and those are small enough for Git. Several processes may share a run.
 """
 
 import argparse

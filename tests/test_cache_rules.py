@@ -124,7 +124,7 @@ def test_a_new_rule_with_settings(project):
 
 def test_a_new_method(project, dino_backbone):
     follow_the_docs(project, "nearest")
-    assert project.stages("repro") == CHEAP | {"method@nearest"}
+    assert project.stages("repro") == CHEAP | {"methods"}
     assert_appears(project, "nearest", "Nearest mean")
     paths, labels = sorted(project.root.glob("colours/*.png")), labels_of(project)
     summaries = dino_backbone.image(Pixels(paths, tiny.SIZE).read(Batch(range(58)))).summary.numpy()
@@ -132,6 +132,19 @@ def test_a_new_method(project, dino_backbone):
     assert project.json()["nearest"]["last"]["mAP"] == pytest.approx(expected, abs=0.5)
     project.run("dvc", "exp", "run", "-S", "+nearest.enabled=false")
     assert "nearest" not in project.json()
+
+
+def test_a_change_to_one_method_reruns_no_other(project):
+    def learned(*settings):
+        log = project.run("dvc", "exp", "run", "evaluate", *(f"--set-param={setting}" for setting in settings))
+        return re.findall(r"Learning with the method (\w+)", log)
+
+    assert learned("heads.enabled=true", "analytic.enabled=true") == ["heads", "analytic"]
+    before = project.json()
+    assert learned("heads.epochs=1") == ["heads"]
+    assert project.json()["analytic"] == before["analytic"]
+    assert learned("heads.enabled=false") == []
+    assert "heads" not in project.json()
 
 
 def test_a_changed_image_behind_a_table_costs_one_encoding(project):

@@ -2,10 +2,11 @@ import shutil
 
 import pytest
 
+import ddp
 from ddp.base.errors import DDPError
 from ddp.cli.configure import configure
 from ddp.config import Config
-from ddp.methods.prompts.config import PromptsConfig, TrainConfig
+from ddp.methods.prompts.config import PAPERS_TRAINING, PromptsConfig
 from ddp.readers.watching import watched_places
 from ddp.tagger import presets
 from tests.conftest import ROOT
@@ -32,7 +33,7 @@ def test_the_papers_run(params):
     config = run(params, data="voc2007", scenario="B4-C2", backbone="clip-b16", recipe="paper")
     assert config.scenario.tasks == {f"t{n + 1}": f"t{n}" for n in range(9)}
     assert (config.pcd.tau_max, config.pcd.gamma, config.backbone.image_size) == (7, 0.2, None)
-    assert (config.prompts, config.train) == (PromptsConfig(), TrainConfig())
+    assert (config.prompts, config.train) == (PromptsConfig(), PAPERS_TRAINING)
     assert comments(params) == before
 
 
@@ -40,8 +41,20 @@ def test_the_papers_run(params):
     ("scenario", "tasks", "pcd"), [("B0-C5", 16, (3, 0.7)), ("B40-C10", 5, (5, 0.5)), ("B0-C30", 3, (5, 0.5))]
 )
 def test_coco(params, scenario, tasks, pcd):
-    config = run(params, data="coco2014", scenario=scenario)
+    config = run(params, data="coco2014", scenario=scenario, recipe="paper")
     assert (len(config.scenario.tasks), (config.pcd.tau_max, config.pcd.gamma)) == (tasks, pcd)
+
+
+def test_tau_follows_the_recipe_and_its_backbone(params):
+    own = Config.read(params).pcd.tau_max
+    assert run(params, data="voc2007", scenario="B4-C2").pcd.tau_max == own  # the quick start's margins are small
+    assert run(params, recipe="paper").pcd.tau_max == 7
+    assert run(params, "pcd.tau_max=6").pcd.tau_max == run(params, backbone="clip-b16").pcd.tau_max == 6
+    assert run(params, scenario="B0-C4").pcd.tau_max == 5
+    assert run(params, recipe="fast").pcd.tau_max == run(params, scenario="B4-C2").pcd.tau_max == 1
+    assert (
+        run(params, backbone="dinov2-s").pcd == ddp.create("dinov2-s").config.pcd != ddp.create("clip-b16").config.pcd
+    )
 
 
 def test_what_is_not_named_keeps_its_value(params):
@@ -70,7 +83,7 @@ def test_local_data_and_names_that_look_like_numbers(params, table):
         ("prompts.blocks=12-8", "FIRST-LAST"),
         ("runtime.workers=many", "'auto', or .*integer"),
         ("runtime.nodes=2", "runtime.address"),
-        ("train.loss=hinge", "train.loss=hinge.*'bce' or 'asymmetric'"),
+        ("train.loss=hinge", "train.loss=hinge.*'bce' or 'clamped_bce' or 'asymmetric'"),
         ("epochs", "KEY=VALUE"),
         ("data.path=nowhere", "no file or folder"),
     ],

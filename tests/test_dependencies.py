@@ -9,14 +9,13 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from ddp import extensions
 from ddp.config import Config
 from stages import digest
 from stages.plan import plans
 from tests.conftest import ROOT
 
-ENCODING = {f"method-{name}" for name in extensions.listed("methods")}
-ENCODING |= {"encode", "statistics", "train", "infer", "gate", "visuals"}
+ENCODING = {"encode", "statistics", "train", "infer", "gate", "methods", "visuals"}
+SETTINGS = Config().updated({"heads.enabled": True})
 LAYERS = ["base", "extensions", "data", "readers", "sidecars", "backbone", "compute", "features", "methods", "teaching"]
 LAYERS += ["decide", "config", "figures", "engine", "tagger", "review", "experiments", "cli"]
 
@@ -39,11 +38,11 @@ def reached_by(tmp_path, monkeypatch):
     forget()
 
     def reached(file, old, new):
-        before, text = plans(Config()), Path(file).read_text()
+        before, text = plans(SETTINGS), Path(file).read_text()
         forget()
         assert old in text
         Path(file).write_text(text.replace(old, new), newline="")
-        return {stage for stage, plan in plans(Config()).items() if plan != before[stage]}
+        return {stage for stage, plan in plans(SETTINGS).items() if plan != before[stage]}
 
     yield reached
     forget()
@@ -61,6 +60,7 @@ def reached_by(tmp_path, monkeypatch):
         ("ddp/methods/prompts/scorer.py", "def margins(s: Tensor)", "def margins(s: 'torch.Tensor')"),
         ("ddp/base/files.py", "\ndef read_text", "\ndef unused():\n    return 1\ndef read_text"),
         ("ddp/methods/prompts/losses/asymmetric.py", "math.log", "math.sqrt"),
+        ("ddp/methods/baselines/joint.py", "ALL_AT_ONCE = True", "ALL_AT_ONCE = False"),  # which is off
         ("ddp/methods/dpc/losses.py", "25 *", "26 *"),
         ("ddp/tagger/tagger.py", "FIXED", "FROZEN"),
         ("ddp/__init__.py", '__version__ = "', '__version__ = "9'),
@@ -82,6 +82,7 @@ def test_changes_that_reach_no_stage(reached_by, file, old, new):
         ("ddp/methods/prompts/start.py", "spread=0.05", "spread=0.06", {"train"}),
         ("ddp/methods/prompts/objective.py", "import torch\n", "import numpy as torch\n", {"train"}),
         ("ddp/decide/rules/gate.py", "0.65", "0.6", {"evaluate", "report"}),
+        ("ddp/methods/baselines/heads.py", 'TITLE = "', 'TITLE = "Other ', {"methods"}),
         ("ddp/figures/page.html", "<h1>", "<h2>", {"report"}),
         ("ddp/backbone/layers.py", "1.702", "1.7", ENCODING),
         ("ddp/backbone/prefix_kernel.py", "tl.exp2", "tl.exp", ENCODING),
@@ -122,14 +123,14 @@ def test_every_form_of_import_is_followed(reached_by, imports, use):
 @pytest.mark.parametrize(("file", "folder"), [("dvc.yaml", "artifacts/plan"), ("dpc/dvc.yaml", "artifacts/dpc/plan")])
 def test_every_stage_depends_on_its_plan_and_is_pushed(file, folder):
     for name, stage in stages_of(file).items():
-        own = "method-${key}" if name == "method" else name
         assert stage["cmd"].split()[2].endswith(f".{name}")
-        assert name == "plan" or f"{folder}/{own}.json" in stage["deps"]
+        assert name == "plan" or f"{folder}/{name}.json" in stage["deps"]
         assert "'push'" not in repr(stage["outs"])
 
 
 def test_cheap_stages_import_no_torch():
-    modules = ", ".join(f"stages.{name}" for name in ("plan", "download", "split", "package", "evaluate", "report"))
+    names = ("plan", "download", "split", "methods", "package", "evaluate", "report")
+    modules = ", ".join(f"stages.{name}" for name in names)
     program = f"import sys, {modules}; stages.plan.plans(stages.plan.Config()); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0
 

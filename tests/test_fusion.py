@@ -165,6 +165,6 @@ def test_the_pipeline_uses_no_later_name_and_packages_what_it_measured(pair, tab
     first, second = scores("t1"), scores("t2")
     for file in ("artifacts/split.json", "artifacts/data/index.json"):
         project.edit(file, '"red"', '"hot dog"')
-    project.run(sys.executable, "-m", "stages.method", "names")
+    project.run(sys.executable, "-m", "stages.methods")
     assert (scores("t1") == first).all()
     assert (scores("t2") != second).any()

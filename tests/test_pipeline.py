@@ -10,9 +10,11 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
+import ddp
 from ddp.compute.batches import Batch
 from ddp.config import Config
 from ddp.methods.gate.scores import Gate
@@ -185,6 +187,72 @@ def test_two_processes_give_the_same_results(project, empty_store):
     for arguments in STAGES:
         stage(project, *arguments)
     assert_same_to_rounding(results(project), expected)
+
+
+def read_tasks(project):
+    """The lines of `ddp progress` that show a task, as numbers."""
+    lines = project.run("ddp", "progress").splitlines()
+    return [list(map(float, line.split())) for line in lines if line.split()[0].isdigit() and "scored" not in line]
+
+
+def test_the_papers_recipe_is_read_early_moved_and_repeated_in_every_way(project, table, tmp_path):
+    project.run("ddp", "configure", "--recipe", "paper", "train.epochs=2", "gate.enabled=false")
+    assert read_tasks(project) == []  # the similarities that lie there are another experiment's
+    project.run("dvc", "repro", "infer@t1")
+    (first,) = read_tasks(project)
+
+    project.run("dvc", "remote", "add", "--default", "shared", tmp_path / "remote")
+    project.run("dvc", "push")
+    project.run("git", "switch", "--create", "unfinished")
+    project.commit()
+    clone = project.clone(tmp_path / "clone")
+    project.run("git", "switch", "-")
+    clone.run("dvc", "pull", "--allow-missing")
+    assert not clone.stages("repro", "evaluate") & {"train@t1", "infer@t1"}
+    expected = pd.read_csv(clone.root / "metrics/per_task.csv")
+    columns = ["task", "classes", "tau", "mAP", "CF1", "OF1", "FPR", "plain_CF1", "plain_OF1", "plain_FPR"]
+    np.testing.assert_allclose([first, read_tasks(clone)[1]], expected[columns], atol=0.006)
+
+    prompts = clone.root / "artifacts/prompts/t2.safetensors"
+    whole = load_file(prompts)
+    config = Config.read(clone.root / "params.yaml")
+    settings = {"train.epochs": 2, "gate.enabled": False, "runtime.device": "cpu"}
+    model = ddp.create(config.backbone.name, "paper", settings)
+    rows = table.read_text().splitlines()[1:]
+    folder = shutil.copytree(table.parent, tmp_path / "copy")
+    for task in clone.json("artifacts/split.json")["tasks"].values():
+        (folder / "task.csv").write_text("\n".join(["image,labels,split", *(rows[row] for row in task["train"])]))
+        model.learn(folder / "task.csv", task["classes"]).save(tmp_path / "model")
+        model = ddp.load(tmp_path / "model", {"runtime.device": "cpu"})
+    np.testing.assert_equal(model.file.bank.arrays, whole)
+
+    run = {"scenario": "B0-C2", "backbone": config.backbone.name, "recipe": "paper", "settings": settings}
+    (tmp_path / "settings.yaml").write_text(json.dumps(run))
+    clone.run(sys.executable, "-m", "benchmarks.paper", tmp_path, table)
+    for side in ("positive", "negative"):  # it scores from the store, in half precision
+        found, cached = (np.load(place / "t2.npz")[side] for place in (tmp_path, clone.root / "artifacts/similarities"))
+        np.testing.assert_allclose(found, cached, atol=0.02)
+
+    prompts.unlink()
+    clone.run("ddp", "configure", "runtime.processes=2")
+    stage(clone, "train", "t2", "t1")
+    for name, array in load_file(prompts).items():
+        np.testing.assert_allclose(array, whole[name], atol=5e-4)
+
+
+@pytest.mark.parametrize(("seconds", "processes"), [(0.8, 1), (None, 1), (None, 2)])
+def test_an_interrupt_prints_no_traceback(project, seconds, processes):
+    """While the stage is importing, and while it trains."""
+    project.run("ddp", "configure", "train.epochs=500", f"runtime.processes={processes}")
+    shutil.rmtree(project.root / ".resume", ignore_errors=True)
+    command = [sys.executable, "-m", "stages.train", "t1", "t0"]
+    child = subprocess.Popen(command, cwd=project.root, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    time.sleep(seconds or 0)
+    while not seconds and not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
+        time.sleep(0.05)
+    os.killpg(child.pid, signal.SIGINT)
+    assert "Traceback" not in child.communicate(timeout=60)[1]
+    assert child.returncode == -signal.SIGINT
 
 
 def test_two_launchers_give_the_same_results(project, tmp_path):

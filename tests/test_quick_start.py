@@ -54,7 +54,7 @@ def test_evaluate_gives_the_pipelines_last_figures(project):
 
 def test_a_gamma_experiment_moves_f1_alone(project):
     project.commit()
-    assert project.stages("exp", "run", "-S", "pcd.gamma=0.7") == CHEAP
+    assert project.stages("exp", "run", "-S", "pcd.gamma=0.77777") == CHEAP
     changes = json.loads(project.run("dvc", "metrics", "diff", "--json"))["metrics/summary.json"]
     assert changes.keys() & {"avg.CF1", "avg.OF1"}
     assert not [key for key in changes if "mAP" in key or key.startswith(("last", "gate", "plain"))]

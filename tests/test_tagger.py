@@ -130,7 +130,8 @@ def test_screening_changes_no_decision(clip_name, table, pictures, recipe):
 
 
 def test_without_the_gate_it_is_plain_ddp(dino_name, table, pictures):
-    model = ddp.create(dino_name, settings=CPU | {"gate.enabled": False}).learn(table, ["blue", "green"]).learn(table)
+    model = ddp.create(dino_name, settings=CPU | {"gate.enabled": False, "pcd.tau_max": 5})
+    model.learn(table, ["blue", "green"]).learn(table)
     found = model.predict(pictures)
     np.testing.assert_allclose(found.score, 1 / (1 + np.exp(-found.margin / 5)), atol=1e-6)
     assert found.present.equals(found.score > 0.8)

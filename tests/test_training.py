@@ -10,6 +10,7 @@ from ddp.compute.batches import Batch
 from ddp.compute.optimizers import Adam
 from ddp.features import pixels
 from ddp.methods.prompts.bank import Bank
+from ddp.methods.prompts.config import PAPERS_TRAINING
 from ddp.methods.prompts.inference import score_rows
 from ddp.methods.prompts.training import Prompts, rate
 from ddp.methods.task import Task
@@ -30,7 +31,8 @@ def task_of(train, classes):
 
 
 def learn(backbone, task, bank=None, checkpoint=None, workers=0, **changes):
-    config, bank = tiny.settings(**{"train__epochs": 2} | changes), bank or Bank()
+    config = tiny.settings(train__epochs=2).updated({key.replace("__", "."): value for key, value in changes.items()})
+    bank = bank or Bank()
     images = tiny.images(backbone, task.images.paths, config)
     task = replace(
         task, images=images, runtime=tiny.runtime(workers=workers), earlier=bank.tasks, checkpoint=checkpoint
@@ -72,21 +74,24 @@ def test_the_seed_alone_decides(clip_backbone, train):
 
 
 def test_an_interrupted_task_resumes_to_the_same_prompts(clip_backbone, train, tmp_path, monkeypatch):
+    changes = {"train": PAPERS_TRAINING.updated({"epochs": 3})}
+    earlier, _ = learn(clip_backbone, task_of(train, ["red"]), **changes)
     task, checkpoint = task_of(train, ["blue", "green"]), tmp_path / "epoch"
+    an_epoch = len(task.rows) // 8 * 8
     opened, read_image = [], pixels.read_image
 
     def failing_once(path, shrink):
         opened.append(path)
-        if len(opened) == len(task.rows) + 9:
+        if len(opened) == an_epoch + 9:
             raise KeyboardInterrupt
         return read_image(path, shrink)
 
     monkeypatch.setattr(pixels, "read_image", failing_once)
     with pytest.raises(KeyboardInterrupt):
-        learn(clip_backbone, task, None, checkpoint, train__epochs=3)
-    resumed = learn(clip_backbone, task, None, checkpoint, train__epochs=3)
-    assert len(opened) == 3 * len(task.rows) + 9
-    whole = learn(clip_backbone, task, train__epochs=3)
+        learn(clip_backbone, task, earlier, checkpoint, **changes)
+    resumed = learn(clip_backbone, task, earlier, checkpoint, **changes)
+    assert len(opened) == 3 * an_epoch + 9
+    whole = learn(clip_backbone, task, earlier, **changes)
     assert same(resumed[0], whole[0])
     assert resumed[1] == whole[1]
 

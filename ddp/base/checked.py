@@ -17,7 +17,7 @@ from ddp.base.files import remove_drafts, writable_target
 
 log = logging.getLogger(__name__)
 
-FORMAT = 3
+FORMAT = 4
 MAX_HEADER = 8 * 2**20
 
 

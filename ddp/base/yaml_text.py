@@ -68,7 +68,7 @@ def _check_keys(node: yaml.Node | None) -> None:
         seen = set()
         for key, value in node.value:
             if key.value in seen:
-                raise ValueError(f"the key {key.value!r} comes a second time in line {key.start_mark.line + 1}.")
+                raise ValueError(f"duplicate key {key.value!r} in line {key.start_mark.line + 1}.")
             seen.add(key.value)
             _check_keys(value)
 

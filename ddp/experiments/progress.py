@@ -38,7 +38,7 @@ def measure_tasks(split: Split, held: Dataset, similarities: Sequence[Path], pcd
 def find_finished_stages(folder: Path) -> set[str]:
     """The stages that have run with today's settings and code, after all the stages that they need.
 
-    Until a stage runs again, its outputs from an earlier experiment lie in the folder, and must not be taken for its own.
+    Any other stage's outputs may still lie in the folder, from an earlier experiment.
     """
     params = read_yaml(folder / "params.yaml")
     stages = yaml.load((folder / "dvc.lock").read_bytes(), ValueLoader)["stages"]

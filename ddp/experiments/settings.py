@@ -58,12 +58,15 @@ def configured(
         config = config.updated({"gate": chosen, "gate.enabled": config.gate.enabled, **last})
     config.check_loss()
 
+    found = None
+    derived: dict[str, Any] = {}
     nothing_named = not (changes or last)
-    if not (data or scenario or nothing_named or any(key.startswith(("data.", "scenario.")) for key in last)):
-        return config, None
-    found = look_at(config.data)
-    derived: dict[str, Any] = {"scenario.tasks": task_map(config.scenario, found.classes)}
-    if data or scenario:
-        pcd = presets.pcd(found.benchmark, config.scenario.name)
+    if data or scenario or nothing_named or any(key.startswith(("data.", "scenario.")) for key in last):
+        found = look_at(config.data)
+        derived["scenario.tasks"] = task_map(config.scenario, found.classes)
+    own_recipe = recipe or presets.recognise_recipe(config.train)
+    if own_recipe and (data or scenario or recipe or (backbone and own_recipe == "fast")):
+        benchmark = (found or look_at(config.data)).benchmark if own_recipe == "paper" else None
+        pcd = presets.pcd(own_recipe, config.backbone.name, benchmark, config.scenario.name)
         derived |= {"pcd.tau_max": pcd.tau_max, "pcd.gamma": pcd.gamma}
     return config.updated({**derived, **last}), found

@@ -1,4 +1,4 @@
-"""A model with one more task: what the stages `statistics`, `train`, `method@names` and `package` do in turn."""
+"""A model with one more task: what the stages `statistics`, `train`, `methods` and `package` do in turn."""
 
 from dataclasses import replace
 

@@ -36,6 +36,8 @@ GATES: dict[frozenset[str], GateConfig] = {
         ridge=1, blend=0.5, vote=0.05, names=2, partner=0.4, partner_blend=0.8, centre=0.79
     ),
 }
+# Chosen by benchmarks.temperature, since `fast`'s margins differ by backbone. Any other has 1, which turns PCD off.
+FAST_TAU_MAX = {frozenset(["dinov2-s"]): 5}
 PAPER_PCD = {("voc", "B4-C2"): PcdConfig(tau_max=7, gamma=0.2), ("coco", "B0-C5"): PcdConfig(tau_max=3, gamma=0.7)}
 
 
@@ -49,10 +51,14 @@ def backbone(name: str) -> BackboneConfig:
     return BackboneConfig(name="+".join(map(anchored, members(name))), image_size=meaning(name).image_size)
 
 
-def gate(backbone_name: str) -> GateConfig:
+def _aliases_of(backbone_name: str) -> frozenset[str]:
     aliases = {alias.source: name for name, alias in ALIASES.items()}
     unpinned = [name.partition("@")[0] for name in members(backbone_name)]
-    return GATES.get(frozenset(aliases.get(name, name) for name in unpinned), GateConfig())
+    return frozenset(aliases.get(name, name) for name in unpinned)
+
+
+def gate(backbone_name: str) -> GateConfig:
+    return GATES.get(_aliases_of(backbone_name), GateConfig())
 
 
 def usual_centre(backbone_name: str, settings: GateConfig) -> float:
@@ -63,5 +69,15 @@ def usual_centre(backbone_name: str, settings: GateConfig) -> float:
     return gate(backbone_name).centre
 
 
-def pcd(benchmark: str | None, scenario: str) -> PcdConfig:
+def recognise_recipe(train: TrainConfig) -> str | None:
+    """The recipe that these settings come from. None for others, such as the quick start's."""
+    if train.start == "prototype":
+        return "fast"
+    return "paper" if train.one_optimizer or train.augment else None
+
+
+def pcd(recipe_name: str, backbone_name: str, benchmark: str | None = None, scenario: str = "") -> PcdConfig:
+    """τ has to suit the size of the margins, which comes from the recipe."""
+    if recipe_name == "fast":
+        return PcdConfig(tau_max=FAST_TAU_MAX.get(_aliases_of(backbone_name), 1))
     return PAPER_PCD.get((benchmark or "", scenario), PcdConfig())

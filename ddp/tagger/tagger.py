@@ -59,6 +59,7 @@ class Tagger:
             {
                 "backbone": presets.backbone(backbone),
                 "gate": presets.gate(backbone),
+                "pcd": presets.pcd(recipe, backbone),
                 "teaching.quick": True,
                 **presets.recipe(recipe),
                 **settings,
