@@ -47,7 +47,7 @@ train:
   seed: 0
 
 pcd:
-  tau_max: 1.5
+  tau_max: 1.1  # the best on other drawn scenes, since three epochs give small margins
   gamma: 0.5
   threshold: 0.8
 

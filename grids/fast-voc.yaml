@@ -6,8 +6,8 @@ scenarios:
   - B0-C4
   - B10-C2
   - B5-C3
-  - B4-C2
-  - {title: "B4-C2, disjoint", scenario: B4-C2, settings: {scenario.disjoint: true}}
+  - {scenario: B4-C2, settings: {pcd.tau_max: 7, pcd.gamma: 0.2}}  # the paper's values
+  - {title: "B4-C2, disjoint", scenario: B4-C2, settings: {scenario.disjoint: true, pcd.tau_max: 7, pcd.gamma: 0.2}}
   - {title: Joint, scenario: B20-C1}
 seeds: [0, 1, 2]
 settings: {scenario.disjoint: false}

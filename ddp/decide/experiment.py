@@ -17,6 +17,7 @@ from ddp.decide.rules.pcd import PcdConfig, temperatures
 
 TAU_GRID = (1, 2, 3, 4, 5, 6, 7, 8, 10)
 GAMMA_GRID = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+NOISE = 0.5  # points of F1, which a few images can make
 PAPERS_RULE = "pcd"  # its figures stand at the top of the summary, and its columns have no prefix
 Row = dict[str, Any]
 
@@ -98,9 +99,7 @@ class Experiment:
     def pcd_losses(self) -> dict[str, tuple[float, float]]:
         """Each last F1 that PCD lowers visibly: without it, and with it."""
         plain, pcd = (self.results[name].outcomes[-1].metrics for name in ("plain", PAPERS_RULE))
-        return {
-            name: (plain[name], pcd[name]) for name in ("CF1", "OF1") if round(pcd[name], 1) < round(plain[name], 1)
-        }
+        return {name: (plain[name], pcd[name]) for name in ("CF1", "OF1") if pcd[name] < plain[name] - NOISE}
 
     def ap_matrix(self) -> Iterator[Row]:
         for name, result in self.results.items():
