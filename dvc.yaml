@@ -1,5 +1,5 @@
 # No stage lists code. `plan` writes a digest of the code that each later stage can reach, and they depend on those.
-# Only `plan` lists `runtime`, so a cached result keeps the precision that it was computed in.
+# Of `runtime`, only `precision` reruns anything costly. It does so as it is written, and `auto` is the same everywhere.
 # A dep is a whole output, never a file inside `artifacts/data`: DVC's experiments fail on those in a fresh clone.
 
 stages:
@@ -28,14 +28,15 @@ stages:
 
   backbone:
     cmd: python -m stages.backbone
-    deps: [artifacts/plan/backbone.json]
+    deps:  # `ddp configure` adds any local weights
+      - artifacts/plan/backbone.json
     params: [backbone]
     outs: [artifacts/backbone.safetensors, artifacts/partner.safetensors, artifacts/backbone.json]
 
   encode:
     cmd: python -m stages.encode
     deps: [artifacts/plan/encode.json, artifacts/data, artifacts/backbone.safetensors, artifacts/partner.safetensors]
-    params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment]
+    params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment, runtime.precision]
     outs: [artifacts/features]
 
   # DVC runs stages in this order, each after those that it needs. With `infer` ahead of `train`, a task is scored as
@@ -119,6 +120,7 @@ stages:
     cmd: python -m stages.package
     deps:
       - artifacts/plan/package.json
+      - artifacts/data
       - artifacts/split.json
       - artifacts/backbone.json
       - artifacts/prompts

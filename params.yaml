@@ -76,7 +76,7 @@ replay: {enabled: false, pooling: shared, epochs: 6, lr: 0.002, threshold: 0.8, 
 analytic: {enabled: false, width: 512, ridge: 3.0, confidence: 0.9, balance: 0.25, threshold: 0.15, seed: 0}
 joint: {enabled: false, pooling: class, epochs: 6, lr: 0.002, threshold: 0.3, seed: 0}
 
-runtime:  # reruns nothing costly
+runtime:  # only `precision` reruns anything costly
   device: auto  # cpu, cuda, cuda:N or mps
   precision: auto  # fp32 or bf16
   compile: auto

@@ -86,7 +86,7 @@ def with_ddp(tagger: Tagger) -> Index:
 
 
 def compare(backbone: str, photographs: dict[str, list[Path]], folder: Path) -> None:
-    repository, _ = meaning(backbone)
+    repository = meaning(backbone).source
     model = Pooled(repository).eval()
     tagger = ddp.create(backbone)
     peers = {"transformers": with_transformers(model, repository), "onnx": with_onnx_runtime(model, tagger, folder)}

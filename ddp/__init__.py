@@ -7,7 +7,7 @@ model.predict(["new.jpg"])
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -42,14 +42,19 @@ def load(path: str | PathLike[str], settings: Mapping[str, Any] | None = None) -
     return Tagger.load(path, settings or {})
 
 
-def index(folders: "Places", backbone: str = LIBRARY_BACKBONE, settings: Mapping[str, Any] | None = None) -> "Library":
+def index(
+    folders: "Places",
+    backbone: str = LIBRARY_BACKBONE,
+    settings: Mapping[str, Any] | None = None,
+    exclude: Iterable[str] = (),
+) -> "Library":
     """Encode the photographs that the feature store lacks. The result can stand wherever a library is asked for."""
     from ddp.tagger.library import open_library
     from ddp.tagger.shelves import index_extractor
 
     tagger = create(backbone, settings=settings)
     extractor = index_extractor(tagger.backbone, tagger.config, tagger.runtime)
-    return open_library(folders, extractor)
+    return open_library(folders, extractor, exclude)
 
 
 def search(
@@ -59,9 +64,10 @@ def search(
     top: int = 20,
     backbone: str = LIBRARY_BACKBONE,
     settings: Mapping[str, Any] | None = None,
+    exclude: Iterable[str] = (),
 ) -> "pd.DataFrame":
     """The photographs that best match some words, some example photographs or both: `image` and `score`."""
     from ddp.tagger.finding import search
 
     tagger = create(backbone, settings=settings)
-    return search(tagger.teacher, tagger.current(), folder, text, like, top)
+    return search(tagger.teacher, tagger.current(), folder, text, like, top, exclude)

@@ -12,11 +12,11 @@ from stages import layout
 def main() -> None:
     first, *others = load_checkpoints(layout.read_section("backbone", BackboneConfig))
     first.save(layout.BACKBONE)
-    described = first.spec.model_dump()
+    described = first.shared_spec.model_dump()
     if others:
         (partner,) = others
         Checkpoint(partner.spec, partner.weights).save(layout.PARTNER)
-        described["partner"] = partner.spec.model_dump()
+        described["partner"] = partner.shared_spec.model_dump()
     else:
         write_arrays(layout.PARTNER, {})  # DVC wants every output
     write_json(layout.BACKBONE_SPEC, described)

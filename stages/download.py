@@ -4,11 +4,11 @@ from pathlib import Path
 
 from ddp.base.errors import listing, reporting
 from ddp.data.index import Index
+from ddp.experiments.watching import further_places, watched_places
 from ddp.readers.config import DataConfig
 from ddp.readers.named import obtain
 from ddp.readers.read import both_sets
 from ddp.readers.records import overview
-from ddp.readers.watching import further_places, watched_places
 from stages import layout
 
 
@@ -22,10 +22,7 @@ def main() -> None:
     train, held = both_sets(obtain(Path(config.path), layout.DOWNLOADS, layout.DATA), config)
     print(f"Training: {overview(train)}\nEvaluation: {len(held):,} images.")
     warn_of_unwatched(Path(config.path), train.paths + held.paths)
-    bases = layout.bases()
-    if Path(config.path).expanduser().is_absolute():  # which a temporary workspace must index alike
-        del bases["project"]
-    Index.of(train, held).save(layout.INDEX, bases)
+    Index.of(train, held).save(layout.INDEX, layout.bases())
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import logging
 
 from ddp.base.errors import DDPError
 from ddp.base.files import write_json
+from ddp.compute.config import RuntimeConfig
 from ddp.features.probe import encoding_of
 from stages import layout
 from stages.launch import launch
@@ -45,7 +46,8 @@ def main() -> None:
         encoding = encoding_of(session.encoder, session.backbone.spec)
         partner = layout.read_partner()
         more = {"stored": session.encoder.storable, "partner": partner and partner.model_dump(exclude={"name"})}
-        write_json(layout.ENCODING, encoding | more)
+        asked = {"precision": layout.read_section("runtime", RuntimeConfig).precision}
+        write_json(layout.ENCODING, encoding | more | asked)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from ddp.base.errors import reporting
 from ddp.base.files import write_bytes, write_csv, write_json
-from ddp.decide.metrics import rounded, warn_of_one_sided_classes
+from ddp.decide.metrics import describe_overlap, rounded, warn_of_one_sided_classes
 from stages import layout
 from stages.results import read_environments, read_experiment
 
@@ -10,7 +10,8 @@ from stages.results import read_environments, read_experiment
 def main() -> None:
     experiment = read_experiment()
     warn_of_one_sided_classes(experiment.steps[-1].classes, experiment.steps[-1].labels)
-    summary = experiment.summary()
+    index = layout.read_index()
+    summary = experiment.summary() | ({"overlap": index.overlap} if index.overlap else {})
     write_json(layout.METRICS / "summary.json", rounded(summary))
     tables = {"per_task": experiment.per_task(), "per_class": experiment.per_class(), "pcd_sweep": experiment.sweep()}
     tables["ap_matrix"] = experiment.ap_matrix()
@@ -30,6 +31,8 @@ def main() -> None:
             f"{result.title}, last:",
             ", ".join(f"{name} {value:.1f}" for name, value in result.outcomes[-1].metrics.items()),
         )
+    if index.overlap:
+        print(describe_overlap(index.overlap, len(index.eval_rows)))
 
 
 if __name__ == "__main__":

@@ -68,7 +68,9 @@ def similarities(task: str) -> Path:
 
 
 def bases() -> dict[str, Path]:
-    return {"generated": DATA.absolute(), "downloads": DOWNLOADS, "project": Path.cwd()}
+    """The folders from which the index gives its images' paths. The last serves for all that are in no other."""
+    data = Path(os.path.abspath(Path(read_yaml(PARAMS)["data"]["path"]).expanduser()))  # noqa: PTH100
+    return {"generated": DATA.absolute(), "downloads": DOWNLOADS, "data": data}
 
 
 def read_section(name: str, kind: type[Section]) -> Section:

@@ -11,7 +11,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from ddp.base.errors import reporting
-from ddp.compute.config import RuntimeConfig
 from stages import layout
 from stages.launch import run_processes
 from stages.resume import digest_inputs
@@ -34,8 +33,7 @@ def main() -> None:
     plans = json.loads(layout.plan("methods").read_bytes())
     if not plans:
         return
-    precision = layout.read_section("runtime", RuntimeConfig).precision
-    inputs = digest_inputs(precision, layout.INDEX, layout.SPLIT, layout.BACKBONE, layout.PARTNER, layout.ENCODING)
+    inputs = digest_inputs(layout.INDEX, layout.SPLIT, layout.BACKBONE, layout.PARTNER, layout.ENCODING)
     layout.RESUME.mkdir(exist_ok=True)
     for name, plan in plans.items():
         kept = layout.RESUME / f"{name}-{digest_inputs(inputs, plan)}"

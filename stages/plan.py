@@ -13,11 +13,13 @@ from ddp.base.files import write_json
 from ddp.config import Config
 from stages import layout
 from stages.digest import digests
+from stages.guard import guard_places
 from stages.leftovers import remove_others
 from stages.resume import digest_inputs
 
 UNEXTENDED = ("download", "split", "backbone", "encode", "statistics", "infer", "gate", "visuals")
-TAKEN = {"last", "avg", "forgetting", "fixed_forgetting", "prompts", "partner"}  # in summary.json, or among the scores
+# Names in summary.json, or among the scores:
+TAKEN = {"last", "avg", "forgetting", "fixed_forgetting", "overlap", "prompts", "partner"}
 Digester = Callable[[list[str]], dict[str, str]]
 
 
@@ -92,7 +94,9 @@ def main() -> None:
     config = Config.read(layout.PARAMS)
     config.check_loss()
     with remember_digests() as digest:
-        written = plans(config, digest) | {"tasks": list(config.scenario.tasks)}
+        written = plans(config, digest)
+    written["tasks"] = list(config.scenario.tasks)
+    written["backbone"]["weights"] = guard_places(Path("dvc.yaml"), config.data.path, "backbone", config.backbone.name)
     for name, content in written.items():
         write_json(layout.plan(name), content)
     remove_others(set(map(layout.plan, written)))

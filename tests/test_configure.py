@@ -6,8 +6,8 @@ import ddp
 from ddp.base.errors import DDPError
 from ddp.cli.configure import configure
 from ddp.config import Config
+from ddp.experiments.watching import watched_places
 from ddp.methods.prompts.config import PAPERS_TRAINING, PromptsConfig
-from ddp.readers.watching import watched_places
 from ddp.tagger import presets
 from tests.conftest import ROOT
 

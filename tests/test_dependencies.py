@@ -16,7 +16,7 @@ from tests.conftest import ROOT
 
 ENCODING = {"encode", "statistics", "train", "infer", "gate", "methods", "visuals"}
 SETTINGS = Config().updated({"heads.enabled": True})
-LAYERS = ["base", "extensions", "data", "readers", "sidecars", "backbone", "compute", "features", "methods", "teaching"]
+LAYERS = ["base", "extensions", "data", "readers", "backbone", "compute", "features", "sidecars", "methods", "teaching"]
 LAYERS += ["decide", "config", "figures", "engine", "tagger", "review", "experiments", "cli"]
 
 

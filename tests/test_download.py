@@ -50,6 +50,36 @@ def test_mirrors_are_tried_in_turn_and_the_download_is_kept(tmp_path, server, na
     assert (tmp_path / "kept/set/a.txt").read_text() == "content"
 
 
+@pytest.mark.parametrize("honours_ranges", [True, False])
+def test_a_download_that_breaks_off_goes_on(tmp_path, monkeypatch, honours_ranges):
+    checksum = pack(tmp_path / "a.tar", {"a.txt": bytes(range(256)) * 1000})
+    content = (tmp_path / "a.tar").read_bytes()
+    answers = iter([100_000, 503, 100_000, *[503] * 5, len(content)])  # so many bytes, or that it is busy
+    starts = []
+
+    class Flaky(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            start = int(self.headers["Range"].removeprefix("bytes=")[:-1]) * honours_ranges
+            if (most := next(answers)) == 503:
+                return self.send_error(503)
+            starts.append(start)
+            self.send_response(206 if honours_ranges else 200)
+            self.send_header("Content-Length", len(content) - start)
+            self.end_headers()
+            self.wfile.write(content[start : start + most])
+
+    monkeypatch.setattr("ddp.readers.fetching.FIRST_PAUSE", 0)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
+        archive = Archive(name="a.tar", checksum=checksum, urls=[f"http://127.0.0.1:{httpd.server_port}/a.tar"])
+        with pytest.raises(DDPError, match="503"):
+            download([archive], tmp_path / "kept")
+        download([archive], tmp_path / "kept")
+        httpd.shutdown()
+    assert (tmp_path / "kept/a.txt").read_bytes() == bytes(range(256)) * 1000
+    assert starts == pytest.approx([0, 100_000, 200_000] if honours_ranges else [0] * 3, rel=0.17)
+
+
 def test_a_failure_says_what_was_tried_and_a_local_copy_mends_it(tmp_path, server):
     (tmp_path / "wrong").write_text("an error page")
     checksum = pack(tmp_path / "a.tar", {"a.txt": b"a"})

@@ -190,3 +190,15 @@ def test_voc_in_a_folder_for_each_split(tmp_path):
     xml = "<annotation><object><name>cat</name></object></annotation>"
     write(tmp_path, {"train/a.xml": xml, "train/a.jpg": "", "valid/b.xml": xml, "valid/b.jpg": ""})
     assert labels(tmp_path, "val") == {"valid/b.jpg": ["cat"]}
+
+
+@pytest.mark.parametrize("cells", [["cat|dog;bird"], ["cat|dog, bird"], ["cat", "cat,dog"]])
+def test_a_cell_with_another_separator_is_refused(tmp_path, cells):
+    rows = "".join(f'{number}.jpg,"{cell}"\n' for number, cell in enumerate(cells))
+    with pytest.raises(DDPError, match=f"line {len(cells) + 1}: .* one label or several"):
+        labels(write(tmp_path, {"t.csv": f"image,labels\n{rows}"}) / "t.csv")
+
+
+def test_a_name_may_hold_a_comma(tmp_path):
+    table = 'image,labels\na.jpg,"Washington, D.C."\nb.jpg,"cat|Washington, D.C."\n'
+    assert labels(write(tmp_path, {"t.csv": table}) / "t.csv")["b.jpg"] == ["Washington, D.C.", "cat"]

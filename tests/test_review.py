@@ -16,13 +16,16 @@ import ddp
 from ddp.base.checked import lock
 from ddp.data.images import file_digest
 from ddp.features import catalogue
+from ddp.features.encoder import Encoder
 from ddp.review.app import create_app
-from ddp.review.server import listener, open_workbench
+from ddp.review.device import Device
+from ddp.review.server import listener, open_browser, open_workbench
 from ddp.tagger.indexer import Indexer
 from ddp.teaching.packed import Packed
 from ddp.teaching.photos import Photos
 from ddp.teaching.scores import WordShares
 from tests import tiny
+from tests.programs import exiftool
 from tests.test_cli import run
 
 SETTINGS = {"runtime.device": "cpu", "backbone.image_size": 64}  # large enough for regions
@@ -335,3 +338,43 @@ def test_it_listens_on_loopback_and_names_a_port_that_is_taken(model, folder):
     with pytest.raises(ddp.DDPError, match="no folder"):
         run("review", model, folder / "missing")
     assert not model.exists()
+
+
+def test_the_browser_gets_the_token_through_a_file(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    open_browser("http://127.0.0.1:8461/secret/", tmp_path)
+    assert until(lambda: opened) == [(tmp_path / "review.html").as_uri()]
+    assert "url=http://127.0.0.1:8461/secret/" in (tmp_path / "review.html").read_text()
+
+
+def test_on_apples_gpu_one_thread_computes_at_a_time(model, tmp_path, siglip_name, monkeypatch):
+    threads = []
+    encode = Encoder.finished
+
+    def watched(encoder, x):
+        threads.append(threading.get_ident())
+        time.sleep(0.05)
+        assert threads.pop() == threading.get_ident() and not threads
+        return encode(encoder, x)
+
+    folder = tiny.write_library(tmp_path / "many", each=20, seed=9)
+    monkeypatch.setattr("ddp.review.workbench.Device", lambda kind: Device("mps"))
+    monkeypatch.setattr(Encoder, "finished", watched)
+    with reviewing(model, folder, siglip_name) as page:
+        until(lambda: page("state")["photos"])
+        page("change/make", name="red")
+        while not page("state")["reading"]["finished"]:
+            page("where", name="red", photo=key(folder / "blue/0.png"))
+        assert page("state")["failure"] is None
+
+
+def test_an_answer_holds_for_a_photograph_that_was_rated_since(model, tmp_path, siglip_name):
+    folder = tiny.write_library(tmp_path / "rated", each=3)
+    photo = folder / "red/0.png"
+    ddp.create(siglip_name, settings=SETTINGS).teach("red", like=folder / "red/1.png", unlike=photo).save(model)
+    exiftool("-overwrite_original", "-XMP:Rating=5", photo)
+    with reviewing(model, folder, siglip_name) as page:
+        assert page.scores("red")[key(photo)]["answer"] is False
+        page("change/answer", name="red", answers={key(photo): None})
+        assert page.scores("red")[key(photo)]["answer"] is None

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ddp
-from ddp.sidecars import files
+from ddp.sidecars import planning
 from ddp.sidecars.embedded import Embedded
 from ddp.sidecars.fields import FIELDS, SUBJECT
 from ddp.sidecars.files import Writer
 from ddp.sidecars.packet import BLANK, Packet
-from ddp.sidecars.tags import Scope, decided, own_tags, retag
+from ddp.sidecars.record import Record, Scope
+from ddp.sidecars.tags import retag
 from tests import tiny
 from tests.conftest import ROOT
 from tests.programs import exiftool, fields, tags
@@ -38,7 +39,7 @@ def sidecar(photo):
 def write(photo, *wanted, scope=None):
     """The errors."""
     errors = []
-    Writer(scope or Scope("model", wanted), errors.append).update(photo, wanted)
+    Writer(scope or Scope("@model", wanted), errors.append).update(photo, wanted)
     return list(map(str, errors))
 
 
@@ -92,7 +93,7 @@ def test_all_else_in_a_sidecar_stays(photo, sidecar, program, expected):
     assert write(photo, "cat", "Holiday") == []
     assert tags(sidecar) == expected
     assert others(sidecar) == rest
-    assert fields(sidecar)["XMP-ddp:Tags"] == ["model/cat"]
+    assert fields(sidecar)["XMP-ddp:Tags"] == ["@model/cat"]
     write(photo)
     assert fields(sidecar) == everything
 
@@ -150,16 +151,6 @@ def test_iptc_keywords_stay_visible(photo, sidecar, character_set):
     assert not sidecar.exists()
 
 
-def test_a_sidecar_without_the_photographs_suffix_is_copied_and_left_alone(photo, sidecar):
-    shared = shutil.copy(SAMPLES / "digikam.xmp", photo.with_suffix(".xmp"))
-    write(photo, "dog")
-    assert tags(sidecar)[0] == ["Animals/cat", "People/Anna", "dog", "holiday"]
-    assert others(sidecar) | {"SourceFile": ""} == others(shared) | {"SourceFile": ""}
-    assert shared.read_bytes() == (SAMPLES / "digikam.xmp").read_bytes()
-    write(photo)
-    assert not sidecar.exists()
-
-
 def test_a_tag_that_the_user_deletes_goes_from_its_copies_too(photo, sidecar):
     shutil.copy(SAMPLES / "darktable.xmp", sidecar)
     write(photo, "cat")
@@ -198,10 +189,8 @@ def test_the_photographs_keywords_stay_in_a_field_that_the_user_has_added_to(pho
     assert tags(sidecar) == [["Anna", "Bob"], [], []]
 
 
-def test_a_new_sidecar_takes_no_edits_and_nothing_of_a_raw_files(photo, sidecar):
+def test_a_new_sidecar_takes_no_edits(photo, sidecar):
     tiny.picture(["red"], 0).save(photo, xmp=(SAMPLES / "darktable.xmp").read_bytes())
-    shutil.copy(SAMPLES / "digikam.xmp", photo.with_suffix(".xmp"))
-    photo.with_suffix(".CR2").touch()
     write(photo, "cat")
     assert tags(sidecar)[0] == ["cat", "holiday", "places/Besançon"]
     assert fields(sidecar)["XMP-xmp:Rating"] == 4
@@ -216,11 +205,11 @@ def test_a_separator_in_a_name_makes_no_levels(photo, sidecar):
 
 
 def test_each_model_minds_its_own_tags(photo, sidecar):
-    write(photo, "cat", "dog", scope=Scope("pets", ["cat", "dog"]))
-    write(photo, "car", scope=Scope("street", ["car"]))
-    write(photo, scope=Scope("pets", ["dog"], only_classes=True))
+    write(photo, "cat", "dog", scope=Scope("@pets", ["cat", "dog"]))
+    write(photo, "car", scope=Scope("@street", ["car"]))
+    write(photo, scope=Scope("@pets", ["dog"], only_classes=True))
     assert tags(sidecar)[0] == ["car", "cat"]
-    write(photo, "kitty", scope=Scope("pets", ["kitty"]))
+    write(photo, "kitty", scope=Scope("@pets", ["kitty"]))
     assert tags(sidecar)[0] == ["car", "kitty"]
     write(photo, scope=Scope())
     assert not sidecar.exists()
@@ -257,7 +246,7 @@ def test_other_spellings_of_xmp(photo, sidecar, description, encoding):
     ],
 )
 def test_a_sidecar_that_cannot_be_read_is_left_as_it_is(photo, sidecar, content, cause, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BYTES", 2000)
+    monkeypatch.setattr(planning, "MAX_BYTES", 2000)
     sidecar.write_bytes(content)
     [error] = write(photo, "cat")
     assert cause in error and str(sidecar) in error
@@ -299,9 +288,10 @@ def test_any_runs_leave_the_users_tags_as_they_were(users, runs):
     for wanted in [*runs, []]:
         for repeat in range(2):
             before = packet.content()
-            retag(packet, decided(packet, wanted, Scope("model", wanted)), lambda: Embedded(BLANK, []))
+            record = Record.read(packet)
+            retag(packet, record.own, record.decide(wanted, Scope("@model", wanted)), Embedded)
             assert not repeat or packet.content() == before
-        assert own_tags(packet).keys() <= set(wanted)
+        assert Record.read(packet).own.keys() <= set(wanted)
         for field, texts in zip(FIELDS, users, strict=True):
             assert set(texts) <= set(packet.texts(field.place))
     for field, texts in zip(FIELDS, users, strict=True):
@@ -319,7 +309,9 @@ def taught(tmp_path, dino_name):
 
 
 def written(library):
-    return {(str(path)[:-4], tag) for path in library.rglob("*.xmp") for tag in own_tags(Packet(path.read_bytes()))}
+    return {
+        (str(path)[:-4], tag) for path in library.rglob("*.xmp") for tag in Record.read(Packet(path.read_bytes())).own
+    }
 
 
 def test_predict_previews_writes_and_untag_takes_out(taught):
@@ -335,7 +327,8 @@ def test_predict_previews_writes_and_untag_takes_out(taught):
     )
     assert f"Sidecars: {len(dict(rows))} new, 0 changed" in result.stderr
     for options in (["--threshold", "0.999"], ["--single"]):
-        run("predict", model, library, "--xmp", *options)
+        printed = run("predict", model, library, "--xmp", "--format", "jsonl", *options).stdout.splitlines()
+        assert written(library) == {(row["image"], row["class"]) for row in map(json.loads, printed)}
         assert (str(library / "blue/0.png"), "red") in written(library)
         assert (str(library / "red/0.png"), "red") not in written(library)
 

@@ -391,7 +391,7 @@ def test_the_guides_python_runs(siglip_name, library, tmp_path, monkeypatch):
 
 
 def test_ordinary_photographs_crowd_out_no_counter_example(model, library, tmp_path, monkeypatch):
-    monkeypatch.setattr("ddp.teaching.evidence.LATEST", 6)
+    monkeypatch.setattr("ddp.teaching.evidence.MOST_FITTED", 6)
     model.teach("red", unlike=some(library, "blue"))
     kept = set(model.file.memory.photos)
     model.learn(shutil.copytree(library / "yellow", tmp_path / "_none"))

@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from ddp.backbone.local import mask_name
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
@@ -31,8 +32,13 @@ class Checkpoint:
     def all_weights(self) -> dict[str, Tensor]:
         return self.weights | self.more_weights()
 
+    @property
+    def shared_spec(self) -> BackboneSpec:
+        """Without the path of local weights."""
+        return self.spec.model_copy(update={"name": mask_name(self.spec.name)})
+
     def save(self, path: Path) -> None:
-        write_bytes(path, save(self.all_weights(), {"spec": self.spec.model_dump_json()}))
+        write_bytes(path, save(self.all_weights(), {"spec": self.shared_spec.model_dump_json()}))
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -6,6 +6,7 @@ from pathlib import Path
 from ddp.backbone import from_transformers
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
+from ddp.backbone.local import remember_place
 from ddp.backbone.naming import meaning, members, prefix_and_rest
 from ddp.backbone.repository import Repository
 from ddp.backbone.spec import BackboneSpec, check_backbone
@@ -21,6 +22,8 @@ def load_checkpoints(config: BackboneConfig, made_with: Sequence[BackboneSpec] =
     if made_with and len(names) != len(made_with):
         raise DDPError(f"The model was made with {'+'.join(spec.name for spec in made_with)}, unlike {config.name}.")
     found = [_read(name, config.image_size if len(made_with) < 2 else None, made_with) for name in reversed(names)]
+    for checkpoint in found:
+        remember_place(checkpoint.spec.name, checkpoint.spec.fingerprint)
     found.sort(key=lambda checkpoint: checkpoint.spec.text is None)
     for index, expected in enumerate(made_with):
         if found[index].spec.image_size != expected.image_size:
@@ -37,16 +40,20 @@ def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = Non
 
 
 def _read(name: str, image_size: int | None, made_with: Sequence[BackboneSpec]) -> Checkpoint:
-    source, default_size = meaning(name)
+    source, default_size, revision, repository = meaning(name)
     image_size = image_size or default_size
     if (Path(source) / "open_clip_config.json").is_file():
         source = f"local-dir:{source}"
     model, tag = prefix_and_rest(source)
     if not model:
-        return from_transformers.read(Repository(name, source, made_with), image_size)
+        return from_transformers.read(Repository(name, source, made_with, revision), image_size)
 
     from ddp.backbone import from_open_clip  # importing open_clip takes seconds
 
+    if repository:
+        _, at, asked = tag.partition("@")
+        weights = Repository(name, repository + at + asked, usual=revision).file("open_clip_model.safetensors")
+        return from_open_clip.read(name, model, str(weights), image_size)
     if model == "hf-hub" and "@" in tag:
         source = f"local-dir:{from_open_clip.snapshot(name, tag)}"
     if model in ("hf-hub", "local-dir"):

@@ -11,13 +11,19 @@ from ddp.base.errors import DDPError
 class Alias(NamedTuple):
     source: str
     image_size: int | None = None  # where the checkpoint's own is not the one to use
+    revision: str | None = None  # the commit of the hub that the project's figures were measured on
+    repository: str | None = None  # of an open_clip model's weights
 
 
 ALIASES = {
-    "clip-b16": Alias("ViT-B-16-quickgelu:openai"),
-    "siglip2-b": Alias("google/siglip2-base-patch16-224"),
-    "dinov2-s": Alias("facebook/dinov2-small", 224),
-    "dinov2-b": Alias("facebook/dinov2-base", 224),
+    "clip-b16": Alias(
+        "ViT-B-16-quickgelu:openai",
+        revision="977e3dd0ec55ab8da155f2fbeb6b5f54948b6e3d",
+        repository="timm/vit_base_patch16_clip_224.openai",
+    ),
+    "siglip2-b": Alias("google/siglip2-base-patch16-224", revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"),
+    "dinov2-s": Alias("facebook/dinov2-small", 224, "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+    "dinov2-b": Alias("facebook/dinov2-base", 224, "f9e44c814b77203eaa57a6bdbbd535f21ede1415"),
 }
 # open_clip's `MODEL:` or `local-dir:`. A single letter before the colon is a drive of Windows.
 PREFIX = re.compile(r"[\w.-]{2,}:")

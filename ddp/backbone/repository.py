@@ -1,6 +1,7 @@
 """The files of a model in the format of `transformers`, in a folder or on the Hugging Face hub."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,18 @@ from ddp.backbone.checkpoint import unreachable, unsupported
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.errors import DDPError
 
+log = logging.getLogger(__name__)
+
 WEIGHTS = "model.safetensors"
 SHARDS = "model.safetensors.index.json"
+
+
+def _fetch(repository: str, file: str, revision: str | None) -> Path:
+    """A file that is cached costs no request."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, file, revision=revision)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, file, revision=revision))
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,7 @@ class Repository:
     name: str  # as the user gave it
     place: str  # a folder, or a name on the hub with perhaps @REVISION
     saved: Sequence[BackboneSpec] = ()  # what a model file was made with
+    usual: str | None = None  # the revision to take where `place` names none
 
     def file(self, file: str) -> Path:
         if Path(self.place).is_dir():
@@ -30,14 +42,18 @@ class Repository:
             if not path.is_file():
                 raise unreachable(self.name, str(path), FileNotFoundError("no such file"))
             return path
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import HfHubHTTPError
 
         repository, _, revision = self.place.partition("@")
         try:
-            cached = try_to_load_from_cache(repository, file, revision=revision or None)
-            return Path(
-                cached if isinstance(cached, str) else hf_hub_download(repository, file, revision=revision or None)
-            )
+            try:
+                return _fetch(repository, file, revision or self.usual)
+            except HfHubHTTPError as error:
+                if revision or not self.usual or error.response.status_code not in (403, 404):
+                    raise
+            path = _fetch(repository, file, None)
+            log.warning("This hub lacks the revision of %s that ddp is measured on, so its newest is used.", self.name)
+            return path
         except Exception as error:  # the hub's client passes on those of its HTTP library
             raise unreachable(
                 self.name, f"a folder of that name, then {self.place}/{file} on huggingface.co", error

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import logging
+import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,11 +62,21 @@ def write_checked(path: Path, arrays: Arrays, header: dict[str, Any]) -> str:
     return checksum
 
 
+def _refuse_pipelines_model(path: Path) -> None:
+    for place in (path.parent.resolve() / path.name, Path(os.path.realpath(path))):
+        if place.match("artifacts/model.safetensors") and (place.parents[1] / "dvc.yaml").is_file():
+            raise DDPError(
+                f"{path} belongs to the pipeline, and the next `dvc repro` would discard a change. Work on a copy: "
+                f"cp {shlex.quote(str(path))} tagger.safetensors && chmod u+w tagger.safetensors"
+            )
+
+
 @contextmanager
 def lock(path: Path, wait: bool = True) -> Iterator[Path]:
     """Keep other processes from writing this model file, and give its real place. A holder may take the lock again."""
     from filelock import FileLock, Timeout
 
+    _refuse_pipelines_model(path)
     target = writable_target(path)
     held = FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
     try:

@@ -21,6 +21,10 @@ def listing(items: Sequence[str], separator: str = ", ", most: int = 20) -> str:
     return separator.join([*items[:most], *more])
 
 
+def counted(number: int, one: str, several: str = "") -> str:
+    return f"{number:,} {one if number == 1 else several or one + 's'}"
+
+
 @contextmanager
 def reporting() -> Iterator[None]:
     """Send the library's notes to standard error, and end with one message instead of a traceback."""

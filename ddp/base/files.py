@@ -5,9 +5,9 @@ import glob
 import io
 import json
 import os
-import shutil
 import stat
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +36,30 @@ def read_text(path: Path, limit: int = MAX_TEXT) -> str:
         raise DDPError(f"{path}, line {line}: the text encoding is not UTF-8. Save the file as UTF-8.") from None
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """A kill or a full disk leaves the old file as it was. A symbolic link is replaced, not followed."""
+def _copy_access(source: Path, target: Path) -> None:
+    """Its owner, group and permissions, as far as the user and the file system allow. The owner may always write."""
+    status = source.stat()
+    for owner in (-1, status.st_uid) if hasattr(os, "chown") else ():  # only root may give a file away
+        with suppress(OSError):
+            os.chown(target, owner, status.st_gid)
+    with suppress(OSError):
+        target.chmod(status.st_mode & 0o666 | stat.S_IWUSR)
+
+
+def write_bytes(path: Path, content: bytes, like: Path | None = None) -> None:
+    """A kill or a full disk leaves the old file as it was. A symbolic link is replaced, not followed.
+
+    The file keeps its owner and permissions, or gets those of `like`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
+        if not like and path.exists() and path.stat().st_mode & stat.S_IWUSR:  # DVC's links are read-only
+            like = path
+        draft.touch(0o600 if like else 0o666)
         with draft.open("wb") as file:
-            if path.exists() and path.stat().st_mode & stat.S_IWUSR:  # DVC's links are read-only, unlike a new file
-                shutil.copymode(path, draft)
+            if like:
+                _copy_access(like, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

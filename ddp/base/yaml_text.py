@@ -33,7 +33,7 @@ class ValueLoader(yaml.CSafeLoader):
     yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
         None: [(f"tag:yaml.org,2002:{kind}", re.compile(f"(?:{pattern})$")) for kind, pattern in SCALARS.items()]
     }
-    yaml_constructors: ClassVar = {  # type: ignore[misc]
+    yaml_constructors: ClassVar = {
         **yaml.CSafeLoader.yaml_constructors,
         "tag:yaml.org,2002:int": lambda loader, node: int(node.value),
     }

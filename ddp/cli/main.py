@@ -15,12 +15,14 @@ from ddp.cli.options import (
     Assignments,
     BackboneName,
     Data,
+    Exclude,
     LibraryFolder,
     Model,
     Overrides,
     Recipe,
     Screen,
     model_to_change,
+    open_library,
     settings_of,
 )
 
@@ -111,6 +113,13 @@ def compare(
     typer.echo(FORMATS[format](rows), nl=False)
     if any(row.runs is None for row in rows):
         typer.echo("The published rows are the DDP paper's, on its backbones and with the classes sorted.", err=True)
+    for title, count in {
+        cell.scenario: own.get("overlap") for cell, own in zip(cells, summaries, strict=True) if own
+    }.items():
+        if count:
+            typer.echo(
+                f"{title}: {count:,} evaluation images are also training images, so its figures flatter.", err=True
+            )
     if missing := summaries.count(None):
         raise DDPError(f"{missing} of {len(cells)} experiments have no result. `ddp compare` runs only those again.")
     if idle := dict.fromkeys(row.method for row in rows if row.runs == 0):
@@ -128,6 +137,7 @@ def learn(
     ] = False,
     add: Annotated[bool, typer.Option("--add", help="Improve the classes that the model already has.")] = False,
     library: LibraryFolder = None,
+    exclude: Exclude = None,
     backbone: BackboneName = None,
     recipe: Recipe = None,
 ) -> None:
@@ -139,7 +149,7 @@ def learn(
     with lock(model):
         tagger = model_to_change(model, backbone, "dinov2-s", recipe, values)
         chosen = None if classes is None else classes.split(",")
-        tagger.learn(data, chosen, replace, selection, add, library).save(model)
+        tagger.learn(data, chosen, replace, selection, add, open_library(tagger, library, exclude)).save(model)
     typer.echo(f"Saved {model}. Classes: {len(tagger.classes)}. Tasks: {len(tagger.tasks)}.", err=True)
 
 
@@ -156,6 +166,7 @@ def evaluate(
 ) -> None:
     """Show how well MODEL tags DATA's test split, or else its val split, or else all of it."""
     from ddp.cli.output import print_confusion, print_evaluation
+    from ddp.decide.metrics import describe_overlap
     from ddp.tagger.evaluation import evaluate
 
     values = settings_of(overrides)
@@ -167,6 +178,8 @@ def evaluate(
         print_confusion(result["single"])
     else:
         print_evaluation(result)
+    if result["overlap"]:
+        typer.echo(describe_overlap(result["overlap"], result["images"]), err=as_json)
 
 
 @app.command()
@@ -193,7 +206,7 @@ def info(model: Model) -> None:
     from ddp.tagger.model_file import ModelFile
 
     arrays, header = read_checked(model)
-    file = (DpcFile if header["method"] == "dpc" else ModelFile).of(arrays, header)
+    file = (DpcFile if header["method"] == "dpc" else ModelFile).of(arrays, header, model)
     print_info(header["format"], file.backbone, file.describe())
     if isinstance(file, ModelFile):
         print_evidence({name: file.describe_class(name) for name in file.classes})

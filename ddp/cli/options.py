@@ -9,6 +9,7 @@ import typer
 import ddp
 
 if TYPE_CHECKING:
+    from ddp.tagger.library import Library
     from ddp.tagger.tagger import Tagger
 
 Assignments = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]
@@ -37,6 +38,10 @@ Overrides = Annotated[
 LibraryFolder = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="Your photographs, unlabelled: more to learn from.")
 ]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(metavar="GLOB", help="Leave out the files and folders that match, such as Scans; repeat for more."),
+]
 
 
 class Format(StrEnum):
@@ -61,3 +66,8 @@ def model_to_change(
         return ddp.create(backbone or usual, recipe or "fast", settings)
     moved = {"backbone.name": presets.backbone(backbone).name} if backbone else {}
     return ddp.load(path, moved | (presets.recipe(recipe) if recipe else {}) | settings)
+
+
+def open_library(tagger: "Tagger", folder: Path | None, exclude: list[str] | None) -> "Library | Path | None":
+    """Without `exclude` the folder itself serves, which is indexed only once all else has been checked."""
+    return tagger.teacher.library(folder, exclude) if folder and exclude else folder

@@ -1,14 +1,14 @@
 """Results as text on standard output."""
 
 import csv
-import io
 import json
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from tqdm import tqdm
 
@@ -21,11 +21,36 @@ from ddp.features.catalogue import Holding
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ddp.sidecars.files import Change
+    from ddp.sidecars.planning import Change
+
+
+class _Forgiving:
+    """A stream that discards what nobody reads any more."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with suppress(BrokenPipeError):
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with suppress(BrokenPipeError):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def outlive_reader() -> None:
+    """For a command that changes files: it finishes, also when its output is piped into `head`."""
+    sys.stdout = _Forgiving(sys.stdout)
+    sys.stderr = _Forgiving(sys.stderr)
 
 
 def _print_for_programs(batches: Iterable[Iterable[Sequence[Any]]], columns: Sequence[str], kind: str) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the console has
     writer = csv.writer(sys.stdout, lineterminator="\n")
     if kind == "csv":
@@ -75,8 +100,9 @@ def print_ranking(table: "pd.DataFrame", kind: str) -> None:
         print(f"{printable(image):<{width}}  {score:.3f}")
 
 
-def print_changes(changes: Iterable["Change | None"], kind: str) -> None:
-    rows = (row for change in changes if change for row in change.rows())
+def print_changes(changes: Iterable[list["Change"]], kind: str) -> None:
+    """From those of each photograph."""
+    rows = (row for own in changes for change in own for row in change.rows())
     if kind != "table":
         _print_for_programs([rows], ["sidecar", "change", "tag"], kind)
         return

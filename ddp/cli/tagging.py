@@ -2,14 +2,15 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import ddp
-from ddp.base.errors import DDPError, printable
-from ddp.cli.options import Format, Model, Overrides, Screen, settings_of
+from ddp.base.errors import DDPError, counted, printable
+from ddp.cli.options import Exclude, Format, Model, Overrides, Screen, settings_of
 
 if TYPE_CHECKING:
     from ddp.decide.scores import Scores
@@ -45,6 +46,8 @@ def _with_sidecars(batches: Iterable["Scores"], writer: "Writer") -> Iterator["S
 def _report_sidecars(writer: "Writer") -> None:
     dry = " This was a dry run: nothing is written." if writer.dry_run else ""
     typer.echo(f"Sidecars: {writer.summary()}.{dry}", err=True)
+    if writer.deleted:
+        typer.echo(f"Not written again, since you have deleted them: {counted(writer.deleted, 'tag')}.", err=True)
     if writer.counts["skipped"]:
         raise typer.Exit(1)
 
@@ -73,15 +76,17 @@ def predict(
         bool, typer.Option("--xmp", help="Also write the tags to XMP sidecars, for photo managers.")
     ] = False,
     dry_run: DryRun = False,
+    exclude: Exclude = None,
     overrides: Overrides = None,
 ) -> None:
     """Tag images. Any that cannot be read are reported, and make the exit status 1."""
     from tqdm import tqdm
 
     from ddp.base.checked import read_checked
-    from ddp.cli.output import print_changes, print_scores
+    from ddp.cli.output import outlive_reader, print_changes, print_scores
     from ddp.decide.selection import Selection
-    from ddp.sidecars.files import Writer, scope_of
+    from ddp.sidecars.files import Writer
+    from ddp.sidecars.record import scope_of
 
     if dry_run and not xmp:
         raise DDPError("--dry-run goes with --xmp. Without that, predict writes nothing anyway.")
@@ -91,7 +96,8 @@ def predict(
     if group is None and read_checked(model)[1]["method"] == "ddp":
         tagger = ddp.load(model, settings_of(overrides))
         selection = Selection.of(tagger.classes, classes, top, single, threshold, everything)
-        batches = tagger.predictor.stream(images, screen, threshold, unreadable)
+        batches = tagger.predictor.stream(images, screen, threshold, unreadable, exclude=exclude or ())
+        scope = tagger.predictor.model.scope(model)
     else:
         from ddp.tagger.dpc_classifier import Classifier
 
@@ -99,11 +105,14 @@ def predict(
             raise DDPError("--screen is for DDP models, and --group for DPC models.")
         classifier = Classifier(model, group, settings_of(overrides))
         selection = Selection.of(classifier.classes, classes, top, single, threshold, everything)
-        batches = classifier.stream(images, threshold, unreadable)
+        batches = classifier.stream(images, threshold, unreadable, exclude or ())
+        scope = scope_of(model, classifier.classes)
+    if xmp and not dry_run:
+        outlive_reader()
     rows_show_progress = sys.stdout.isatty() and not (selection.ranked or dry_run)
     progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=rows_show_progress or None)
     decided = map(selection.decided, progress)
-    writer = Writer(scope_of(model, selection.classes, bool(classes or group)), Failures(), dry_run)
+    writer = Writer(replace(scope, classes=selection.classes, only_classes=bool(classes or group)), Failures(), dry_run)
     if dry_run:
         tagged = (pair for batch in decided for pair in batch.tags(selection.classes))
         print_changes((writer.update(Path(image), tags) for image, tags in tagged), format)
@@ -119,21 +128,29 @@ def predict(
 
 @app.command()
 def untag(
-    images: Photographs, dry_run: DryRun = False, format: Annotated[Format, typer.Option()] = Format.table
+    images: Photographs,
+    dry_run: DryRun = False,
+    format: Annotated[Format, typer.Option()] = Format.table,
+    exclude: Exclude = None,
 ) -> None:
     """Take every tag that ddp has written out of the sidecars. Your own tags stay."""
     from tqdm import tqdm
 
-    from ddp.cli.output import print_changes
+    from ddp.cli.output import outlive_reader, print_changes
     from ddp.readers.walk import Walk, is_folder, require_places
     from ddp.sidecars.files import Writer
-    from ddp.sidecars.tags import Scope
+    from ddp.sidecars.record import Scope
 
     require_places(images)
-    walk = Walk()
+    outlive_reader()
+    walk = Walk(exclude or ())
     photos = (photo for place in images for photo in (walk.images(place) if is_folder(place) else [place]))
     writer = Writer(Scope(), Failures(), dry_run)
     progress = tqdm(photos, "untagging", leave=False, unit="photo", disable=None)
     print_changes((writer.update(photo, []) for photo in progress), format)
     walk.report()
+    for error in walk.unreadable:
+        writer.on_error(error)
     _report_sidecars(writer)
+    if walk.unreadable:
+        raise typer.Exit(1)

@@ -9,7 +9,17 @@ import typer
 
 import ddp
 from ddp.base.errors import DDPError, listing, printable
-from ddp.cli.options import BackboneName, Format, LibraryFolder, Model, Overrides, model_to_change, settings_of
+from ddp.cli.options import (
+    BackboneName,
+    Exclude,
+    Format,
+    LibraryFolder,
+    Model,
+    Overrides,
+    model_to_change,
+    open_library,
+    settings_of,
+)
 
 if TYPE_CHECKING:
     from ddp.tagger.tagger import Tagger
@@ -35,10 +45,11 @@ def _changing(model: Path) -> Iterator["Tagger"]:
 def index(
     folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Searched at any depth.")],
     backbone: BackboneName = None,
+    exclude: Exclude = None,
     overrides: Overrides = None,
 ) -> None:
     """Encode photographs once, for search, teach, ask and predict. Unreadable ones make the exit status 1."""
-    library = ddp.index(folders, backbone or ddp.LIBRARY_BACKBONE, settings_of(overrides))
+    library = ddp.index(folders, backbone or ddp.LIBRARY_BACKBONE, settings_of(overrides), exclude or ())
     indexed = f"{len(library):,} indexed, {library.encoded:,} of them newly encoded"
     typer.echo(f"Photographs: {indexed}; {len(library.problems):,} unreadable.", err=True)
     if library.problems:
@@ -53,14 +64,14 @@ def search(
     top: Top = 20,
     backbone: BackboneName = None,
     format: Annotated[Format, typer.Option()] = Format.table,
+    exclude: Exclude = None,
     overrides: Overrides = None,
 ) -> None:
     """List the photographs that best match some words, some examples, or both."""
     from ddp.cli.output import print_ranking
 
-    print_ranking(
-        ddp.search(folder, text, like or [], top, backbone or ddp.LIBRARY_BACKBONE, settings_of(overrides)), format
-    )
+    backbone = backbone or ddp.LIBRARY_BACKBONE
+    print_ranking(ddp.search(folder, text, like or [], top, backbone, settings_of(overrides), exclude or ()), format)
 
 
 @app.command()
@@ -78,6 +89,7 @@ def teach(
     ] = None,
     library: LibraryFolder = None,
     backbone: BackboneName = None,
+    exclude: Exclude = None,
     overrides: Overrides = None,
 ) -> None:
     """Make CLASS from its name, a description or examples, or improve it. A new MODEL is on siglip2-b."""
@@ -85,7 +97,7 @@ def teach(
 
     with lock(model):
         tagger = model_to_change(model, backbone, ddp.LIBRARY_BACKBONE, None, settings_of(overrides))
-        tagger.teach(name, describe, like or [], unlike or [], library).save(model)
+        tagger.teach(name, describe, like or [], unlike or [], open_library(tagger, library, exclude)).save(model)
     file = tagger.current()
     name = file.known(name)
     typer.echo(printable(f"Saved {model}. {name}: {file.describe_class(name)}."), err=True)
@@ -98,12 +110,14 @@ def ask(
     folder: Folder,
     top: Top = 10,
     format: Annotated[Format, typer.Option()] = Format.table,
+    exclude: Exclude = None,
     overrides: Overrides = None,
 ) -> None:
     """List the photographs whose answers would help CLASS most. Answer with teach --like and --not."""
     from ddp.cli.output import print_ranking
 
-    print_ranking(ddp.load(model, settings_of(overrides)).ask(name, folder, top), format)
+    tagger = ddp.load(model, settings_of(overrides))
+    print_ranking(tagger.ask(name, open_library(tagger, folder, exclude) or folder, top), format)
 
 
 @app.command()
@@ -115,29 +129,28 @@ def review(
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
     backbone: BackboneName = None,
+    exclude: Exclude = None,
     overrides: Overrides = None,
 ) -> None:
     """Open a local page on which to search FOLDER, make and correct classes, and write their tags."""
-    import threading
-    import webbrowser
-
     from ddp.base.checked import lock
+    from ddp.base.scratch import scratch_folder
     from ddp.readers.walk import is_folder
-    from ddp.review.server import listener, open_workbench, serve
+    from ddp.review.server import listener, open_browser, open_workbench, serve
 
     def announce(address: str) -> None:
         typer.echo(address)
         typer.echo("The page is at that address, for this machine only. Ctrl-C stops it.", err=True)
-        if not no_browser:  # a browser in the terminal would not return
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        if not no_browser:
+            open_browser(address, scratch)
 
     if not is_folder(folder):
         raise DDPError(f"There is no folder {folder}.")
     settings = settings_of(overrides)
-    with listener(port) as listening:
+    with listener(port) as listening, scratch_folder() as scratch:
         with lock(model):
             tagger = model_to_change(model, backbone, ddp.LIBRARY_BACKBONE, None, settings)
-            bench = open_workbench(model, tagger, folder, settings)
+            bench = open_workbench(model, tagger, folder, settings, exclude or ())
         serve(bench, listening, announce)
 
 
@@ -146,10 +159,11 @@ def rename(
     model: Model,
     old: Annotated[str, typer.Argument(metavar="OLD")],
     new: Annotated[str, typer.Argument(metavar="NEW")],
+    library: LibraryFolder = None,
 ) -> None:
-    """Give a class another name. Its scores stay the same."""
+    """Give a class another name. One that is known only by its name then looks for the new one."""
     with _changing(model) as tagger:
-        tagger.rename(old, new)
+        tagger.rename(old, new, library)
     _show_classes(f"Saved {model}.", tagger.classes)
 
 

@@ -40,6 +40,7 @@ class Dataset:
     classes: list[str]
     labels: np.ndarray  # int8 [images, classes]: 1, 0 or UNKNOWN
     benchmark: str | None = None  # "voc" or "coco", where the layout and the classes are that benchmark's
+    from_folders: bool = False  # a folder says what an image shows, and that it shows no other class is presumed
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -49,8 +50,10 @@ class Dataset:
         return replace(self, paths=[self.paths[row] for row in index], labels=self.labels[index])
 
     def columns(self, classes: Sequence[str]) -> Self:
-        """The labels of `classes`, in that order. A class that the data never mentions is absent everywhere."""
+        """The labels of `classes`, in that order. One that the data never names is absent from all labelled images."""
         padded = np.pad(self.labels, ((0, 0), (0, 1)))
+        if self.classes:
+            padded[(self.labels == UNKNOWN).all(1), -1] = UNKNOWN
         column = {name: index for index, name in enumerate(self.classes)}
         return replace(self, classes=list(classes), labels=padded[:, [column.get(name, -1) for name in classes]])
 

@@ -6,12 +6,12 @@ import stat
 import struct
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
@@ -21,8 +21,11 @@ from tqdm import tqdm
 from ddp.base.errors import DDPError, listing
 
 MAX_PIXELS = 120_000_000
+MAX_JPEG_PIXELS = 260_000_000  # a JPEG past MAX_PIXELS is decoded at half its size
 LARGE_PIXELS = 25_000_000  # larger images are decoded one at a time, whatever the number of threads
 ORIENTATION = 0x0112
+BITS_PER_SAMPLE = 0x0102
+PHOTOMETRIC = 0x0106  # 0 in a TIFF whose 0 is white
 TURNS = {
     "2": Image.Transpose.FLIP_LEFT_RIGHT,
     "3": Image.Transpose.ROTATE_180,
@@ -37,6 +40,9 @@ HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"
 Result = TypeVar("Result")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(
+    Image.MAX_IMAGE_PIXELS, MAX_JPEG_PIXELS // 2
+)  # it refuses twice that
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # about tags that play no part
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors keep megabytes of history in a PNG
 _large_image = threading.Lock()
@@ -66,20 +72,21 @@ def _white_of(values: np.ndarray) -> float:
     return high if 1 < white > 8 * high else white  # between two ranges, the brightest is white
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
+def _eight_bit(image: Image.Image, tiff_tags: Mapping[int, Any]) -> Image.Image:
     values = np.array(image, dtype=np.float32)
-    values *= 255 / (65535 if image.mode.startswith("I;16") else _white_of(values))
-    return Image.fromarray(
-        np.nan_to_num(values, copy=False).round(out=values).clip(0, 255, out=values).astype(np.uint8)
-    )
+    (bits, *_) = tiff_tags.get(BITS_PER_SAMPLE, [16])
+    values *= 255 / (2**bits - 1 if image.mode.startswith("I;16") else _white_of(values))
+    grey = np.nan_to_num(values, copy=False).round(out=values).clip(0, 255, out=values).astype(np.uint8)
+    return Image.fromarray(255 - grey if tiff_tags.get(PHOTOMETRIC) == 0 else grey)
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
     """8-bit RGB: upright, on white where transparent, deep pixels scaled. A colour profile is not applied."""
     image.load()
+    tiff_tags = getattr(image, "tag_v2", {})
     image = _upright(image)
     if image.mode.startswith(("I", "F")):
-        image = _eight_bit(image)
+        image = _eight_bit(image, tiff_tags)
     if not image.has_transparency_data:
         return image if image.mode == "RGB" else image.convert("RGB")
     image = image if image.mode == "RGBA" else image.convert("RGBA")
@@ -97,10 +104,8 @@ def _opened(path: Path) -> ImageFile:
             start = file.read(12)
     if start[8:] not in HEIF_BRANDS:
         raise DDPError(f"{path}: {'not an image' if start else 'the file is empty'}")
-    try:
-        from pillow_heif import register_heif_opener
-    except ImportError:
-        raise DDPError(f"{path}: HEIC needs the extra `heic`, which is: pip install pillow-heif") from None
+    from pi_heif import register_heif_opener
+
     register_heif_opener()
     return Image.open(path)
 
@@ -121,10 +126,11 @@ def _check_regular(path: Path) -> None:
 def opened_image(path: Path) -> Iterator[ImageFile]:
     """Not yet decoded. Whatever goes wrong while it is open counts as the file's fault."""
     _check_regular(path)
-    too_large = DDPError(f"{path}: the image is past the limit of {MAX_PIXELS // 10**6} megapixels")
+    limit = f"{MAX_PIXELS // 10**6} megapixels, or {MAX_JPEG_PIXELS // 10**6} for a JPEG"
+    too_large = DDPError(f"{path}: the image is past the limit of {limit}")
     try:
         with _opened(path) as image:
-            if image.width * image.height > MAX_PIXELS:
+            if image.width * image.height > (MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_PIXELS):
                 raise too_large
             yield image
     except DDPError:
@@ -145,6 +151,8 @@ def read_image(path: Path, shrink: Callable[[Image.Image], Result], least: int |
             whole = image.width * image.height
             if least:
                 image.draft(None, (least, least))
+            elif whole > MAX_PIXELS:
+                image.draft(None, (image.width // 2, image.height // 2))
             # A progressive JPEG takes the memory of its whole size, however it is reduced.
             if (whole if image.info.get("progressive") else image.width * image.height) > LARGE_PIXELS:
                 stack.enter_context(_large_image)

@@ -1,6 +1,7 @@
 """The checked images of an experiment in one file: the training images first, then the evaluation images."""
 
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -30,12 +31,20 @@ class Index:
     def eval_rows(self) -> np.ndarray:
         return np.arange(self.train_count, len(self.images))
 
+    @property
+    def overlap(self) -> int:
+        """The number of evaluation images whose files are also among the training images."""
+        trained = set(self.digests[: self.train_count])
+        return sum(digest in trained for digest in self.digests[self.train_count :])
+
     def save(self, file: Path, bases: dict[str, Path]) -> None:
-        """A path below one of `bases` is stored relative to it, so that a moved project has the same index."""
+        """Paths are stored from the first of `bases` that holds them, or else from the last. So none is absolute."""
+        *_, last = bases
 
         def portable(path: Path) -> list[str]:
-            name = next((name for name, base in bases.items() if path.is_relative_to(base)), "")
-            return [name, (path.relative_to(bases[name]) if name else path).as_posix()]
+            name = next((name for name, base in bases.items() if path.is_relative_to(base)), last)
+            on_its_drive = path.anchor == bases[name].anchor
+            return [name, Path(os.path.relpath(path, bases[name]) if on_its_drive else path).as_posix()]
 
         rows = zip(self.images.paths, SYMBOLS[self.images.labels + 1], strict=True)
         content = {
@@ -50,7 +59,7 @@ class Index:
     @classmethod
     def load(cls, file: Path, bases: dict[str, Path]) -> Self:
         content = json.loads(file.read_bytes())
-        paths = [bases[base] / path if base else Path(path) for base, path, _ in content["images"]]
+        paths = [Path(os.path.normpath(bases[base] / path)) for base, path, _ in content["images"]]
         symbols = np.frombuffer("".join(row[2] for row in content["images"]).encode(), np.uint8)
         labels = (symbols == SYMBOLS[2]).astype(np.int8) - (symbols == SYMBOLS[0])
         images = Dataset(paths, content["classes"], labels.reshape(len(paths), -1), content["benchmark"])

@@ -99,3 +99,9 @@ def rounded(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: rounded(item) for key, item in value.items()}
     return (None if np.isnan(value) else round(value, 4)) if isinstance(value, float) else value
+
+
+def describe_overlap(overlap: int, images: int) -> str:
+    return (
+        f"{overlap:,} of the {images:,} images that judge the model were also learned from, so these figures flatter."
+    )

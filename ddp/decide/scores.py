@@ -46,12 +46,16 @@ class Scores:
         return map(self.row, images.tolist(), columns.tolist())
 
     def tags(self, classes: Collection[str]) -> Iterator[tuple[str, list[str]]]:
-        """Each image with those of `classes` that it shows. The user's answer holds over any other decision."""
-        shown = np.where(self.answers, self.answers > 0, self.present) & np.isin(self.classes, list(classes))
-        for image, own in zip(self.images, shown, strict=True):
+        """Each image with those of `classes` that are present."""
+        for image, own in zip(self.images, self.present & np.isin(self.classes, list(classes)), strict=True):
             yield image, [self.classes[column] for column in np.flatnonzero(own)]
 
     def single(self, threshold: float | None = None) -> Self:
-        """Only each image's likeliest class is present, and with a threshold only above it."""
-        best = np.arange(len(self.classes)) == self.logits.argmax(1)[:, None]
+        """Only each image's likeliest class is present, and with a threshold only above it.
+
+        A class that was answered Yes comes before all others, and one that was answered No is never picked.
+        """
+        answers = np.broadcast_to(self.answers, self.logits.shape)
+        picked = np.lexsort((-self.logits, -answers))[:, :1]
+        best = (np.arange(len(self.classes)) == picked) & (answers >= 0)
         return replace(self, present=best if threshold is None else best & self.present)

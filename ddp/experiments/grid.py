@@ -13,9 +13,9 @@ from ddp.base.errors import DDPError
 from ddp.base.settings import Settings
 from ddp.config import Config
 from ddp.experiments.settings import Survey, configured, survey
+from ddp.experiments.watching import absolute
 from ddp.readers.config import DataConfig
 from ddp.readers.named import is_named
-from ddp.readers.watching import absolute
 
 MOST_CELLS = 1000
 Order = Literal["sorted", "shuffle"] | NonNegativeInt | list[str]

@@ -71,7 +71,7 @@ def read_progress(folder: Path) -> tuple[list[Row], int]:
     scored = list(takewhile(lambda task: f"infer@{task}" in finished and files[task].exists(), files))
     if not scored:
         return [], len(files)
-    bases = dict.fromkeys(("generated", "downloads", "project"), folder)  # no image is opened
+    bases = dict.fromkeys(("generated", "downloads", "data"), folder)  # no image is opened
     index = Index.load(folder / "artifacts" / "data" / "index.json", bases)
     split = Split.model_validate_json((folder / "artifacts" / "split.json").read_bytes())
     held = index.images.rows(index.eval_rows)

@@ -11,12 +11,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from ddp.backbone.local import find_weights
 from ddp.base.errors import DDPError
 from ddp.base.yaml_text import read_yaml
 from ddp.experiments.grid import Cell
+from ddp.experiments.watching import digest_stamps, further_places, watched_places
 from ddp.readers.named import is_named
-from ddp.readers.walk import Walk, is_file, is_folder
-from ddp.readers.watching import further_places, watched_places
 
 log = logging.getLogger(__name__)
 
@@ -48,11 +48,7 @@ def _data_digest(place: Path, images: list[Path]) -> str:
     """Of the files' sizes and times, or of the file that says how to download or generate them."""
     if is_named(place):
         return hashlib.sha256(place.read_bytes()).hexdigest()
-    places = [place, *(Path(other).absolute() for other in further_places(place, images))]
-    files = sorted({file for own in places for file in (Walk().files(own) if is_folder(own) else [own])})
-    statuses = {str(file): file.stat() for file in files if is_file(file)}
-    states = [(name, status.st_size, status.st_mtime_ns) for name, status in statuses.items()]
-    return hashlib.sha256(repr(states).encode()).hexdigest()
+    return digest_stamps([place, *(Path(other).absolute() for other in further_places(place, images))])
 
 
 def _dvc(*arguments: str, **variables: str) -> bool:
@@ -98,7 +94,8 @@ class Project:
     def name_of(self, cell: Cell) -> str:
         """Equal settings, code and data get one name, whichever grid or commit asks for them."""
         settings = cell.config.model_dump_json(exclude={"runtime", "teaching"}) + cell.config.runtime.precision
-        digest = hashlib.sha256((settings + self._code + self._data(cell)).encode()).hexdigest()
+        weights = digest_stamps(find_weights(cell.config.backbone.name))
+        digest = hashlib.sha256((settings + self._code + self._data(cell) + weights).encode()).hexdigest()
         return f"{cell.config.scenario.name}-{digest[:10]}".lower()
 
     def summary(self, cell: Cell) -> Summary | None:
@@ -112,7 +109,8 @@ class Project:
         if _code_digest() != self._code:
             raise DDPError("The code or dvc.yaml has changed since the first experiment. Give the command again.")
         params = read_yaml(PARAMS)
-        watched = [place for place in watched_places(Path("dvc.yaml")) if not Path(place).is_absolute()]
+        places = [place for stage in ("download", "backbone") for place in watched_places(Path("dvc.yaml"), stage)]
+        watched = [place for place in places if not Path(place).is_absolute()]
         untracked = [place for place in watched if not _git("ls-files", "--", place)]
         yield f"--name={self.name_of(cell)}"
         yield from (f"--copy-paths={name}" for name in [*_files("--others"), *untracked])

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from ddp.base.errors import DDPError
 from ddp.config import Config
 from ddp.data.scenario import parse_scenario, task_map
+from ddp.experiments.watching import portable
 from ddp.readers.config import DataConfig
 from ddp.readers.named import NamedData, is_named, named
 from ddp.readers.read import both_sets
-from ddp.readers.watching import portable
 from ddp.tagger import presets
 
 

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
-from ddp.features.store import DAY, DRAFTS, ENTRIES, notes_folder, store_folder, thumbnails_folder
+from ddp.features.store import DAY, DRAFTS, ENTRIES, notes_folder, store_folder
 
 PROBE = "probe.safetensors"
 FOLDERS = "[0-9a-f]" * 16 + "-" + "[0-9a-f]" * 8  # the encoding, and the generation of the code
@@ -66,12 +66,10 @@ def _files(folder: Path, pattern: str) -> Iterator[tuple[Path, int, float]]:
 
 
 def _folders() -> list[Path]:
-    return [*store_folder().glob(FOLDERS), *filter(Path.is_dir, [thumbnails_folder()])]
+    return list(store_folder().glob(FOLDERS))
 
 
 def _describe(folder: Path) -> str:
-    if folder == thumbnails_folder():
-        return "thumbnails for the review page"
     encoding = _read_probe(folder)[1]
     if not encoding:
         return "unknown"

@@ -15,6 +15,8 @@ from ddp.base.errors import DDPError
 from ddp.features.store import notes_folder
 
 STAMP_BYTES = 16
+HAS_CHANGE_TIME = os.name != "nt"  # Windows gives the time of creation in its place
+SAMPLES = 4
 
 Listing = dict[bytes, str]  # a digest for each stamp
 
@@ -26,7 +28,18 @@ def stamp(path: Path) -> bytes | None:
     except (OSError, ValueError):
         return None
     state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return hashlib.sha256(os.fsencode(path.name) + repr(state).encode()).digest()[:STAMP_BYTES]
+    sample = b"" if HAS_CHANGE_TIME else _sample(path, status.st_size)
+    return hashlib.sha256(os.fsencode(path.name) + repr(state).encode() + sample).digest()[:STAMP_BYTES]
+
+
+def _sample(path: Path, size: int) -> bytes:
+    """A few kilobytes from all over the file. An edit of a compressed picture changes all that comes after it."""
+    parts = []
+    with suppress(OSError), path.open("rb") as file:
+        for part in range(SAMPLES + 1):
+            file.seek(max(0, size * part // SAMPLES - 4096))
+            parts.append(file.read(4096))
+    return b"".join(parts)
 
 
 def _file_of(folder: Path) -> Path:

@@ -7,6 +7,7 @@ a full disk leaves behind reads as absent.
 import math
 import os
 import shutil
+import stat
 import time
 import uuid
 import zlib
@@ -27,16 +28,24 @@ DRAFTS = "??/*.tmp"
 
 def store_folder() -> Path:
     cache = Path(os.environ.get("DDP_CACHE") or user_cache_path("ddp", appauthor=False))
-    return cache.expanduser().absolute() / "features"
+    folder = cache.expanduser().absolute() / "features"
+    with suppress(OSError):  # a store that cannot be written says so when features are put into it
+        _make_private(folder)
+    return folder
+
+
+def _make_private(folder: Path) -> None:
+    """Features show what photographs are about. A folder that its group shares, or everybody, stays as it is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    mode = folder.stat().st_mode
+    if mode & 0o077 and not mode & (stat.S_ISGID | stat.S_IWOTH):
+        folder.chmod(0o700)
+    shutil.rmtree(folder / "thumbnails", ignore_errors=True)  # which 0.2 kept, also of deleted photographs
 
 
 def notes_folder() -> Path:
-    """For what is not an image's features: folders' listings and words' vectors."""
+    """For what is not an image's features: folders' listings, words' vectors and withdrawn tags."""
     return store_folder() / "notes"
-
-
-def thumbnails_folder() -> Path:
-    return store_folder() / "thumbnails"
 
 
 def _checksum(content: bytes | memoryview) -> bytes:

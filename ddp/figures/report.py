@@ -5,11 +5,12 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from ddp.backbone.local import mask_name
 from ddp.backbone.spec import BackboneSpec
 from ddp.config import Baselines, Config
 from ddp.data.index import Index
 from ddp.decide.experiment import Experiment
-from ddp.decide.metrics import rounded
+from ddp.decide.metrics import describe_overlap, rounded
 from ddp.figures import curves
 from ddp.figures.canvas import data_uri
 from ddp.figures.published import PUBLISHED, SIZES
@@ -28,9 +29,8 @@ def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str
     notes = []
     paper = Config(train=PAPERS_TRAINING)
     if backbone.name not in PAPERS_BACKBONES or "+" in config.backbone.name or backbone.image_size != 224:
-        notes.append(
-            f"The backbone is {config.backbone.name} at {backbone.image_size} pixels, not CLIP ViT-B/16 at 224."
-        )
+        name = mask_name(config.backbone.name)
+        notes.append(f"The backbone is {name} at {backbone.image_size} pixels, not CLIP ViT-B/16 at 224.")
 
     def changed(*sections: str) -> str:
         pairs = [(section, key, value) for section in sections for key, value in getattr(config, section)]
@@ -71,6 +71,8 @@ def render(
         title=f"{config.scenario.name} on {Path(config.data.path).name}",
         config=config,
         backbone=backbone,
+        backbone_name=mask_name(config.backbone.name),
+        overlap=index.overlap and describe_overlap(index.overlap, len(index.eval_rows)),
         index=index,
         notes=departures(config, backbone, index),
         rows=[(result.title, result.summary()) for result in experiment.results.values()],

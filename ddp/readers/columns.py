@@ -1,8 +1,10 @@
 """Which columns of a table hold its labels, and how to read them."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ddp.base.errors import DDPError
@@ -86,3 +88,19 @@ def labels_of(where: str, image_key: str, names: list[str], rows: Iterable[dict[
     if not classes:
         raise DDPError(f"{where}: add a `labels` column, or one 0/1 column for each class.")
     return classes, partial(_flags, classes)
+
+
+def check_separators(table: Path, first_lines: Mapping[str, int], alone: Container[str]) -> None:
+    """A label with a comma or a semicolon is one name if it stands `alone` in some cell, and no part is a label too."""
+    for name, line in first_lines.items():
+        parts = [clean_name(part) for part in re.split("[,;]", name)]
+        if len(parts) > 1 and (name not in alone or any(part in first_lines for part in parts)):
+            raise DDPError(
+                f"{table}, line {line}: {name!r} may be one label or several. Join an image's labels with | alone. "
+                "If it is one name, give each class a column of 0 and 1."
+            )
+
+
+def is_joined(labels: Labels) -> bool:
+    """Whether its cells hold names that are joined by hand, and not a tool's own list."""
+    return isinstance(labels, partial) and labels.func is _joined

@@ -35,10 +35,18 @@ def download(archives: list[Archive], folder: Path) -> None:
 def _fetch(archive: Archive, folder: Path) -> Path:
     import pooch
 
+    from ddp.readers.fetching import fetch
+
+    part = folder / f"{archive.name}.part"
+
+    def downloader(url: str, output: str, _: object) -> None:
+        fetch(url, part)
+        part.replace(output)  # which pooch checks, and deletes if it is wrong
+
     failures = []
     for url in archive.urls:
         try:
-            return Path(pooch.retrieve(url, archive.checksum, archive.name, folder, progressbar=True))
+            return Path(pooch.retrieve(url, archive.checksum, archive.name, folder, downloader=downloader))
         except OSError as error:
             failures.append(f"{url}: {error}")
         except ValueError as error:

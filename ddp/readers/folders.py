@@ -1,5 +1,7 @@
 """A folder for each class, perhaps below train/, val/ and test/."""
 
+import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,10 +11,11 @@ from ddp.data.images import file_digest
 from ddp.readers.annotations import annotation_among
 from ddp.readers.records import Record, dataset_of
 from ddp.readers.splits import UNSPLIT, Splits, by_split, split_name
-from ddp.readers.walk import Walk, child, entries, find_images, is_image, subfolders
+from ddp.readers.walk import Walk, child, entries, find_images, is_folder, is_image, subfolders
 
 NEGATIVES = "_none"
-NO_CLASS = (NEGATIVES, "no_label", "_unlabeled", "unlabeled")  # as CVAT, FiftyOne and Roboflow call it
+NO_CLASS = (NEGATIVES, "no_label")  # CVAT's name for the images that were given no tag
+UNLABELLED = ("_unlabeled", "unlabeled", "unlabelled")  # as FiftyOne and Roboflow call those that nobody has looked at
 
 
 def find(path: Path) -> Splits:
@@ -54,12 +57,22 @@ def _read(root: Path, *above: Path) -> Dataset:
         raise DDPError(
             f"{loose[0]} lies beside the class folders. Move it into one, or into {NEGATIVES}/ if it shows no class."
         )
-    classes = {folder: [] if folder.name.lower() in NO_CLASS else [folder.name] for folder in folders or [root]}
+    walk = Walk()
     images: dict[str | Path, tuple[Path, list[str]]] = {}
-    for folder, names in classes.items():
-        for image in find_images(folder, root, *above):
-            images.setdefault(_identity(image), (image, []))[1].extend(names)
-    return dataset_of([Record(*found) for found in images.values()], [n for names in classes.values() for n in names])
+    closed = [entry for entry in entries(root) if is_folder(entry) and not os.access(entry, os.R_OK | os.X_OK)]
+    for folder in folders + closed or [root]:
+        for image in walk.images(folder, root, *above):
+            images.setdefault(_identity(image), (image, []))[1].append(folder.name)
+    if walk.unreadable:
+        raise walk.unreadable[0]
+    classes = [folder.name for folder in folders or [root] if folder.name.lower() not in NO_CLASS + UNLABELLED]
+    records = []
+    for image, names in images.values():
+        is_unknown = all(name.lower() in UNLABELLED for name in names)
+        if is_unknown and not classes:
+            raise DDPError(f"{root} holds no class, and nothing is known of {names[0]}/. Give it as --library.")
+        records.append(Record(image, [name for name in names if name in classes], classes if is_unknown else ()))
+    return replace(dataset_of(records, classes), from_folders=True)
 
 
 def _identity(image: Path) -> str | Path:

@@ -100,8 +100,6 @@ def both_sets(path: Path, config: DataConfig) -> tuple[Dataset, Dataset]:
     else:
         train = training_set(splits, config)
         held = _read(splits, config, "eval_split", judged_on)
-    if shared := len(set(train.paths) & set(held.paths)):
-        log.warning("%d evaluation images are also training images, so the figures will flatter.", shared)
     classes = sorted({*train.classes, *held.classes})
     check_names(classes)
     if config.classes:

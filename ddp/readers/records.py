@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddp.base.errors import counted
 from ddp.data.dataset import UNKNOWN, Dataset, check_names, clean_name
 
 
@@ -26,10 +27,6 @@ def dataset_of(records: Sequence[Record], declared: Iterable[str] = ()) -> Datas
         labels[row, [column[name] for name in record.unknown]] = UNKNOWN
         labels[row, [column[name] for name in record.present]] = 1
     return Dataset([record.path for record in records], classes, labels)
-
-
-def counted(number: int, one: str, several: str = "") -> str:
-    return f"{number:,} {one if number == 1 else several or one + 's'}"
 
 
 def overview(dataset: Dataset) -> str:

@@ -63,6 +63,12 @@ def _one_behind(items: Iterable[Item]) -> Iterator[Item]:
     yield from taken
 
 
+def _fail(error: DDPError, on_error: Callable[[DDPError], None] | None) -> None:
+    if on_error is None:
+        raise error
+    on_error(error)
+
+
 def _finished(
     batch: list[tuple[str, Read | Future[Read | DDPError]]], on_error: Callable[[DDPError], None] | None
 ) -> tuple[list[str], list[Read]]:
@@ -73,10 +79,8 @@ def _finished(
         if not isinstance(result, DDPError):
             names.append(name)
             results.append(result)
-        elif on_error:
-            on_error(result)
         else:
-            raise result
+            _fail(result, on_error)
     return names, results
 
 
@@ -87,6 +91,7 @@ def read_batches(
     on_error: Callable[[DDPError], None] | None = None,
     at_hand: Callable[[Path], Read | None] = lambda path: None,
     ahead: bool = False,
+    exclude: Iterable[str] = (),
 ) -> Iterator[tuple[list[str], list[Read]]]:
     """Names, and what `read` gives for each. An image that cannot be read goes to `on_error`, or else raises.
 
@@ -106,7 +111,7 @@ def read_batches(
         result = at_hand(picture) if isinstance(picture, Path) else None
         return pool.submit(attempt, picture) if result is None else result
 
-    walk = Walk()
+    walk = Walk(exclude)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
         batches = _started(_each(pictures, walk), start, batch_size)
@@ -117,3 +122,5 @@ def read_batches(
     finally:
         pool.shutdown(cancel_futures=True)
     walk.report()
+    for error in walk.unreadable:
+        _fail(error, on_error)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ddp.base.errors import DDPError
 from ddp.data.dataset import MAX_CLASSES
 from ddp.readers.annotations import IMAGE_FOLDERS, is_annotation
-from ddp.readers.columns import labels_of
+from ddp.readers.columns import check_separators, is_joined, labels_of
 from ddp.readers.csv_rows import IMAGE_COLUMNS, Row, read_rows
 from ddp.readers.locate import locate
 from ddp.readers.records import Record, dataset_of
@@ -85,6 +85,8 @@ def _read(path: Path) -> Splits:
     paths = locate(names, [path.parent / inner for inner in ([""] if as_written else ["", "images", "data"])], path)
 
     images: dict[Path, tuple[str, dict[str, bool]]] = {}
+    first_lines: dict[str, int] = {}  # of each label that a cell names
+    alone: set[str] = set()
     for row, name, image in zip(rows, names, paths, strict=True):
         where = f"{path}, line {row[0]}"
         cells = _cells(path, keys, row)
@@ -100,6 +102,10 @@ def _read(path: Path) -> Splits:
         if first_split != split or any(labels.get(key, value) != value for key, value in known.items()):
             raise DDPError(f"{where}: {name} stands on an earlier line with another split or opposite labels.")
         labels.update(known)
+        for label in known if is_joined(labels_in) else ():
+            first_lines.setdefault(label, row[0])
+        alone.update(known if len(known) == 1 else ())
+    check_separators(path, first_lines, alone)
 
     records: dict[str, list[Record]] = {}
     for image, (split, labels) in images.items():

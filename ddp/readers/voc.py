@@ -151,11 +151,15 @@ class Folder:
             file_name, objects = _parse(self.xml[key]) if key in self.xml else ("", [])
             declared.update(name for name, _ in objects)
             present = [name for name, difficult in objects if not difficult]
-            records.append(Record(self._image(key, file_name), present + self.tags.get(key, [])))
+            hard = [name for name, difficult in objects if difficult]
+            records.append(Record(self._image(key, file_name), present + self.tags.get(key, []), hard))
         if twice := [str(path) for path, count in Counter(record.path for record in records).items() if count > 1]:
             raise DDPError(f"Several XML files could be those of {listing(twice, most=5)}.")
         dataset = dataset_of(records, declared)
-        return replace(dataset, benchmark="voc") if dataset.classes == CLASSES else dataset
+        if dataset.classes != CLASSES:
+            return dataset
+        # The benchmark's protocol takes a class that shows only as difficult objects for absent.
+        return replace(dataset, labels=dataset.labels.clip(0), benchmark="voc")
 
     def _image(self, key: str, file_name: str) -> Path:
         """A missing one gets named with the other missing images."""

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from ddp.base.errors import DDPError, listing, printable
+from ddp.base.errors import DDPError, counted, listing, printable
+from ddp.readers.foreign import is_foreign
 
 log = logging.getLogger(__name__)
 
@@ -21,24 +22,20 @@ UNREAD_KINDS = {
     "other pictures": ".dcm .eps .exr .hdr .ico .jp2 .jxl .pbm .pdf .pgm .ppm .psd .svg .tga .xcf",
 }
 KIND_OF = {suffix: kind for kind, suffixes in UNREAD_KINDS.items() for suffix in suffixes.split()}
-CLUTTER = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
-def _listed(folder: Path) -> list[tuple[Path, bool]]:
-    """With whether each is a plain file within reach, and no link. A folder tells that without a look at the file."""
-    reachable = os.access(folder, os.X_OK)
+def _scan(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as found:
-        shown = [entry for entry in found if not entry.name.startswith(".") and entry.name not in CLUTTER]
-    shown.sort(key=lambda entry: os.path.normcase(entry.name))
-    return [(folder / entry.name, reachable and entry.is_file(follow_symlinks=False)) for entry in shown]
+        return sorted(found, key=lambda entry: os.path.normcase(entry.name))
 
 
 def entries(folder: Path) -> list[Path]:
-    """A folder's content in order, without what operating systems leave there. Empty if it cannot be listed."""
+    """A folder's content in order, without what systems and programs leave there. Empty if it cannot be listed."""
     try:
-        return [path for path, _ in _listed(folder)]
+        names = [entry.name for entry in _scan(folder)]
     except (OSError, ValueError):
         return []
+    return [folder / name for name in names if not (name.startswith(".") or is_foreign(name))]
 
 
 def is_file(path: Path) -> bool:
@@ -64,7 +61,7 @@ def _leads_upwards(folder: Path, *above: Path) -> bool:
 
 def subfolders(folder: Path) -> list[Path]:
     """Those that can be read and that lead somewhere new."""
-    found = [path for path in entries(folder) if is_folder(path) and path.name != "lost+found"]
+    found = [path for path in entries(folder) if is_folder(path)]
     return [path for path in found if os.access(path, os.R_OK | os.X_OK) and not _leads_upwards(path)]
 
 
@@ -86,11 +83,44 @@ def is_image(path: Path) -> bool:
 
 
 class Walk:
-    """Goes through folders at any depth and through links, and keeps count of what it cannot use."""
+    """Goes through folders at any depth and through links, and keeps count of what it cannot use.
 
-    def __init__(self) -> None:
+    Within a folder, it leaves out other programs' folders and whatever matches one of the patterns in `exclude`.
+    """
+
+    def __init__(self, exclude: str | Iterable[str] = ()) -> None:
+        self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
+        if not all(Path(pattern).parts for pattern in self.exclude):
+            raise DDPError("--exclude needs a name or a pattern, such as Scans or '*.png'.")
         self.skipped: Counter[str] = Counter()
-        self.problems: list[str] = []
+        self.foreign: list[str] = []
+        self.excluded = 0
+        self.problems: list[str] = []  # links that lead nowhere new
+        self.unreadable: list[DDPError] = []  # what may hold photographs, but is closed
+
+    def _is_excluded(self, path: Path) -> bool:
+        excluded = any(path.absolute().match(pattern) for pattern in self.exclude)
+        self.excluded += excluded
+        return excluded
+
+    def _enter(self, folder: Path, is_named: bool) -> list[tuple[Path, bool]]:
+        """Its content, with whether each is a plain file. A folder tells that without a look at the file."""
+        found: list[os.DirEntry[str]] = []
+        try:
+            if is_named or not is_foreign(folder.name):
+                found = _scan(folder)
+        except OSError as error:
+            self.unreadable.append(DDPError(f"{folder}: the folder cannot be read ({error.strerror})"))
+        if not is_named and is_foreign(folder.name, [entry.name for entry in found]):
+            self.foreign.append(printable(str(folder)))
+            return []
+        reachable = os.access(folder, os.X_OK)
+        shown = [(folder / entry.name, entry) for entry in found if not entry.name.startswith(".")]
+        return [
+            (path, reachable and entry.is_file(follow_symlinks=False))
+            for path, entry in shown
+            if not self._is_excluded(path)
+        ]
 
     def files(self, folder: Path, *above: Path) -> Iterator[Path]:
         """A link that leads back up, or to one of `above`, is not followed. No folder is entered twice."""
@@ -107,15 +137,15 @@ class Walk:
                 self.problems.append(f"{path}: a link to a folder above it")
             elif (real := path.resolve()) not in seen:
                 seen.add(real)
-                try:
-                    waiting += reversed(_listed(path))
-                except OSError as error:
-                    self.problems.append(f"{path}: {error.strerror}")
+                waiting += reversed(self._enter(path, is_named=path == folder))
 
     def _is_usable(self, path: Path) -> bool:
         """A link to a missing image is, so that it gets named with the other missing images."""
         try:
             path.stat()
+        except PermissionError as error:
+            self.unreadable.append(DDPError(f"{path}: cannot be read ({error.strerror})"))
+            return False
         except OSError as error:
             if not (isinstance(error, FileNotFoundError) and path.suffix.lower() in SUFFIXES):
                 self.problems.append(f"{path}: {error.strerror}")
@@ -131,15 +161,24 @@ class Walk:
                 self.skipped[kind] += 1
 
     def report(self) -> None:
+        """All but what is unreadable, which the caller treats as it does an unreadable photograph."""
         if self.problems:
             log.warning("Passed over:\n  %s", listing(list(map(printable, self.problems)), "\n  "))
-        if self.skipped:
-            log.warning("%s", self.skipped_note())
+        if note := self.skipped_note():
+            log.warning("%s", note)
 
     def skipped_note(self) -> str:
-        total = self.skipped.total()
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
-        return f"Skipped {total:,} file{'s' * (total != 1)} that ddp does not read: {kinds}." if total else ""
+        notes = []
+        if total := self.skipped.total():
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
+            notes.append(f"Skipped {counted(total, 'file')} that ddp does not read: {kinds}.")
+        if self.foreign:
+            folders = counted(len(self.foreign), "folder")
+            names = listing(self.foreign, most=10)
+            notes.append(f"Skipped {folders} of other programs, or marked .nomedia: {names}. Name one to read it.")
+        if self.excluded:
+            notes.append(f"--exclude left out {counted(self.excluded, 'file or folder', 'files or folders')}.")
+        return " ".join(notes)
 
 
 def find_images(folder: Path, *above: Path) -> Iterator[Path]:
@@ -151,3 +190,5 @@ def report_skipped(folder: Path) -> None:
     for _ in walk.images(folder):
         pass
     walk.report()
+    for error in walk.unreadable:
+        log.warning("%s", printable(str(error)))

@@ -1,7 +1,6 @@
 """What a YOLO folder says about itself: its class names and splits, in Ultralytics's YAML or in Darknet's files."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,15 +75,20 @@ def declared_in(root: Path) -> Declared | None:
     yamls = list(filter(is_yaml, entries(root)))
     usual = [found for file in yamls if file.stem.lower() in USUAL_STEMS and (found := from_yaml(file))]
     others: list[Declared] = []
+    refusals: list[DDPError] = []
     for file in yamls if not usual else ():
-        with suppress(DDPError):  # a stray file may be anything
+        try:
             others += filter(None, [from_yaml(file)])
+        except DDPError as error:  # it may be a stray file, which matters only if no other names the classes
+            refusals.append(error)
     folders = [root, *(inner for outer in subfolders(root) for inner in (outer, *subfolders(outer)))]
     lists = [file for file in entries(root) if file.suffix == ".names"]
     lists += [folder / name for folder in folders for name in NAME_FILES]
     darknet = _darknet_settings(root)
     lists = [file for file in lists if file.name == darknet.get("names", "").rpartition("/")[2]] or lists
     sources = usual or others + [_from_lines(file) for file in lists if is_file(file)]
+    if not sources and refusals:
+        raise refusals[0]
     if not sources:
         return None
     first = sources[0]

@@ -1,7 +1,7 @@
 """The folder's photographs in memory. They can be used while more are still being indexed."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -12,19 +12,22 @@ from ddp.base.errors import BusyError, DDPError, printable
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
 from ddp.features.listing import stamp
-from ddp.tagger.examples import Examples
+from ddp.review.device import Device
+from ddp.tagger.examples import Example, Examples
 from ddp.tagger.indexer import Indexer
 from ddp.tagger.library import PackedLibrary, photos_of
-from ddp.teaching.evidence import key_of
+from ddp.teaching.evidence import Memory, key_of
 from ddp.teaching.packed import Packed
 from ddp.teaching.photos import Photos
+from ddp.teaching.pictures import NO_DIGEST, Recogniser, digest_pixels
 
 
 class Album:
     """A row for each different photograph. One thread fills it; rows are only added, so others need no lock."""
 
-    def __init__(self, folder: Path, extractor: Extractor) -> None:
+    def __init__(self, folder: Path, extractor: Extractor, exclude: Sequence[str] = ()) -> None:
         self.folder = folder
+        self.exclude = exclude
         self.extractor = extractor
         self.files: list[list[Path]] = []  # each row's copies
         self.digests: list[str] = []
@@ -34,6 +37,7 @@ class Album:
         self._indexer: Indexer | None = None
         self._library = PackedLibrary(Images(extractor, []), packed=self._room_for(0, None))
         self._packed = self._library.packed
+        self._recognised: tuple[set[bytes], int, dict[bytes, list[int]]] = set(), 0, {}
 
     def _room_for(self, count: int, vocabulary: np.ndarray | None) -> Packed:
         tokens, width = self.extractor.encoder.shape
@@ -63,15 +67,17 @@ class Album:
             self._library = library
         return library
 
-    def fill(self, vocabulary: np.ndarray | None, stop: threading.Event) -> None:
+    def fill(self, vocabulary: np.ndarray | None, stop: threading.Event, device: Device) -> None:
         try:
-            self._indexer = indexer = Indexer([self.folder], self.extractor)
+            self._indexer = indexer = Indexer([self.folder], self.extractor, self.exclude)
             self._packed = self._room_for(len(indexer.paths), vocabulary)
             with closing(indexer.stream()) as batches:
-                for paths, features in batches:
-                    self._add(paths, [indexer.digests[path] for path in paths], photos_of(features))
-                    if stop.is_set():
-                        break
+                while not stop.is_set():
+                    with device.turn():
+                        if not (batch := next(batches, None)):
+                            break
+                        paths, features = batch
+                        self._add(paths, [indexer.digests[path] for path in paths], photos_of(features))
         finally:
             self.finished = True
 
@@ -113,4 +119,25 @@ class Album:
     def examples(self, keys: Iterable[bytes]) -> Examples:
         rows = {key: self.row(key) for key in keys}
         values = self.library.photos(list(rows.values())).packed()
-        return {key: (self.name(row), own) for (key, row), own in zip(rows.items(), values, strict=True)}
+        examples = {}
+        for (key, row), own in zip(rows.items(), values, strict=True):
+            files = self.unchanged_files(row)
+            examples[key] = Example(self.name(row), own, digest_pixels(files[0]) if files else NO_DIGEST)
+        return examples
+
+    def find_rows(self, memory: Memory) -> dict[bytes, list[int]]:
+        """The rows that show each photograph that a model has an answer for, whatever their files' metadata."""
+        library = self.library
+        searched, count, others = self._recognised
+        if count != len(library):
+            searched, others = set(), {}
+        if new := {key: picture for key, picture in memory.pictures.items() if key not in searched}:
+            summaries = library.packed.all_descriptors[: len(library), : self.extractor.encoder.shape[1]]
+            keys = Recogniser(new).find_keys(library.keys, summaries.numpy(), library.images.paths)
+            others = others | {key: [] for key in new}
+            for row, (key, own) in enumerate(zip(keys, library.keys, strict=True)):
+                if key != own and own not in memory.pictures:
+                    others[key].append(row)
+            self._recognised = searched.union(new), len(library), others
+        answered = {key for evidence in memory.classes.values() for key in evidence.answers}
+        return {key: [*([self.row_of[key]] if key in self.row_of else []), *others.get(key, ())] for key in answered}

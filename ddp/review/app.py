@@ -1,6 +1,7 @@
 """The page's addresses, and who may ask for them."""
 
 import secrets
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,13 +9,14 @@ from flask import Blueprint, Flask, Response, abort, request, send_from_director
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from ddp.base.errors import BusyError, DDPError
-from ddp.review.pictures import LARGE, Thumbnails, reduced
+from ddp.review.pictures import LARGE, SMALL, reduced
 from ddp.review.views import Json, Views
 from ddp.review.workbench import Workbench
 
 PAGE = Path(__file__).with_name("page")
 MAX_REQUEST = 2**20
 MAX_SHIFT = 12
+KEPT_THUMBNAILS = 3000
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -53,7 +55,10 @@ def _picture(content: bytes) -> Response:
 
 def _showing(bench: Workbench, views: Views) -> Blueprint:
     routes = Blueprint("showing", __name__)
-    thumbnails = Thumbnails(bench.album)
+
+    @lru_cache(KEPT_THUMBNAILS)  # in memory alone, so that none outlasts its photograph
+    def thumbnail(row: int) -> bytes:
+        return reduced(bench.album.file(row), SMALL)
 
     @routes.get("/")
     @routes.get("/<name>")
@@ -63,7 +68,7 @@ def _showing(bench: Workbench, views: Views) -> Blueprint:
 
     @routes.get("/small/<key>")
     def small(key: str) -> Response:
-        return _picture(thumbnails.of(bench.album.row(KEY.validate_python(key))))
+        return _picture(thumbnail(bench.album.row(KEY.validate_python(key))))
 
     @routes.get("/large/<key>")
     def large(key: str) -> Response:
@@ -153,6 +158,10 @@ def create_app(bench: Workbench, port: int, token: str) -> Flask:
         given = request.path.split("/")[1]
         if not (own_host and own_origin and secrets.compare_digest(given.encode(), token.encode())):
             abort(403, "Open the whole address that `ddp review` printed. It is new at each start.")
+
+    for name, view in app.view_functions.items():
+        if name not in ("showing.page", "showing.small", "showing.large"):
+            app.view_functions[name] = bench.device.turn()(view)
 
     @app.after_request
     def guard(response: Response) -> Response:

@@ -1,15 +1,11 @@
 """The photographs as the page shows them: upright JPEGs, drawn anew, without their metadata."""
 
 import io
-from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
 
 from ddp.data.images import read_image
-from ddp.features.store import Shelf, thumbnails_folder
-from ddp.review.album import Album
-from ddp.tagger.shelves import RESERVE
 
 SMALL = 360  # pixels on the longer side
 LARGE = 1800
@@ -23,19 +19,3 @@ def reduced(path: Path, side: int) -> bytes:
         return content.getvalue()
 
     return read_image(path, encoded, least=side * 3 // 4)
-
-
-class Thumbnails:
-    def __init__(self, album: Album) -> None:
-        self.album = album
-        self.shelf = Shelf(thumbnails_folder(), (), reserve=RESERVE)
-
-    def of(self, row: int) -> bytes:
-        digest = self.album.digests[row]
-        if kept := self.shelf.read(digest):
-            return bytes(kept)
-        content = reduced(self.album.file(row), SMALL)
-        with suppress(OSError):  # then the shelf keeps nothing
-            self.shelf.folder.mkdir(mode=0o700, exist_ok=True)
-        self.shelf.write(digest, content)
-        return content

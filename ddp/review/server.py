@@ -3,7 +3,9 @@
 import logging
 import secrets
 import socket
-from collections.abc import Callable, Mapping
+import threading
+import webbrowser
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +34,26 @@ def listener(port: int | None) -> socket.socket:
         raise DDPError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
 
 
-def open_workbench(path: Path, tagger: Tagger, folder: Path, settings: Mapping[str, Any]) -> Workbench:
+def open_workbench(
+    path: Path, tagger: Tagger, folder: Path, settings: Mapping[str, Any], exclude: Sequence[str] = ()
+) -> Workbench:
     """The caller holds the model file's lock. A new model is saved, so that other commands add to the same one."""
     model = tagger.current()
     require_gate(model, "The review page")
     if not path.exists():
         model.save(path)
     document = Document(path, model, settings)
-    return Workbench(document, Teacher(tagger.backbone, model.config, tagger.runtime), folder)
+    return Workbench(document, Teacher(tagger.backbone, model.config, tagger.runtime), folder, exclude)
+
+
+def open_browser(address: str, folder: Path) -> None:
+    """Through a file in a private folder, since every user of the machine can read a browser's command line."""
+    page = folder / "review.html"
+    page.write_text(
+        f'<!doctype html><meta http-equiv="refresh" content="0;url={address}"><a href="{address}">Go on</a>'
+    )
+    # A browser in the terminal would not return.
+    threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
 
 
 def serve(bench: Workbench, listening: socket.socket, announce: Callable[[str], None]) -> None:

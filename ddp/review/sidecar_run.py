@@ -2,26 +2,26 @@
 
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ddp.base.errors import DDPError, printable
 from ddp.review.album import Album
-from ddp.sidecars.files import KINDS, Writer, scope_of
+from ddp.sidecars.files import KINDS, Writer
+from ddp.sidecars.record import Scope
 
 LISTED = 20  # problems
 
 
 class SidecarRun:
-    def __init__(self, album: Album, model: Path, tagged: Mapping[str, np.ndarray], rows: int, dry_run: bool) -> None:
+    def __init__(self, album: Album, scope: Scope, tagged: Mapping[str, np.ndarray], rows: int, dry_run: bool) -> None:
         """`tagged` covers the album's first `rows`."""
         self.album = album
         self.tagged = tagged
         self.rows = rows
         self.problems: list[DDPError] = []
-        self.writer = Writer(scope_of(model, list(tagged)), self.problems.append, dry_run)
+        self.writer = Writer(scope, self.problems.append, dry_run)
         self.done = 0
         self.finished = False
 

@@ -16,10 +16,9 @@ class Verdicts:
     answers: dict[int, bool]  # by row, the oldest first
 
     @classmethod
-    def of(cls, model: ModelFile, name: str, logits: np.ndarray, row_of: Mapping[bytes, int]) -> Self:
-        """As in `predict`, answers hold once the class has a detector of its own."""
-        given = model.evidence_of(name).answers if name in model.memory.taught else {}
-        rows = {row_of[key]: answer for key, answer in given.items() if key in row_of}
+    def of(cls, model: ModelFile, name: str, logits: np.ndarray, rows_of: Mapping[bytes, list[int]]) -> Self:
+        binding = model.evidence_of(name).binding
+        rows = {row: answer for key, answer in binding.items() for row in rows_of.get(key, ())}
         return cls(logits, {row: answer for row, answer in rows.items() if row < len(logits)})
 
     def tagged_above(self, threshold: float) -> np.ndarray:

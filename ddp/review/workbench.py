@@ -10,6 +10,7 @@ from pathlib import Path
 from ddp.base.errors import BusyError, DDPError
 from ddp.data.dataset import clean_name
 from ddp.review.album import Album
+from ddp.review.device import Device
 from ddp.review.document import Change, Document
 from ddp.review.scoreboard import Scoreboard
 from ddp.review.sidecar_run import SidecarRun
@@ -17,7 +18,7 @@ from ddp.review.verdicts import Verdicts
 from ddp.tagger.library import PackedLibrary
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.teacher import Teacher, with_general_background
-from ddp.tagger.teaching import taught
+from ddp.tagger.teaching import renamed, taught
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +26,11 @@ IDLE_SECONDS = 0.2
 
 
 class Workbench:
-    def __init__(self, document: Document, teacher: Teacher, folder: Path) -> None:
+    def __init__(self, document: Document, teacher: Teacher, folder: Path, exclude: Sequence[str] = ()) -> None:
         self.document = document
         self.teacher = teacher
-        self.album = Album(folder, teacher.extractor)
+        self.device = Device(teacher.runtime.device.type)
+        self.album = Album(folder, teacher.extractor, exclude)
         self.scoreboard = Scoreboard(teacher)
         self.sidecars: SidecarRun | None = None
         self.failure: str | None = None  # of the work in the background
@@ -60,14 +62,17 @@ class Workbench:
 
     def _read_folder(self) -> None:
         model = self.document.latest().model
-        self.album.fill(self.teacher.vocabulary(model) if self.teacher.backbone.spec.text else None, self._stop)
+        with self.device.turn():
+            vocabulary = self.teacher.vocabulary(model) if self.teacher.backbone.spec.text else None
+        self.album.fill(vocabulary, self._stop, self.device)
         if self.album.library and not self._stop.is_set():  # so that the first answer need not wait for this
             self.teacher.background(self.with_folder(self.document.latest().model))
 
     def _score_learned(self) -> None:
+        advance = self.device.turn()(self.scoreboard.advance)
         while not self._stop.wait(IDLE_SECONDS):
             with suppress(DDPError):  # the page says what is wrong with the model file
-                while self.scoreboard.advance(self.document.latest().model, self.album.library):
+                while advance(self.document.latest().model, self.album.library):
                     if self._stop.is_set():
                         break
 
@@ -87,7 +92,8 @@ class Workbench:
 
     def verdicts(self, model: ModelFile) -> dict[str, Verdicts]:
         logits = self.scoreboard.logits(model, self.album.library)
-        return {name: Verdicts.of(model, name, own, self.album.row_of) for name, own in logits.items()}
+        rows = self.album.find_rows(model.memory)
+        return {name: Verdicts.of(model, name, own, rows) for name, own in logits.items()}
 
     def make(self, name: str, text: str | None, like: Sequence[bytes]) -> None:
         def made(model: ModelFile) -> ModelFile:
@@ -106,10 +112,11 @@ class Workbench:
     def _answering(self, name: str, answers: Mapping[bytes, bool | None]) -> Change:
         yes = self.album.examples(key for key, answer in answers.items() if answer is True)
         no = self.album.examples(key for key, answer in answers.items() if answer is False)
-        withdrawn = {key for key, answer in answers.items() if answer is None}
+        cleared = {self.album.row_of.get(key) for key, answer in answers.items() if answer is None}
 
         def answered(model: ModelFile) -> ModelFile:
             known = model.known(name)
+            withdrawn = {key for key, rows in self.album.find_rows(model.memory).items() if cleared.intersection(rows)}
             model = self.with_folder(model).with_evidence(known, model.evidence_of(known).without_answers(withdrawn))
             return taught(self.teacher, model, known, None, yes, no, self.library())
 
@@ -122,26 +129,31 @@ class Workbench:
         self.document.change(Change(what, lambda model: model.shifted(model.known(name), shift)))
 
     def rename(self, old: str, new: str) -> None:
-        self.document.change(Change(f"renaming {old}", lambda model: model.renamed(old, new)))
+        def rename(model: ModelFile) -> ModelFile:
+            return renamed(lambda: self.teacher, model, old, new, self.album.library or None)
+
+        self.document.change(Change(f"renaming {old}", rename))
 
     def remove(self, name: str) -> None:
         self.document.change(Change(f"removing {name}", lambda model: model.without([model.known(name)])))
 
     def preview_sidecars(self) -> None:
-        verdicts = self.verdicts(self.document.latest().model)
+        model = self.document.latest().model
+        verdicts = self.verdicts(model)
         rows = min((len(own.logits) for own in verdicts.values()), default=len(self.album.library))
         tagged = {name: own.tagged for name, own in verdicts.items()}
         with self._starting:
-            self._run(SidecarRun(self.album, self.document.path, tagged, rows, dry_run=True))
+            self._run(SidecarRun(self.album, model.scope(self.document.path), tagged, rows, dry_run=True))
 
     def write_sidecars(self) -> None:
         """Exactly the tags of the preview, unless they no longer hold."""
-        verdicts = self.verdicts(self.document.latest().model)
+        model = self.document.latest().model
+        verdicts = self.verdicts(model)
         with self._starting:
             seen = self.sidecars
             if seen is None or not seen.previews({name: own.tagged for name, own in verdicts.items()}):
                 raise DDPError("The tags have changed since the preview. Look at it again.")
-            self._run(SidecarRun(self.album, self.document.path, seen.tagged, seen.rows, dry_run=False))
+            self._run(SidecarRun(self.album, model.scope(self.document.path), seen.tagged, seen.rows, dry_run=False))
 
     def _run(self, run: SidecarRun) -> None:
         if self.sidecars and not self.sidecars.finished:

@@ -1,5 +1,7 @@
 """The three fields in which photo managers keep tags, and how each spells a tag with levels."""
 
+import html
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -9,7 +11,7 @@ from ddp.sidecars.packet import Packet, Property
 Tag = tuple[str, ...]  # its levels, such as ("People", "Anna")
 
 # No field can escape its separator, so within a name a character that looks alike takes its place.
-LOOK_ALIKES = {"/": "∕", "|": "∣"}
+LOOK_ALIKES = {"/": "∕", "|": "∣", ",": "‚"}
 
 
 def identity(tag: Tag) -> Tag:
@@ -21,6 +23,7 @@ def identity(tag: Tag) -> Tag:
 class Field(NamedTuple):
     place: Property
     separator: str = ""  # none where the field has no levels
+    cut_at_commas: bool = False  # by darktable, which reads it
 
     @property
     def name(self) -> str:
@@ -50,15 +53,60 @@ class Field(NamedTuple):
         for tag in self.lacking(packet, tags):
             packet.add(self.place, self.spelled(tag))
 
+    def holds(self, packet: Packet, name: str) -> bool:
+        return not self.lacking(packet, [(name,)])
+
+    def add_own(self, packet: Packet, name: str) -> None:
+        """One of ddp's tags, spelled so that it stays one tag in every program."""
+        if self.cut_at_commas and "," in name:
+            packet.discard(self.place, lambda text: text == self.spelled((name,)))
+            self.add(packet, [(name.replace(",", LOOK_ALIKES[","]),)])
+        else:
+            self.add(packet, [(name,)])
+
     def remove(self, packet: Packet, tag: Tag) -> None:
         packet.discard(self.place, lambda text: identity(self.parsed(text)) == identity(tag))
 
 
 TAGS_LIST = Field(Property("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq"), "/")
-HIERARCHY = Field(Property("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject"), "|")
-SUBJECT = Field(Property("dc", "http://purl.org/dc/elements/1.1/", "subject"))
+HIERARCHY = Field(Property("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubject"), "|", True)
+SUBJECT = Field(Property("dc", "http://purl.org/dc/elements/1.1/", "subject"), "", True)
 WITH_LEVELS = (TAGS_LIST, HIERARCHY)
 FIELDS = (*WITH_LEVELS, SUBJECT)
+# digiKam repeats every tag in three more fields, and reads them where the first three have none.
+ECHOES = (
+    Field(Property("MicrosoftPhoto", "http://ns.microsoft.com/photo/1.0/", "LastKeywordXMP"), "/"),
+    Field(Property("MicrosoftPhoto", "http://ns.microsoft.com/photo/1.0", "LastKeywordXMP"), "/"),  # as ExifTool has it
+    Field(Property("mediapro", "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets"), "|"),
+)
+CATEGORIES = Property("acdsee", "http://ns.acdsee.com/iptc/1.0/", "categories", "")
+
+
+def remove_echoes(packet: Packet, name: str) -> None:
+    for field in ECHOES:
+        if field.holds(packet, name):
+            field.remove(packet, (name,))
+            if not field.tags(packet):
+                packet.drop(field.place)
+    for text in packet.texts(CATEGORIES):
+        if (rest := _without_category(text, name)) != text:
+            packet.drop(CATEGORIES)
+            if "<Category" in rest:
+                packet.create(CATEGORIES, [rest])
+
+
+def _without_category(text: str, name: str) -> str:
+    """ACDSee's tags are nested elements within one text, which digiKam does not escape. ddp's are at the top level."""
+    depth = 0
+    for match in re.finditer(r"<Category [^>]*>([^<]*)(</Category>)?|</Category>", text):
+        if match[1] is None:
+            depth -= 1
+            continue
+        if not depth and identity((html.unescape(match[1]),)) == identity((name,)):
+            rest = "" if match[2] else match[0].replace('Assigned="1"', 'Assigned="0"')  # it holds tags of the user's
+            return text[: match.start()] + rest + text[match.end() :]
+        depth += not match[2]
+    return text
 
 
 def merged(with_levels: Iterable[Tag], flat: Iterable[Tag]) -> dict[Tag, Tag]:

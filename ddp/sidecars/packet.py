@@ -1,7 +1,8 @@
 """An XMP document whose lists of text can be read and changed, while all else in it stays as it is."""
 
+import copy
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from lxml import etree
@@ -11,6 +12,7 @@ from ddp.base.errors import DDPError
 RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 DESCRIPTION = f"{{{RDF}}}Description"
 ITEM = f"{{{RDF}}}li"
+LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 BLANK = f"""<?xml version="1.0" encoding="UTF-8"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/">
  <rdf:RDF xmlns:rdf="{RDF}">
@@ -25,7 +27,7 @@ class Property(NamedTuple):
     prefix: str
     namespace: str
     name: str
-    container: str = "Bag"
+    container: str = "Bag"  # Bag, Seq or Alt; empty for a single text
 
     @property
     def tag(self) -> str:
@@ -80,12 +82,58 @@ class Packet:
         """Of what it says, however that is laid out."""
         return hashlib.sha256(etree.canonicalize(self._tree, strip_text=True).encode()).hexdigest()[:16]
 
-    def drop_namespace(self, namespace: str) -> None:
+    def _values(self) -> dict[str, str]:
+        """The text of each property, whether it is written as an attribute or as an element."""
+        values: dict[str, str] = {}
         for description in self._rdf.findall("*"):
-            for name in [name for name in description.attrib if name.startswith(f"{{{namespace}}}")]:
-                del description.attrib[name]
-        for element in self._rdf.findall(f"*/{{{namespace}}}*"):
-            _remove(element)
+            values |= {name: text for name, text in description.attrib.items() if not name.startswith(f"{{{RDF}}}")}
+            for element in description.findall("*"):
+                parts = [
+                    text
+                    for node in element.iter("*")
+                    for name, text in [*node.attrib.items(), ("", node.text or "")]
+                    if not name.startswith(f"{{{RDF}}}")
+                ]
+                values[element.tag] = " ".join(sorted(filter(None, map(str.strip, parts))))
+        return values
+
+    def drop_repeats(self, source: "Packet", kept: Iterable[Property]) -> None:
+        """Drop each property that has the same value in `source`, unless it is among `kept`."""
+        repeats = {name for name, _ in self._values().items() & source._values().items()}
+        for name in repeats - {property.tag for property in kept}:
+            qualified = etree.QName(name)
+            self.drop(Property("", qualified.namespace or "", qualified.localname))
+        etree.cleanup_namespaces(self._tree)
+
+    def copy(self, source: "Packet", property: Property) -> None:
+        """With all its languages and parts, if `source` has it."""
+        if elements := source._elements(property):
+            placeholder = _append(self._description(), property.tag)
+            element = copy.deepcopy(elements[0])
+            element.tail = placeholder.tail
+            self._description().replace(placeholder, element)
+            etree.cleanup_namespaces(element)
+        elif texts := source.texts(property):
+            self.create(property, texts)
+
+    def create(self, property: Property, texts: list[str]) -> None:
+        """A property that is absent so far."""
+        if not property.container:
+            _append(self._description(), property.tag, {property.prefix: property.namespace}).text = texts[0]
+        elif property.container == "Alt":
+            item = _append(self._container(property), ITEM)
+            item.set(LANGUAGE, "x-default")
+            item.text = texts[0]
+        else:
+            for text in texts:
+                self.add(property, text)
+
+    def _description(self) -> etree._Element:
+        description = self._rdf.find(DESCRIPTION)
+        if description is None:
+            description = _append(self._rdf, DESCRIPTION)
+            description.set(f"{{{RDF}}}about", "")
+        return description
 
     def _elements(self, property: Property) -> list[etree._Element]:
         return self._rdf.findall(f"*/{property.tag}")
@@ -119,11 +167,7 @@ class Packet:
             return lists[0]
         texts = self.texts(property)
         self.drop(property)
-        description = self._rdf.find(DESCRIPTION)
-        if description is None:
-            description = _append(self._rdf, DESCRIPTION)
-            description.set(f"{{{RDF}}}about", "")
-        element = _append(description, property.tag, {property.prefix: property.namespace})
+        element = _append(self._description(), property.tag, {property.prefix: property.namespace})
         container = _append(element, f"{{{RDF}}}{property.container}")
         for text in texts:
             _append(container, ITEM).text = text

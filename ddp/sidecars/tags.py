@@ -1,44 +1,25 @@
-"""ddp's own tags among the user's. A record in the sidecar tells them apart; docs/formats.md describes it."""
+"""ddp's own tags among the user's, in one sidecar. Its record tells them apart."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from ddp.sidecars.embedded import Embedded
-from ddp.sidecars.fields import FIELDS, SUBJECT, WITH_LEVELS, Field, Tag, identity, merged
-from ddp.sidecars.packet import Packet, Property
+from ddp.sidecars.fields import (
+    FIELDS,
+    HIERARCHY,
+    SUBJECT,
+    TAGS_LIST,
+    WITH_LEVELS,
+    Field,
+    Tag,
+    identity,
+    merged,
+    remove_echoes,
+)
+from ddp.sidecars.packet import Packet
+from ddp.sidecars.record import ADDED_FIELDS, COPIES, EMPTY_FIELDS, MADE, Record
 
-NAMESPACE = "urn:ddp:xmp/1.0/"
-OWN = Property("ddp", NAMESPACE, "Tags")  # each as MODEL/TAG
-ADDED_FIELDS = Property("ddp", NAMESPACE, "AddedFields")
-EMPTY_FIELDS = Property("ddp", NAMESPACE, "EmptyFields")  # which were there, with no tag
-COPIES = Property("ddp", NAMESPACE, "Copies")  # of the user's tags in both kinds of field, each as FIELD/TEXT
-MADE = Property("ddp", NAMESPACE, "Made")  # if there was no file: what it started from, and a digest of that
-
-
-@dataclass(frozen=True)
-class Scope:
-    """Which of ddp's tags a run decides on."""
-
-    model: str = ""  # the name of its file; without one, every model's tags
-    classes: Collection[str] = ()
-    only_classes: bool = False  # or else also those of classes that the model no longer has
-
-    def covers(self, model: str, name: str) -> bool:
-        return name in self.classes or (not self.only_classes and self.model in ("", model))
-
-
-def own_tags(packet: Packet) -> dict[str, str]:
-    """The model that set each."""
-    entries = (entry.partition("/") for entry in packet.texts(OWN))
-    return {name: model for model, _, name in entries}
-
-
-def decided(packet: Packet, wanted: Sequence[str], scope: Scope) -> dict[str, str]:
-    """The tags that ddp is to have in the sidecar after this run, each with its model."""
-    present = {identity(tag) for field in FIELDS for tag in field.tags(packet)}
-    own = own_tags(packet)
-    others = {name for name, model in own.items() if not scope.covers(model, name) and identity((name,)) in present}
-    return {name: own.get(name, scope.model) for name in [*wanted, *sorted(others)]}
+ReadEmbedded = Callable[[], Embedded]  # which opens the photograph, and is called only where that is needed
 
 
 def _copies_in(packet: Packet, field: Field) -> set[Tag]:
@@ -46,13 +27,17 @@ def _copies_in(packet: Packet, field: Field) -> set[Tag]:
     return {field.parsed(text) for name, _, text in entries if name == field.name}
 
 
-def users_tags(packet: Packet, embedded: Callable[[], Embedded]) -> dict[Tag, Tag]:
+def _is_original(packet: Packet, field: Field, name: str) -> bool:
+    """Whether the field has the tag, and not as ddp's copy from another field."""
+    return field.holds(packet, name) and identity((name,)) not in map(identity, _copies_in(packet, field))
+
+
+def users_tags(packet: Packet, own: Collection[str], embedded: ReadEmbedded) -> dict[Tag, Tag]:
     """What some program would show, had ddp written nothing. For a field that is absent it goes by the photograph."""
     added = [field for field in FIELDS if field.name in packet.texts(ADDED_FIELDS) or not packet.has(field.place)]
-    own = {identity((name,)) for name in own_tags(packet)}
     tags = {}
     for field in FIELDS:
-        ours = own.union(map(identity, _copies_in(packet, field)))
+        ours = {identity(tag) for tag in [*((name,) for name in own), *_copies_in(packet, field)]}
         tags[field] = [tag for tag in field.tags(packet) if identity(tag) not in ours]
         if field in added:
             tags[field] += field.tags(Packet(embedded().xmp))
@@ -60,11 +45,40 @@ def users_tags(packet: Packet, embedded: Callable[[], Embedded]) -> dict[Tag, Ta
     return merged((tag for field in WITH_LEVELS for tag in tags[field]), tags[SUBJECT] + keywords)
 
 
+def _rejoin(packet: Packet, name: str) -> None:
+    """darktable cuts a tag at its commas, if another program has spelled it with true ones."""
+    parts = [part.strip() for part in name.split(",")]
+    if len(parts) > 1 and HIERARCHY.holds(packet, parts[0]) and not HIERARCHY.holds(packet, name):
+        for field in (HIERARCHY, SUBJECT):
+            field.add_own(packet, name)
+            for part in parts:
+                if not _is_original(packet, TAGS_LIST, part):
+                    field.remove(packet, (part,))
+
+
+def notice_edits(packet: Packet, record: Record) -> Record:
+    """The record, with what other programs have done to ddp's tags since it was written.
+
+    Each program writes only some of the fields, so a tag that is missing from any one has been deleted.
+    """
+    for name in record.own:
+        _rejoin(packet, name)
+    gone = {name for name in record.own if not all(field.holds(packet, name) for field in FIELDS)}
+    set_again = {name for name in record.deleted if any(_is_original(packet, field, name) for field in WITH_LEVELS)}
+    return replace(record, deleted=record.deleted - set_again | gone)
+
+
+def find_written_back(packet: Packet, record: Record) -> set[str]:
+    """digiKam adds a sidecar's tags to those in its database, and writes them all when it next saves."""
+    return {name for name in record.withdrawn if _is_original(packet, TAGS_LIST, name)}
+
+
 def _take_out(packet: Packet, name: str, users: Collection[Tag]) -> None:
     """A flat `cat` stays where it also stands for the user's Animals/cat."""
     is_level = any(identity((name,))[0] in identity(tag) for tag in users if len(tag) > 1)
     for field in WITH_LEVELS if is_level else FIELDS:
         field.remove(packet, (name,))
+    remove_echoes(packet, name)
 
 
 def _note_fields_without_tags(packet: Packet) -> None:
@@ -92,28 +106,33 @@ def _mirror(packet: Packet, users: Collection[Tag], has_own: bool) -> None:
     packet.replace(COPIES, entries)
 
 
-def _drop_record(packet: Packet) -> None:
+def _close_fields(packet: Packet) -> None:
     for field in FIELDS:
         if field.name in packet.texts(ADDED_FIELDS) and not field.tags(packet):
             packet.drop(field.place)
-    for record in (ADDED_FIELDS, EMPTY_FIELDS, COPIES, MADE):
-        packet.drop(record)
+    for note in (ADDED_FIELDS, EMPTY_FIELDS, COPIES, MADE):
+        packet.drop(note)
 
 
-def retag(packet: Packet, wanted: Mapping[str, str], embedded: Callable[[], Embedded]) -> None:
-    """`wanted` is as `decided` gives it. A tag that the user has set stays the user's."""
-    before = own_tags(packet)
-    if not (before or wanted):
-        return
-    users = users_tags(packet, embedded)
-    own = {name: model for name, model in wanted.items() if identity((name,)) not in users}
-    if own:
-        _note_fields_without_tags(packet)
-    for name in before.keys() - own.keys():
-        _take_out(packet, name, users.values())
-    _mirror(packet, users.values(), bool(own))
-    for field in FIELDS:
-        field.add(packet, [(name,) for name in own])
-    packet.replace(OWN, {f"{model}/{name}" for name, model in own.items()})
-    if not own:
-        _drop_record(packet)
+def retag(packet: Packet, present: Collection[str], wanted: Record, embedded: ReadEmbedded) -> Record:
+    """Go from the `present` tags of ddp's to the wanted ones, and return the record as it is written.
+
+    A tag that the user has set stays the user's.
+    """
+    if present or wanted.own:
+        users = users_tags(packet, present, embedded)
+        own = {name: model for name, model in wanted.own.items() if identity((name,)) not in users}
+        withdrawn = frozenset(name for name in wanted.withdrawn if identity((name,)) not in users)
+        wanted = Record(own, wanted.deleted, withdrawn)
+        if own:
+            _note_fields_without_tags(packet)
+        for name in set(present).difference(own):
+            _take_out(packet, name, users.values())
+        _mirror(packet, users.values(), bool(own))
+        for field in FIELDS:
+            for name in own:
+                field.add_own(packet, name)
+        if not own:
+            _close_fields(packet)
+    wanted.write(packet)
+    return wanted

@@ -1,7 +1,6 @@
 """A finished model's metrics on labelled data."""
 
 import logging
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from tqdm import tqdm
 
 from ddp.base.errors import DDPError, listing
 from ddp.base.numbers import logit
+from ddp.base.places import mask_path
 from ddp.base.scratch import scratch_folder
 from ddp.config import Config
 from ddp.data.dataset import Dataset
@@ -21,6 +21,7 @@ from ddp.readers.config import DataConfig
 from ddp.readers.named import DOWNLOADS, obtain, resolved
 from ddp.readers.read import both_sets, evaluation_set, open_splits
 from ddp.tagger.tagger import Tagger
+from ddp.teaching.evidence import key_of
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +34,16 @@ def evaluate(
     with scratch_folder() as scratch:
         held = _labelled_images(tagger.config, tagger.classes, data, settings, scratch)
         held = _with_one_class(held) if single else held
-        check_images(held.paths, known=predictor.extractor.holds)
+        digests = check_images(held.paths, known=predictor.extractor.holds)
         paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
         batches = [(batch.margins, batch.logits) for batch in predictor.stream(paths, screen, answers=False)]
     columns = [tagger.classes.index(name) for name in held.classes]
     margins, logits = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     environment = tagger.runtime.environment() | {"quick": predictor.extractor.quick}
-    result: dict[str, Any] = {"images": len(held), "environment": environment}
+    memory = predictor.model.memory
+    learned = memory.trained.union(*(evidence.answers for evidence in memory.classes.values()))
+    overlap = sum(key_of(digest) in learned for digest in digests)
+    result: dict[str, Any] = {"images": len(held), "overlap": overlap, "environment": environment}
     if single:
         result["single"] = _confusion(tagger.classes, np.array(columns)[held.labels.argmax(1)], logits.argmax(1))
     margins = margins[:, columns]
@@ -91,7 +95,7 @@ def _of_class(outcome: Outcome, column: int) -> dict[str, Any]:
 def _is_same_data(given: Path, stored: Path) -> bool:
     """A stored path that is relative starts in the project, wherever the command runs."""
     ends_alike = not stored.is_absolute() and given.absolute().parts[-len(stored.parts) :] == stored.parts
-    return ends_alike or os.path.realpath(given) == os.path.realpath(stored)
+    return ends_alike or mask_path(str(given.absolute())) == mask_path(str(stored))
 
 
 def _labelled_images(

@@ -36,7 +36,7 @@ def panels(predictor: Predictor, image: Path) -> list[tuple[str, np.ndarray]]:
     fetched = [predictor.fetch(image)]
     features = predictor.extractor.features(fetched)
     maps = class_maps(predictor, image)
-    found = predictor.scores([str(image)], fetched, predictor(features))
+    found = predictor.scores([str(image)], fetched, features, predictor(features))
     shown = []
     for column in np.argsort(-found.logits[0])[: max(1, found.present.sum())]:
         name = found.classes[column]

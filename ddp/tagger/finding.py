@@ -1,6 +1,6 @@
 """Photographs of a library: those that match a query, and those whose answers would help a class most."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +12,7 @@ from ddp.readers.stream import Pictures
 from ddp.tagger.examples import Examples, read_examples
 from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
-from ddp.tagger.predictor import TaughtLogits
+from ddp.tagger.predictor import Predictor, TaughtLogits
 from ddp.tagger.teacher import Teacher, with_answers, with_photos
 from ddp.tagger.words import check_words, words_vector
 from ddp.teaching.packed import Scorable
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 QUERY = "query"
+CANDIDATES = 5  # for each question about a class that the gate decides
 COMPARED = 300  # candidates for a question, among which near-duplicates are looked for
 
 
@@ -51,7 +52,7 @@ def _matcher(
         shares = _shares_of(teacher, model, text or "")
         return lambda photos: shares(photos)[:, 0]
     model = with_answers(model, QUERY, dict.fromkeys(examples, True))
-    model = with_photos(model, {key: values for key, (_, values) in examples.items()})
+    model = with_photos(model, examples)
     model = model if text is None else teacher.with_words(model, QUERY, text)
     fitter = teacher.fitter(teacher.with_library(model, library), QUERY)
     fit = fitter.as_asked()
@@ -89,12 +90,18 @@ def _leading_shares(library: Library, shares: WordShares, top: int) -> np.ndarra
 
 @torch.no_grad()
 def search(
-    teacher: Teacher, model: ModelFile, places: Places | Library, text: str | None, like: Pictures, top: int
+    teacher: Teacher,
+    model: ModelFile,
+    places: Places | Library,
+    text: str | None,
+    like: Pictures,
+    top: int,
+    exclude: Iterable[str] = (),
 ) -> "pd.DataFrame":
     check_top(top)
     examples = read_examples(like, teacher.extractor)
     _check_query(teacher, text, examples)
-    library = teacher.library(places)
+    library = teacher.library(places, exclude)
     if text is None or examples:
         scores = library.scores(_matcher(teacher, model, library, text, examples))
     else:
@@ -117,23 +124,39 @@ def doubtful_rows(
     answers = model.evidence_of(name).answers
     nearest: dict[bytes, int] = {}
     for row in np.argsort(np.abs(logits), kind="stable").tolist():
-        if len(nearest) >= max(top, COMPARED):
+        if len(nearest) >= max(top, COMPARED) or np.isinf(logits[row]):
             break
         if library.keys[row] not in answers:
             nearest.setdefault(library.keys[row], row)
     rows = list(nearest.values())
     if first := rows[:COMPARED]:
-        fresh = dict(zip(first, _unlike_any_before(teacher, model, name, library.photos(first)), strict=True))
-        rows[:COMPARED] = sorted(first, key=lambda row: not fresh[row])
+        photos = library.photos(first)
+        fresh = dict(zip(first, _unlike_any_before(teacher, model, name, photos), strict=True))
+        keys = library.recognise(model.memory, first, photos)
+        unanswered = [row for row, key in zip(first, keys, strict=True) if key not in answers]
+        rows[:COMPARED] = sorted(unanswered, key=lambda row: not fresh[row])
     return rows[:top]
 
 
 @torch.no_grad()
-def questions(teacher: Teacher, model: ModelFile, name: str, places: Places | Library, top: int) -> "pd.DataFrame":
+def questions(teacher: Teacher, predictor: Predictor, name: str, places: Places | Library, top: int) -> "pd.DataFrame":
+    """With the scores that `predict` gives."""
     check_top(top)
     library = teacher.library(places)
-    if name not in model.memory.taught:  # as the class will be once it has answers
+    model = predictor.model
+    if name not in model.memory.taught:  # a detector finds them quickly, where the prompts may need other features
         model = teacher.fitted(model, name)
     logits = library.scores(TaughtLogits(model, [name], teacher.backbone))[:, 0] - model.evidence_of(name).shift
+    if name not in predictor.taught_classes:
+        candidates = doubtful_rows(teacher, model, name, library, logits, CANDIDATES * top)
+        logits[:] = np.inf
+        logits[candidates] = _predict_rows(predictor, name, library, candidates)
     rows = doubtful_rows(teacher, model, name, library, logits, top)
+    logits[rows] = _predict_rows(predictor, name, library, rows)
     return _table(library, rows, torch.tensor(logits).sigmoid().numpy())
+
+
+def _predict_rows(predictor: Predictor, name: str, library: Library, rows: list[int]) -> list[float]:
+    column = predictor.model.classes.index(name)
+    batches = predictor.stream([library.images.paths[row] for row in rows])
+    return [logit for batch in batches for logit in batch.logits[:, column]]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -24,9 +24,9 @@ SAVE_SECONDS = 30
 class Indexer:
     """Finds each file's digest, and encodes those that the store lacks."""
 
-    def __init__(self, places: Sequence[Path], extractor: Extractor) -> None:
+    def __init__(self, places: Sequence[Path], extractor: Extractor, exclude: Iterable[str] = ()) -> None:
         self.extractor = extractor
-        walk = Walk()
+        walk = Walk(exclude)
         self.folders = {place: list(walk.images(place)) for place in places if is_folder(place)}
         walk.report()
         self.skipped = walk.skipped_note()
@@ -36,6 +36,8 @@ class Indexer:
         self.digests = {path: digest for path, key in self.stamps.items() if (digest := listings.digest(path, key))}
         self.encoded: set[str | None] = set()
         self.problems: list[str] = []
+        for error in walk.unreadable:
+            self._report(error)
 
     def run(self) -> None:
         for _ in self._encoded(self._waiting()):

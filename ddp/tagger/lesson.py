@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ddp.base.errors import DDPError, listing
 from ddp.config import Config
 from ddp.data.dataset import Dataset, check_names, choose_classes
@@ -22,6 +24,7 @@ class Lesson(NamedTuple):
     data: Dataset
     new: list[str]  # its classes that make a task
     corrected: list[str]  # known ones that it was asked to add to
+    labelled: np.ndarray  # whether each image shows any class of the data, be it one that is left out here
 
 
 def read_lesson(config: Config, known: Sequence[str], replace: bool, add: bool, scratch: Path) -> Lesson:
@@ -32,7 +35,7 @@ def read_lesson(config: Config, known: Sequence[str], replace: bool, add: bool, 
     if not found.classes and known:
         shown_by_none = choose_classes(config.data.classes or known, known, "--classes")
         log.info("Found %s ordinary photographs, which show no class.", f"{len(found):,}")
-        return Lesson(found.columns(shown_by_none), [], [])
+        return Lesson(found.columns(shown_by_none), [], [], np.zeros(len(found), bool))
     classes = choose_classes(config.data.classes, found.classes, "--classes") if config.data.classes else found.classes
     if not classes:
         raise DDPError(f"{config.data.path} names no class.")
@@ -56,7 +59,7 @@ def read_lesson(config: Config, known: Sequence[str], replace: bool, add: bool, 
     data = found.columns(classes if add else new)
     log.info("Found %s", overview(data))
     data.columns(new).require_positives("Add images of it, or name the other classes with --classes.")
-    return Lesson(data, new, old if add else [])
+    return Lesson(data, new, old if add else [], (found.labels == 1).any(1))
 
 
 def require_negatives(data: Dataset) -> None:

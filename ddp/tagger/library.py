@@ -19,7 +19,7 @@ from ddp.features.images import Images
 from ddp.readers.stream import LONG_BATCH
 from ddp.readers.walk import require_places
 from ddp.tagger.indexer import Indexer
-from ddp.teaching.evidence import key_of
+from ddp.teaching.evidence import Memory, key_of
 from ddp.teaching.packed import Packed, Scorable
 from ddp.teaching.photos import Photos
 
@@ -68,11 +68,19 @@ class Library:
         return self.photos(rows)
 
     @cached_property
-    def sample(self) -> tuple[list[bytes], Scorable]:
-        """Chosen by content, so that it has no copies and changes little as the library grows."""
+    def sampled_rows(self) -> list[int]:
+        """Chosen by content, so that they have no copies and change little as the library grows."""
         row_of = {key: row for row, key in enumerate(self.keys)}
-        keys = sorted(row_of)[:SAMPLE]
-        return keys, self._held([row_of[key] for key in keys])
+        return [row_of[key] for key in sorted(row_of)[:SAMPLE]]
+
+    @cached_property
+    def sample(self) -> tuple[list[bytes], Scorable]:
+        return [self.keys[row] for row in self.sampled_rows], self._held(self.sampled_rows)
+
+    def recognise(self, memory: Memory, rows: Sequence[int], photos: Scorable) -> list[bytes]:
+        """The keys by which a model knows these rows, whose features are `photos`."""
+        paths = [self.images.paths[row] for row in rows]
+        return memory.recogniser.find_keys([self.keys[row] for row in rows], photos.summaries.numpy(), paths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +100,7 @@ class PackedLibrary(Library):
         return torch.cat([scorer(self.packed.part(rows)) for rows in parts]).numpy()
 
 
-def open_library(places: Places | Library, extractor: Extractor) -> Library:
+def open_library(places: Places | Library, extractor: Extractor, exclude: Iterable[str] = ()) -> Library:
     """Indexes what is missing. A file that cannot be read is reported and left out."""
     if isinstance(places, Library):
         if places.images.extractor.shelves[0].folder == extractor.shelves[0].folder:
@@ -100,7 +108,7 @@ def open_library(places: Places | Library, extractor: Extractor) -> Library:
         places = places.images.paths
     given = [Path(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]
     require_places(given)
-    indexer = Indexer(given, extractor)
+    indexer = Indexer(given, extractor, exclude)
     indexer.run()
     paths = [path for path in indexer.paths if path in indexer.digests]
     if not paths:

@@ -1,12 +1,13 @@
 """The model file: all that prediction needs but the backbone's weights. docs/formats.md describes it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from ddp.backbone.local import hide_paths, restore_paths
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.arrays import Arrays, under
 from ddp.base.checked import read_checked, write_checked
@@ -14,6 +15,7 @@ from ddp.base.errors import DDPError
 from ddp.config import Baselines, Config
 from ddp.data.dataset import check_names, clean_name, known_class
 from ddp.methods.prompts.bank import Bank
+from ddp.sidecars.record import Scope, scope_of
 from ddp.teaching.evidence import Evidence, Memory
 
 GATE = "gate."
@@ -37,6 +39,8 @@ class ModelFile:
     partner: BackboneSpec | None = None  # the second backbone of A+B
     memory: Memory = field(default_factory=Memory)
     order: list[str] = field(default_factory=list)  # of the classes as they came, where that is not the bank's alone
+    identity: str = ""  # which outlasts a change and a move; a file without one is known by its checksum
+    former_classes: frozenset[str] = frozenset()  # whose tags it may still have to take back
 
     @property
     def classes(self) -> list[str]:
@@ -91,6 +95,13 @@ class ModelFile:
     def with_evidence(self, name: str, evidence: Evidence) -> Self:
         return replace(self, memory=self.memory.with_class(name, evidence))
 
+    def scope(self, path: Path) -> Scope:
+        """The tags that it decides on, as the model in this file."""
+        return replace(scope_of(path, self.classes, self.identity), former_classes=self.former_classes)
+
+    def with_trained(self, keys: Iterable[bytes]) -> Self:
+        return replace(self, memory=replace(self.memory, trained=self.memory.trained.union(keys)))
+
     def shifted(self, name: str, shift: float) -> Self:
         """The class's logits fall by `shift`, so that it is still present above a score of 0.5."""
         return self.with_evidence(name, replace(self.evidence_of(name), shift=shift))
@@ -122,7 +133,9 @@ class ModelFile:
 
         check_names(swapped(self.classes))
         bank = replace(self.bank, tasks=[swapped(task) for task in self.bank.tasks])
-        return replace(self, bank=bank, memory=self.memory.renamed(old, new), order=swapped(self.order))
+        memory = self.memory.renamed(old, new)
+        former = self.former_classes | {old}
+        return replace(self, bank=bank, memory=memory, order=swapped(self.order), former_classes=former)
 
     def without(self, classes: Collection[str]) -> Self:
         """The background keeps their images' share: sums cannot be taken apart."""
@@ -134,15 +147,17 @@ class ModelFile:
         bank = self.bank.select(set(self.bank.classes) - set(classes))
         order = [name for name in self.order if name not in classes]
         memory = self.memory.without(classes)
-        return replace(
-            self, bank=bank, gate=remaining(self.gate), names=remaining(self.names), memory=memory, order=order
-        )
+        former = self.former_classes.union(set(classes) & set(self.classes))
+        model = replace(self, bank=bank, memory=memory, order=order, former_classes=former)
+        return replace(model, gate=remaining(self.gate), names=remaining(self.names))
 
     def save(self, path: Path) -> str:
         sections = {*Config.model_fields, self.config.train.loss} - {"runtime", *Baselines.model_fields}
         header = {
             "method": "ddp",
+            "identity": self.identity,
             "classes": self.classes,
+            "former_classes": sorted(self.former_classes.difference(self.classes)),
             "tasks": self.tasks,
             "prompted": self.bank.tasks,
             "memory": self.memory.header(),
@@ -154,12 +169,14 @@ class ModelFile:
         }
         parts = {"": self.bank.arrays, GATE: self.gate, NAMES: self.names, MEMORY: self.memory.arrays()}
         arrays = {prefix + name: array for prefix, part in parts.items() for name, array in part.items()}
-        return write_checked(path, arrays, header)
+        return write_checked(path, arrays, hide_paths(header, path))
 
     @classmethod
-    def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
+    def of(cls, arrays: Arrays, header: dict[str, Any], path: Path) -> Self:
+        """`path` is the file that they were read from."""
         if header["method"] != "ddp":
             raise DDPError(f"This needs a DDP model, and the file holds a {header['method'].upper()} model.")
+        header = restore_paths(header, path)
         # A loss that is absent here takes its settings along.
         known = Config.with_sections(header["settings"]).model_fields
         config = Config.parse({name: section for name, section in header["settings"].items() if name in known})
@@ -170,8 +187,10 @@ class ModelFile:
         partner = BackboneSpec.model_validate(header["partner"]) if header.get("partner") else None
         environment = header.get("environment", {})
         gate = under(GATE, arrays)
-        return cls(backbone, config, bank, gate, environment, under(NAMES, arrays), partner, memory, header["classes"])
+        model = cls(backbone, config, bank, gate, environment, under(NAMES, arrays), partner, memory, header["classes"])
+        identity = header.get("identity") or header["checksum"][:8]
+        return replace(model, identity=identity, former_classes=frozenset(header.get("former_classes", ())))
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return cls.of(*read_checked(path))
+        return cls.of(*read_checked(path), path)

@@ -83,6 +83,7 @@ class Predictor:
         self.taught = None
         if self.taught_classes:
             self.taught = TaughtLogits(model, self.taught_classes, backbone).to(runtime.device)
+        self.binding = [model.evidence_of(name).binding if config.gate.enabled else {} for name in model.classes]
         shifts = [model.evidence_of(name).shift if config.gate.enabled else 0.0 for name in model.classes]
         self.shifts = torch.tensor(shifts, dtype=torch.float32, device=runtime.device)
 
@@ -134,7 +135,7 @@ class Predictor:
 
     def fetch(self, image: Path | Image.Image) -> list[Fetched]:
         """With the file's digest, by which an answered photograph is known."""
-        digest = file_digest(image) if self.taught_classes and isinstance(image, Path) else None
+        digest = file_digest(image) if any(self.binding) and isinstance(image, Path) else None
         return self.extractor.fetcher.fetch(image, digest)
 
     def _indexed(self, listings: Listings, path: Path) -> list[Fetched] | None:
@@ -147,6 +148,7 @@ class Predictor:
         self,
         images: list[str],
         fetched: Sequence[list[Fetched]],
+        features: Features,
         prediction: Prediction,
         threshold: float | None = None,
         answers: bool = True,
@@ -156,21 +158,22 @@ class Predictor:
         logits = prediction.logits.numpy(force=True)
         decided = ~np.isnan(margin)
         decided[:, np.isin(classes, self.taught_classes)] = True
-        given = self._answers(fetched) if answers else np.zeros_like(logits)
+        given = self._answers(images, fetched, features) if answers else np.zeros_like(logits)
         logits = np.where(given, given * np.maximum(given * logits, ANSWERED), logits)
         above = decided & (logits > logit(threshold or self.model.decision["threshold"]))
         present = np.where(given, given > 0, above)
         return Scores(images, classes, margin, logits, torch.from_numpy(logits).sigmoid().numpy(), present, given)
 
-    def _answers(self, fetched: Sequence[list[Fetched]]) -> np.ndarray:
-        """1 or −1 where the user has said whether a photograph shows a taught class, and otherwise 0."""
-        classes = self.model.classes
-        keys = [key_of(image[0].digest or "") for image in fetched]
-        given = np.zeros((len(keys), len(classes)), np.float32)
-        for name in self.taught_classes:
-            answers = self.model.memory.classes[name].answers
-            if not answers.keys().isdisjoint(keys):
-                given[:, classes.index(name)] = [2 * answers[key] - 1 if key in answers else 0 for key in keys]
+    @torch.no_grad()
+    def _answers(self, images: list[str], fetched: Sequence[list[Fetched]], features: Features) -> np.ndarray:
+        """1 or −1 where the user has said whether a photograph shows a class, and otherwise 0."""
+        given = np.zeros((len(images), len(self.binding)), np.float32)
+        if any(self.binding):
+            keys = [key_of(image[0].digest or "") for image in fetched]
+            keys = self.model.memory.recogniser.find_keys(keys, features.tokens.summary.numpy(force=True), images)
+            for column, answers in enumerate(self.binding):
+                if not answers.keys().isdisjoint(keys):
+                    given[:, column] = [2 * answers[key] - 1 if key in answers else 0 for key in keys]
         return given
 
     def stream(
@@ -180,9 +183,12 @@ class Predictor:
         threshold: float | None = None,
         on_error: Callable[[DDPError], None] | None = None,
         answers: bool = True,
+        exclude: Iterable[str] = (),
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises. Without `answers` the user's do not hold."""
         check_threshold(threshold)
         indexed = partial(self._indexed, Listings())
-        for paths, fetched in read_batches(images, self.fetch, self.runtime.batch_size, on_error, indexed):
-            yield self.scores(paths, fetched, self(self.extractor.features(fetched), screen), threshold, answers)
+        batches = read_batches(images, self.fetch, self.runtime.batch_size, on_error, indexed, exclude=exclude)
+        for paths, fetched in batches:
+            features = self.extractor.features(fetched)
+            yield self.scores(paths, fetched, features, self(features, screen), threshold, answers)

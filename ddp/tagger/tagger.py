@@ -1,6 +1,7 @@
 """The model that `ddp.create` and `ddp.load` return."""
 
 import os
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace as changed
 from functools import cached_property
@@ -32,7 +33,7 @@ from ddp.tagger.model_file import ModelFile
 from ddp.tagger.predictor import Predictor
 from ddp.tagger.shelves import extractor_for, lesson_images
 from ddp.tagger.teacher import Teacher, warn_of_little_background, with_general_background
-from ddp.tagger.teaching import distinct_rows, refitted, require_gate, taught, with_lesson
+from ddp.tagger.teaching import distinct_rows, refitted, renamed, require_gate, taught, with_lesson
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +72,7 @@ class Tagger:
     @classmethod
     def load(cls, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Self:
         arrays, header = read_checked(Path(path))
-        file = ModelFile.of(arrays, header)
+        file = ModelFile.of(arrays, header, Path(path))
         stored = file.config.updated({"backbone.image_size": file.backbone.image_size})
         config = stored.updated(settings)
         _check_fixed(stored, config, file)
@@ -109,7 +110,7 @@ class Tagger:
             return changed(self.file, backbone=spec, partner=partner, config=config)
         if not (self._chose_regions or config.prompts.visual or config.train.augment):
             config = config.updated({"backbone.regions": usual_regions(self.backbone.image)})
-        return with_general_background(ModelFile(spec, config, Bank(), partner=partner))
+        return with_general_background(ModelFile(spec, config, Bank(), partner=partner, identity=secrets.token_hex(4)))
 
     def _become(self, file: ModelFile) -> Self:
         self.file = file
@@ -148,6 +149,7 @@ class Tagger:
                     rows = distinct_rows(self.teacher, model, labels, images)
                     task = Task(lesson.new, images, rows, labels[rows], self.runtime, model.bank.tasks)
                     model = with_task(model, task, methods)
+                model = model.with_trained(Library(images).keys)
                 if config.gate.enabled:
                     model = self.teacher.with_library(with_lesson(self.teacher, model, lesson, images), indexed)
                     model = refitted(self.teacher, model, lesson, indexed)
@@ -192,23 +194,27 @@ class Tagger:
         model = self._learned()
         require_gate(model, "Asking")
         name = model.known(name)
-        return questions(self.teacher, model, name, library, top)
+        return questions(self.teacher, self.predictor, name, library, top)
 
-    def rename(self, old: str, new: str) -> Self:
-        return self._become(self._learned().renamed(old, new))
+    def rename(self, old: str, new: str, library: Places | Library | None = None) -> Self:
+        """A class that is known only by its name then looks for the new one, and learns from `library` anew."""
+        return self._become(renamed(lambda: self.teacher, self._learned(), old, new, library))
 
     def remove(self, name: str) -> Self:
         model = self._learned()
         return self._become(model.without([model.known(name)]))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Whole or not at all. It refuses a file that something else has changed since this model read or wrote it."""
+        """Whole or not at all, and `ddp undo` brings back the file that it replaces.
+
+        It refuses a file that something else has changed since this model read or wrote it.
+        """
         with lock(Path(path)) as target:
             known = self._checksums.get(target)
             if known and target.exists() and read_checked(target)[1]["checksum"] != known:
                 raise DDPError(f"{path} has changed since it was loaded, and saving would lose that. Save elsewhere.")
             save = self._learned().save
-            self._checksums[target] = history.replace(target, save) if known and target.exists() else save(target)
+            self._checksums[target] = history.replace(target, save) if target.exists() else save(target)
 
     def predict(self, images: Pictures, screen: bool = False, threshold: float | None = None) -> "pd.DataFrame":
         """A row for each image and class: `image`, `class`, `margin` (which may be NaN), `score` and `present`."""

@@ -1,7 +1,7 @@
 """Changing a model by evidence: a background, answers and words go in, and a class's detector is fitted anew."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from ddp.features.extractor import Extractor
 from ddp.methods.gate.detectors import as_sums
 from ddp.methods.gate.pair import joined
 from ddp.tagger import presets
+from ddp.tagger.examples import Examples
 from ddp.tagger.library import Library, Places, open_library
 from ddp.tagger.model_file import ModelFile
 from ddp.tagger.shelves import index_extractor
@@ -65,13 +66,19 @@ def with_general_background(model: ModelFile) -> ModelFile:
     return replace(model, gate=gate, memory=replace(model.memory, general=weight))
 
 
-def with_answers(model: ModelFile, name: str, answers: Mapping[bytes, bool]) -> ModelFile:
-    memory = model.memory.with_class(name, model.evidence_of(name).answered(answers, model.memory.photos))
+def with_answers(
+    model: ModelFile, name: str, answers: Mapping[bytes, bool], presumed: Container[bytes] = ()
+) -> ModelFile:
+    memory = model.memory.with_class(name, model.evidence_of(name).answered(answers, model.memory.photos, presumed))
     return replace(model, order=list(dict.fromkeys([*model.classes, name])), memory=memory)
 
 
-def with_photos(model: ModelFile, photos: Mapping[bytes, np.ndarray]) -> ModelFile:
-    memory = replace(model.memory, photos={**model.memory.photos, **photos})
+def with_photos(model: ModelFile, examples: Examples, fitted: bool = True) -> ModelFile:
+    """It knows their pictures from now on. It keeps their features only if they are to be `fitted`."""
+    pictures = {key: example.picture for key, example in examples.items()}
+    photos = {key: example.values for key, example in examples.items() if fitted}
+    memory = model.memory
+    memory = replace(memory, photos={**memory.photos, **photos}, pictures={**memory.pictures, **pictures})
     return replace(model, memory=memory.trimmed(model.config.teaching.examples))
 
 
@@ -97,8 +104,8 @@ class Teacher:
     def extractor(self) -> Extractor:
         return replace(index_extractor(self.backbone, self.config, self.runtime), partner=None)
 
-    def library(self, places: Places | Library) -> Library:
-        return open_library(places, self.extractor)
+    def library(self, places: Places | Library, exclude: Iterable[str] = ()) -> Library:
+        return open_library(places, self.extractor, exclude)
 
     def background(self, model: ModelFile) -> Background:
         gram = model.gate["gram"]
@@ -155,16 +162,28 @@ class Teacher:
         memory = replace(model.memory.with_class(name, evidence), vocabulary=self.vocabulary(model))
         return replace(model, memory=memory)
 
-    def answered(self, model: ModelFile, name: str, answer: bool) -> Photos:
-        """The class's examples, or its counter-examples, as far as they are kept."""
-        photos = model.memory.photos
-        values = [photos[key] for key in model.evidence_of(name).latest(answer, photos)]
+    def _kept(self, model: ModelFile, keys: Sequence[bytes]) -> Photos:
+        values = [model.memory.photos[key] for key in keys]
         return Photos.unpacked(np.array(values, np.int8).reshape(-1, *self.extractor.encoder.shape))
 
+    def answered(self, model: ModelFile, name: str, answer: bool) -> Photos:
+        """The class's examples, or its counter-examples, as far as they are kept."""
+        return self._kept(model, model.evidence_of(name).choose(answer, model.memory.photos))
+
     def fitter(self, model: ModelFile, name: str) -> Fitter:
+        """A presumed No that the other evidence contradicts takes no part: its photograph may show both classes."""
+        evidence = model.evidence_of(name)
+        keys = evidence.choose(False, model.memory.photos)
+        fitter = self._fitter(model, name, self._kept(model, keys))
+        if evidence.presumed.isdisjoint(keys):
+            return fitter
+        fit = fitter.as_asked()
+        doubtful = torch.tensor([key in evidence.presumed for key in keys]) & (fit.no_scores > fit.threshold)
+        return replace(fitter, no=fitter.no[~doubtful])
+
+    def _fitter(self, model: ModelFile, name: str, no: Photos) -> Fitter:
         background = self.background(model)
         yes = self.answered(model, name, True)
-        no = self.answered(model, name, False)
         fitter = Fitter(background, model.config.gate.blend, yes, no, _summed(model, name, background))
         vector = model.evidence_of(name).vector
         if vector is not None and model.memory.vocabulary is not None:
@@ -181,7 +200,8 @@ class Teacher:
         evidence = model.evidence_of(name)
         fitter = self.fitter(model, name)
         if library is not None:
-            keys, photos = library.sample
+            _, photos = library.sample
+            keys = library.recognise(model.memory, library.sampled_rows, photos)
             unanswered = torch.tensor([key not in evidence.answers for key in keys])
             fit = fitter.fit(photos if unanswered.all() else photos.part(unanswered))
             evidence = replace(evidence, found=fit.outlines(), lacking=fit.lacking)

@@ -1,15 +1,17 @@
 """`teach`, and the part of `learn` that keeps a lesson's photographs as evidence."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from ddp.base.errors import DDPError
 from ddp.data.dataset import UNKNOWN, check_names, clean_name
 from ddp.features.images import Images
-from ddp.tagger.examples import Examples
+from ddp.tagger.examples import Example, Examples
 from ddp.tagger.lesson import Lesson
 from ddp.tagger.library import Library, Places
 from ddp.tagger.model_file import ModelFile
@@ -23,6 +25,7 @@ from ddp.tagger.teacher import (
 )
 from ddp.teaching.evidence import Evidence
 from ddp.teaching.photos import Photos
+from ddp.teaching.pictures import NO_DIGEST, digest_pixels
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +36,18 @@ FEW_POSITIVES = 8  # from so many on, the gate decides a learned class as well a
 def require_gate(model: ModelFile, needed_by: str) -> None:
     if not model.config.gate.enabled:
         raise DDPError(f"{needed_by} needs the gate, and this model has gate.enabled=false.")
+
+
+def _under_known_keys(model: ModelFile, *groups: Examples) -> list[Examples]:
+    """Files with one picture get one key, which is the model's if it knows the picture."""
+    recogniser = model.memory.recogniser
+    first: dict[bytes, bytes] = {}
+
+    def find_key(key: bytes, example: Example) -> bytes:
+        known = recogniser.find_key(key, example.picture)
+        return known if example.digest == NO_DIGEST else first.setdefault(example.digest, known)
+
+    return [{find_key(key, example): example for key, example in group.items()} for group in groups]
 
 
 def taught(
@@ -48,8 +63,9 @@ def taught(
     check_names([*model.classes, name])
     require_gate(model, "Teaching")
     model = with_general_background(model)
+    yes, no = _under_known_keys(model, yes, no)
     if both := yes.keys() & no.keys():
-        raise DDPError(f"{no[min(both)][0]} is given both as an example and as a counter-example of {name!r}.")
+        raise DDPError(f"{no[min(both)].name} is given both as an example and as a counter-example of {name!r}.")
     if describe is not None:
         model.backbone.require_text("A description")
     if not yes and name not in model.classes:
@@ -61,9 +77,10 @@ def taught(
             f"No general background ships for {model.backbone.name}, so the first class has nothing to stand out from. "
             "Add your ordinary photographs with --library FOLDER, or counter-examples with --not."
         )
-    given = {key: values for key, (_, values) in (yes | no).items()}
+    given = yes | no
     if given and has_little_background(model):
-        model = teacher.with_background(model, list(given), Photos.unpacked(np.stack(list(given.values()))))
+        values = np.stack([example.values for example in given.values()])
+        model = teacher.with_background(model, list(given), Photos.unpacked(values))
     evidence = model.evidence_of(name)
     new_in_library = model.memory.counted & (yes.keys() - evidence.answers.keys())
     if evidence.lacking and new_in_library:
@@ -93,29 +110,35 @@ def distinct_rows(teacher: Teacher, model: ModelFile, labels: np.ndarray, images
     return np.flatnonzero(kept).tolist()
 
 
+def _read_examples(teacher: Teacher, given: Library) -> list[Example]:
+    paths = given.images.paths
+    values = (own for photos in given.batches() for own in photos.packed())
+    with ThreadPoolExecutor() as pool:
+        return list(map(Example, map(str, paths), values, pool.map(digest_pixels, paths)))
+
+
 def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:
     """Its labels become answers. Its new classes have just been learned, and a large lesson leaves them at that."""
     data = lesson.data
     given = Library(images)
-    keys = given.keys
     if lesson.new:
-        counted = model.memory.counted.union(keys[: MOST_COUNTED - len(model.memory.counted)])
+        counted = model.memory.counted.union(given.keys[: MOST_COUNTED - len(model.memory.counted)])
         model = replace(model, memory=replace(model.memory, counted=counted))
     else:
         model = teacher.with_library(model, given)
-    for name, labels in zip(data.classes, data.labels.T, strict=True):
+    classes = [name for name in data.classes if name not in lesson.new or len(data) <= SMALL_LESSON]
+    if not classes:
+        return model
+    examples = _read_examples(teacher, given)
+    keys = [model.memory.recogniser.find_key(key, own.picture) for key, own in zip(given.keys, examples, strict=True)]
+    labelled = set(compress(keys, lesson.labelled))
+    for name, labels in zip(classes, data.columns(classes).labels.T, strict=True):
         if name in lesson.new:
-            if len(data) > SMALL_LESSON:
-                continue
             model = model.with_evidence(name, Evidence())
         answers = {keys[row]: bool(labels[row]) for row in np.flatnonzero(labels != UNKNOWN)}
-        model = with_answers(model, name, answers)
-    if not (lesson.new or lesson.corrected):  # ordinary photographs would crowd out the telling counter-examples
-        return model
-    wanted = model.memory.wanted(model.config.teaching.examples, keys) - model.memory.photos.keys()
-    rows = [row for row, key in enumerate(keys) if key in wanted]
-    values = [own for photos in given.batches(rows) for own in photos.packed()]
-    return with_photos(model, {keys[row]: own for row, own in zip(rows, values, strict=True)})
+        model = with_answers(model, name, answers, labelled if name in lesson.new or data.from_folders else ())
+    # Ordinary photographs alone would crowd out the telling counter-examples.
+    return with_photos(model, dict(zip(keys, examples, strict=True)), fitted=bool(lesson.new or lesson.corrected))
 
 
 def refitted(teacher: Teacher, model: ModelFile, lesson: Lesson, library: Library | None) -> ModelFile:
@@ -129,3 +152,18 @@ def refitted(teacher: Teacher, model: ModelFile, lesson: Lesson, library: Librar
         model = teacher.fitted(model, name, library)
     _warn_if_lacking(model, chosen if library else [])
     return model
+
+
+def renamed(
+    teacher: Callable[[], Teacher], model: ModelFile, old: str, new: str, places: Places | Library | None
+) -> ModelFile:
+    """A class that is known only by its name follows the name. Any other stays as it is, and needs no teacher."""
+    old = model.known(old)
+    new = clean_name(new)
+    evidence = model.evidence_of(old)
+    model = model.renamed(old, new)
+    has_examples = evidence.from_sums or any(evidence.answers.values())
+    if has_examples or evidence.words != old or old.casefold() == new.casefold():
+        return model
+    log.info("The class was known only by its name, so it now looks for %r.", new)
+    return taught(teacher(), model, new, new, {}, {}, places)

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ddp.base.arrays import Arrays, under
+from ddp.teaching.pictures import DIGEST_BYTES, SKETCH, Picture, Recogniser, order_by_novelty
 
 KEY_BYTES = 16
-LATEST = 200  # of a class's examples, and as many of its counter-examples, take part in its fit
+MOST_FITTED = 200  # of a class's examples, and as many of its counter-examples, take part in its fit
 
 
 def key_of(digest: str) -> bytes:
@@ -28,6 +30,7 @@ def _unpacked(array: np.ndarray) -> list[bytes]:
 @dataclass(frozen=True)
 class Evidence:
     answers: Mapping[bytes, bool] = field(default_factory=dict)  # the oldest first
+    presumed: frozenset[bytes] = frozenset()  # those whose No nobody gave: they lay in another class's folder
     from_sums: bool = False  # the gate's sums hold positives of the class that are not among the answers
     words: str | None = None  # its name or description, as the text tower read it
     vector: np.ndarray | None = None  # of the words
@@ -36,18 +39,42 @@ class Evidence:
     detector: Arrays = field(default_factory=dict)  # empty while the gate decides the class
     shift: float = 0  # by which the user has raised the class's threshold, as a logit
 
-    def answered(self, answers: Mapping[bytes, bool], kept: Container[bytes]) -> Self:
-        """A photograph's latest answer holds. Repeating the answer to one that is `kept` changes nothing."""
-        renewed = {key for key, answer in answers.items() if key not in kept or self.answers.get(key) != answer}
+    @property
+    def binding(self) -> dict[bytes, bool]:
+        """The answers that overrule a score. Until the class has a detector, a Yes is only a training label."""
+        return {
+            key: answer
+            for key, answer in self.answers.items()
+            if key not in self.presumed and (self.detector or not answer)
+        }
+
+    def answered(self, answers: Mapping[bytes, bool], kept: Container[bytes], presumed: Container[bytes] = ()) -> Self:
+        """A photograph's latest answer holds, but a presumed No replaces none.
+
+        Repeating the answer to one that is `kept` changes nothing.
+        """
+        guesses = {key for key, answer in answers.items() if key in presumed and not answer}
+        given = {key: answer for key, answer in answers.items() if key not in guesses or key not in self.answers}
+        renewed = {key for key, answer in given.items() if key not in kept or self.answers.get(key) != answer}
         standing = {key: answer for key, answer in self.answers.items() if key not in renewed}
         # In the order of their keys, so that any part of them is a fair sample.
-        return replace(self, answers=standing | {key: answers[key] for key in sorted(renewed)})
+        ordered = standing | {key: given[key] for key in sorted(renewed)}
+        return replace(self, answers=ordered, presumed=self.presumed.difference(given) | guesses.intersection(given))
 
-    def without_answers(self, keys: Container[bytes]) -> Self:
-        return replace(self, answers={key: answer for key, answer in self.answers.items() if key not in keys})
+    def without_answers(self, keys: Collection[bytes]) -> Self:
+        answers = {key: answer for key, answer in self.answers.items() if key not in keys}
+        return replace(self, answers=answers, presumed=self.presumed.difference(keys))
 
-    def latest(self, answer: bool, available: Container[bytes]) -> list[bytes]:
-        return [key for key, given in self.answers.items() if given == answer and key in available][-LATEST:]
+    def rank(self, answer: bool, photos: Mapping[bytes, np.ndarray]) -> list[bytes]:
+        """Of the photographs with this answer whose features are at hand, those most worth keeping, in that order."""
+        keys = [key for key, given in self.answers.items() if given == answer and key in photos]
+        sketches = np.array([photos[key][0, :SKETCH] for key in keys])
+        return [keys[row] for row in order_by_novelty(sketches, MOST_FITTED)] if keys else []
+
+    def choose(self, answer: bool, photos: Mapping[bytes, np.ndarray]) -> list[bytes]:
+        """Those of them that take part in a fit, the oldest first."""
+        chosen = set(self.rank(answer, photos))
+        return [key for key in self.answers if key in chosen]
 
     def without_library(self) -> Self:
         return replace(self, found=None, lacking=False)
@@ -63,6 +90,7 @@ class Evidence:
     def arrays(self) -> Arrays:
         optional = {"vector": self.vector, "found": self.found}
         arrays = {"keys": _packed(self.answers), "answers": np.array(list(self.answers.values()), np.uint8)}
+        arrays["presumed"] = _packed(sorted(self.presumed))
         arrays |= {name: array for name, array in optional.items() if array is not None}
         return arrays | {f"detector.{name}": array for name, array in self.detector.items()}
 
@@ -71,8 +99,14 @@ class Evidence:
 
     @classmethod
     def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
+        answers = dict(zip(_unpacked(arrays["keys"]), map(bool, arrays["answers"]), strict=True))
+        if "presumed" in arrays:
+            presumed = _unpacked(arrays["presumed"])
+        else:  # in format 3, no answer bound a class without a detector
+            presumed = [] if under("detector.", arrays) else [key for key in answers if not answers[key]]
         return cls(
-            answers=dict(zip(_unpacked(arrays["keys"]), map(bool, arrays["answers"]), strict=True)),
+            answers=answers,
+            presumed=frozenset(presumed),
             vector=arrays.get("vector"),
             found=arrays.get("found"),
             detector=under("detector.", arrays),
@@ -86,6 +120,8 @@ class Memory:
 
     classes: Mapping[str, Evidence] = field(default_factory=dict)
     photos: Mapping[bytes, np.ndarray] = field(default_factory=dict)  # int8 [1 + regions, E]
+    pictures: Mapping[bytes, Picture] = field(default_factory=dict)  # of the photographs with a binding answer
+    trained: frozenset[bytes] = frozenset()  # photographs whose labels were learned
     counted: frozenset[bytes] = frozenset()  # photographs that are in the background's sums
     vocabulary: np.ndarray | None = None  # the rivals of every class's words
     general: float = 0  # how many photographs of the background's sums are the general background's
@@ -95,6 +131,10 @@ class Memory:
     def taught(self) -> dict[str, Evidence]:
         """The classes that their own detector decides."""
         return {name: evidence for name, evidence in self.classes.items() if evidence.detector}
+
+    @cached_property
+    def recogniser(self) -> Recogniser:
+        return Recogniser(self.pictures)
 
     def with_class(self, name: str, evidence: Evidence) -> Self:
         return replace(self, classes={**self.classes, name: evidence})
@@ -106,25 +146,26 @@ class Memory:
         classes = {name: evidence for name, evidence in self.classes.items() if name not in names}
         return replace(self, classes=classes).trimmed(len(self.photos))
 
-    def wanted(self, most: int, at_hand: Collection[bytes] = ()) -> set[bytes]:
-        """The photographs worth keeping: each class's latest, and as many of them as `most` allows."""
-        available = {*self.photos, *at_hand}
-        lists = [own.latest(answer, available) for own in self.classes.values() for answer in (True, False)]
+    def trimmed(self, most: int) -> Self:
+        """With the photographs that each class's fit reads, or as many of each class's as `most` allows."""
+        lists = [own.rank(answer, self.photos) for own in self.classes.values() for answer in (True, False)]
         keys: set[bytes] = set()
-        for age in range(1, LATEST + 1):
-            more = {latest[-age] for latest in lists if age <= len(latest)} - keys
+        for place in range(MOST_FITTED):
+            more = {ranked[place] for ranked in lists if place < len(ranked)} - keys
             if keys and len(keys) + len(more) > most:
                 break
             keys |= more
-        return keys
-
-    def trimmed(self, most: int) -> Self:
-        return replace(self, photos={key: self.photos[key] for key in self.wanted(most)})
+        answered = {key for own in self.classes.values() for key in own.answers}
+        pictures = {key: picture for key, picture in self.pictures.items() if key in answered}
+        return replace(self, photos={key: self.photos[key] for key in keys}, pictures=pictures)
 
     def arrays(self) -> Arrays:
         keys = sorted(self.photos)
         arrays = {"keys": _packed(keys), "photos": np.array([self.photos[key] for key in keys], np.int8)}
         arrays["counted"] = _packed(sorted(self.counted))
+        arrays["trained"] = _packed(sorted(self.trained))
+        rows = [key + own.digest + own.sketch.tobytes() for key, own in sorted(self.pictures.items())]
+        arrays["pictures"] = np.array([np.frombuffer(row, np.uint8) for row in rows], np.uint8)
         if self.vocabulary is not None:
             arrays["vocabulary"] = self.vocabulary
         for number, evidence in enumerate(self.classes.values()):
@@ -138,9 +179,16 @@ class Memory:
     @classmethod
     def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
         numbered = enumerate(header["classes"])
+        photos = dict(zip(_unpacked(arrays["keys"]), arrays["photos"], strict=True))
+        pictures = {key: Picture(values[0, :SKETCH]) for key, values in photos.items()}  # all that format 3 has
+        if "pictures" in arrays:
+            parts = (np.split(row, [KEY_BYTES, KEY_BYTES + DIGEST_BYTES]) for row in arrays["pictures"])
+            pictures = {key.tobytes(): Picture(sketch.view(np.int8), digest.tobytes()) for key, digest, sketch in parts}
         return cls(
             classes={name: Evidence.of(under(f"{number}.", arrays), own) for number, (name, own) in numbered},
-            photos=dict(zip(_unpacked(arrays["keys"]), arrays["photos"], strict=True)),
+            photos=photos,
+            pictures=pictures,
+            trained=frozenset(_unpacked(arrays["trained"]) if "trained" in arrays else ()),
             counted=frozenset(_unpacked(arrays["counted"])),
             vocabulary=arrays.get("vocabulary"),
             general=header["general"],

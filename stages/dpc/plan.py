@@ -1,18 +1,30 @@
 """Check the settings, write a digest of each later stage's code, and remove what other seeds left behind."""
 
+from pathlib import Path
+from typing import Any
+
 from ddp.base.errors import reporting
 from ddp.base.files import write_json
 from stages.digest import digests
 from stages.dpc import layout
+from stages.guard import guard_places
 from stages.leftovers import remove_others
 
 SEEDED = ("teacher", "learner", "parallel", "features")
 
 
 def main() -> None:
-    seeds = layout.read_config().protocol.seeds
+    config = layout.read_config()
+    seeds = config.protocol.seeds
+    names = [config.backbone.name, *([config.teacher.name] if config.kind.distils else [])]
+    weights = guard_places(Path("dpc", "dvc.yaml"), config.data.path, "backbones", *names)
     for stage in ("split", "backbones", *SEEDED, "evaluate"):
-        write_json(layout.plan(stage), {"code": digests([f"stages.dpc.{stage}"])})
+        plan: dict[str, Any] = {"code": digests([f"stages.dpc.{stage}"])}
+        if stage == "backbones":
+            plan["weights"] = weights
+        elif stage in SEEDED:
+            plan["precision"] = config.runtime.precision
+        write_json(layout.plan(stage), plan)
     write_json(layout.plan("seeds"), seeds)
     remove_others({layout.trained(stage, seed) for stage in SEEDED for seed in seeds})
 

@@ -1,5 +1,6 @@
 """Find the data, halve its classes, draw each seed's shots and check the images."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,26 +11,24 @@ from ddp.data.single_label import Examples, Labelled
 from ddp.methods.dpc.protocol import Shots, draw_shots, few_shot_split
 from ddp.readers.named import obtain
 from ddp.readers.single_label import read_labelled
-from ddp.readers.watching import portable
 from stages.dpc import layout
 from stages.layout import DOWNLOADS
 
 
-def _relative(examples: Examples) -> Examples:
-    """Images inside the project get relative paths, which hold in any clone and in a temporary workspace."""
-    return [(portable(Path(path)), label) for path, label in examples]
-
-
 def read(path: str, number: int) -> Labelled:
+    """Its images' paths start with the data set's number, in place of its folder."""
     place = obtain(Path(path).expanduser(), DOWNLOADS, layout.DATA / str(number))
     data = read_labelled(place)
-    if place.is_absolute():  # a temporary workspace finds it at that same place
-        return data
-    return replace(data, train=_relative(data.train), test=_relative(data.test))
+    base = layout.find_base(path, number)
+
+    def numbered(examples: Examples) -> Examples:
+        return [(f"{number}:{Path(os.path.relpath(image, base)).as_posix()}", label) for image, label in examples]
+
+    return replace(data, train=numbered(data.train), test=numbered(data.test))
 
 
 def checked(examples: Examples) -> list[str]:
-    return check_images([Path(path) for path, _ in examples])
+    return check_images([Path(path) for path, _ in layout.locate(examples)])
 
 
 def write_shots(file: Path, classes: list[str], train: Examples) -> None:

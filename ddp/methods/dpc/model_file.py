@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from ddp.backbone.local import hide_paths, restore_paths
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.arrays import Arrays
 from ddp.base.checked import read_checked, write_checked
@@ -29,12 +30,13 @@ class DpcFile:
             "settings": self.config.updated(pinned).model_dump(mode="json", exclude={"runtime"}),
             "environment": self.environment,
         }
-        write_checked(path, self.arrays, header)
+        write_checked(path, self.arrays, hide_paths(header, path))
 
     @classmethod
-    def of(cls, arrays: Arrays, header: dict[str, Any]) -> Self:
+    def of(cls, arrays: Arrays, header: dict[str, Any], path: Path) -> Self:
         if header["method"] != "dpc":
             raise DDPError("Only a DPC model has groups, and this is a DDP model.")
+        header = restore_paths(header, path)
         return cls(
             BackboneSpec.model_validate(header["backbone"]),
             DpcConfig.parse(header["settings"]),
@@ -45,7 +47,7 @@ class DpcFile:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return cls.of(*read_checked(path))
+        return cls.of(*read_checked(path), path)
 
     def describe(self) -> dict[str, str]:
         lines = {"method": f"DPC on {self.config.learner.name}, {self.config.parallel.reading} reading"}
