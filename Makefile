@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test test-all tools
+.PHONY: run test test-all tools photo-managers
 
 run: .venv/.pipeline
 	.venv/bin/dvc repro
@@ -18,6 +18,10 @@ test-all: test
 # The programs that the tests of the review page and the sidecars need. As root, on Debian.
 tools:
 	command -v chromium && command -v exiftool || (apt-get update && apt-get install --yes chromium libimage-exiftool-perl)
+
+# The photo managers that a long test runs.
+photo-managers:
+	apt-get update && apt-get install --yes --no-install-recommends darktable digikam libqt5sql5-sqlite xvfb xauth dbus-x11
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml

@@ -10,7 +10,7 @@ import pytest
 def program(*names):
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
-        pytest.skip(f"{names[0]} is not installed; `make tools` installs it on Debian")
+        pytest.skip(f"{names[0]} is not installed; `make tools photo-managers` installs it on Debian")
     return path
 
 

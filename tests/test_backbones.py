@@ -1,19 +1,21 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import open_clip
 import pytest
 import safetensors.torch
 import torch
 import torch.nn.functional as F
+from huggingface_hub.errors import RevisionNotFoundError
 
 import ddp
 from benchmarks import literal
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
-from ddp.backbone.naming import anchored, members, prefix_and_rest
+from ddp.backbone.naming import ALIASES, anchored, members, prefix_and_rest
 from ddp.base.errors import DDPError
 from ddp.methods.prompts.config import PromptsConfig
 from ddp.methods.prompts.text import ClassTexts
@@ -72,7 +74,7 @@ def test_a_prompt_past_the_text_towers_limit(clip_backbone):
 def test_a_saved_checkpoint_is_the_same(clip_backbone, tmp_path):
     clip_backbone.checkpoint.save(tmp_path / "saved")
     loaded = Checkpoint.load(tmp_path / "saved")
-    assert loaded.spec == clip_backbone.spec
+    assert loaded.spec == clip_backbone.checkpoint.shared_spec
     torch.testing.assert_close(loaded.weights, clip_backbone.checkpoint.weights, atol=0, rtol=0)
 
 
@@ -185,7 +187,34 @@ def test_a_revision_reaches_the_hub(dino_name, monkeypatch):
     assert load("dinov2-b@0123abc", 32).spec.name == "dinov2-b@0123abc"
     assert asked == {("facebook/dinov2-base", "0123abc")}
     with pytest.raises(DDPError, match="hf-hub:OWNER/NAME@REVISION"):
-        load("clip-b16@0123abc")
+        load("ViT-B-16-quickgelu:openai@0123abc")
+
+
+@pytest.mark.parametrize("served", [True, False])
+def test_an_alias_is_pinned_where_the_hub_serves_that_revision(dino_name, monkeypatch, caplog, served):
+    asked = set()
+
+    def download(name, file, revision):
+        asked.add(revision)
+        if revision and not served:
+            raise RevisionNotFoundError("404", response=SimpleNamespace(status_code=404, headers={}, request=None))
+        return f"{dino_name}/{file}"
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
+    load("dinov2-b", 32)
+    assert asked == {ALIASES["dinov2-b"].revision, *([] if served else [None])}
+    assert ("its newest is used" in caplog.text) != served
+
+
+def test_a_cached_clip_costs_no_request(monkeypatch):
+    read = []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", pytest.fail)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda name, file, revision: f"/{revision}/{file}")
+    monkeypatch.setattr("ddp.backbone.from_open_clip.read", lambda *arguments: read.append(arguments) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        load("clip-b16")
+    assert read[0][1:3] == ("ViT-B-16-quickgelu", f"/{ALIASES['clip-b16'].revision}/open_clip_model.safetensors")
 
 
 @pytest.mark.parametrize(

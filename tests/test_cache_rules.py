@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from ruamel.yaml import YAML
+from safetensors.numpy import load_file, save_file
 from sklearn.metrics import average_precision_score, f1_score
 
 import ddp
@@ -29,6 +30,7 @@ TRAINING = {"train@t1", "train@t2", "infer@t1", "infer@t2"}
 def finished(tmp_path_factory, dino_name):
     project = Project(tmp_path_factory.mktemp("rules"))
     tiny.write_table(project.root / "colours", seed=3)
+    project.commit()  # on purpose, which `ddp configure` would not do
     options = ["--data", project.root / TABLE, "--scenario", "B0-C2", "--backbone", dino_name, "--recipe", "fast"]
     project.run("ddp", "configure", *options, "runtime.device=cpu")
     project.run("dvc", "remote", "add", "--default", "shared", tmp_path_factory.mktemp("remote"))
@@ -147,6 +149,44 @@ def test_a_change_to_one_method_reruns_no_other(project):
     assert "heads" not in project.json()
 
 
+@pytest.mark.parametrize("way", ["configure", "set", "compare"])
+def test_an_experiment_commits_no_photograph(project, way):
+    table = tiny.write_table(project.root / "my [own]", seed=3).relative_to(project.root)
+    if way == "set":
+        project.run("dvc", "exp", "run", "split", "-S", "data.path='my [own]'")
+    else:
+        project.run("ddp", "configure", "--data", table)
+        (project.root / "grid.yaml").write_text("methods: [pcd]")
+        project.run(*(["ddp", "compare", "grid.yaml"] if way == "compare" else ["dvc", "exp", "run", "split"]))
+    assert project.run("git", "for-each-ref", "refs/exps")
+    assert "my [own]" not in project.run("git", "log", "--all", "--name-only", "--format=")
+    shutil.rmtree(project.root / "my [own]")
+
+
+def test_other_weights_and_another_precision_are_no_cached_result(project, dino_name, tmp_path):
+    weights = shutil.copytree(dino_name, tmp_path / "weights") / "model.safetensors"
+    project.edit("params.yaml", dino_name, str(weights.parent))
+    project.run("dvc", "repro", "encode")
+    before = project.json("artifacts/backbone.json")["fingerprint"]
+    save_file({name: 1.01 * array for name, array in load_file(weights).items()}, weights)
+    assert project.stages("repro", "encode") >= {"backbone", "encode"}
+    assert project.json("artifacts/backbone.json")["fingerprint"] != before
+    project.run("git", "checkout", ".")
+    assert project.stages("exp", "run", "train@t1", "-S", "runtime.precision=bf16") >= {"train@t1"}
+    assert project.json("artifacts/environment/train@t1.json")["precision"] == "bf16"
+
+
+def test_shared_files_are_counted_and_no_output_holds_an_absolute_path(project, tmp_path):
+    folder = shutil.copytree(project.root / "colours", tmp_path / "photos")
+    shutil.copy(folder / "000.png", folder / "040.png")
+    project.run("ddp", "configure", "--data", folder / "labels.csv")
+    assert "1 of the 21 images" in project.run("dvc", "repro")
+    assert project.json()["overlap"] == 1
+    assert "1 of the 21 images" in (project.root / "metrics/report.html").read_text()
+    outputs = [path for name in ("artifacts", "metrics") for path in (project.root / name).rglob("*") if path.is_file()]
+    assert [path for path in outputs if bytes(tmp_path.parent) in path.read_bytes()] == []
+
+
 def test_a_changed_image_behind_a_table_costs_one_encoding(project):
     tiny.picture(["blue"], 12345).save(project.root / "colours/040.png")
     assert "colours" in project.run("dvc", "status", "dvc.yaml")
@@ -187,7 +227,7 @@ def test_a_colleague_pulls_and_experiments_without_encoding(project, tmp_path, e
     clone = project.clone(tmp_path / "clone", "--config", "core.autocrlf=true")
     clone.run("dvc", "pull")
     assert clone.run("dvc", "status", "dvc.yaml") == UP_TO_DATE
-    assert clone.stages("exp", "run", "-S", "pcd.tau_max=2", "-S", "runtime.precision=bf16") == CHEAP
+    assert clone.stages("exp", "run", "-S", "pcd.tau_max=2", "-S", "runtime.device=auto") == CHEAP
     assert not empty_store.exists()
     (environment,) = clone.json("metrics/environment.json")
     assert (environment["device"], environment["precision"], environment["torch"]) == ("cpu", "fp32", torch.__version__)

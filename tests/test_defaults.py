@@ -151,7 +151,7 @@ def test_the_pipelines_model_is_not_taught_in_place(teach, library, tmp_path):
 def test_a_folder_binds_nothing_but_its_own_class(dino_name, tmp_path, added):
     folder = tiny.write_library(tmp_path / "sorted", each=9)
     places = {"red/both.png": ["red", "blue"], "Unlabeled/x.png": ["blue"], "_none/x.png": ["blue"]}
-    for seed, (name, colours) in enumerate(places.items()):
+    for seed, (name, colours) in enumerate(places.items(), 900):
         (folder / name).parent.mkdir(exist_ok=True)
         tiny.picture(colours, seed).save(folder / name)
     model = ddp.create(dino_name, settings=CPU).learn(folder)

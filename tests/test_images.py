@@ -1,6 +1,5 @@
 import os
 import struct
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -76,10 +75,37 @@ def test_every_bad_image_is_named(tmp_path):
         check_images([tmp_path / f"{name}.jpg" for name in ("good", "cut", "empty", "text", "gone")])
 
 
-def test_content_decides_the_format(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+def test_an_iphones_heic(real):
+    for name, size in {"iphone_15_pro": (3024, 4032), "iphone_7": (4032, 3024)}.items():
+        image = open_image(real("photo_files") / f"photo_files/phone/{name}.heic")
+        assert (image.mode, sorted(image.size)) == ("RGB", sorted(size))
+        assert np.asarray(image).std() > 20
+
+
+def test_a_phones_200_megapixels(tmp_path):
+    Image.new("L", (16_320, 12_240), 77).save(tmp_path / "huge.jpg")
+    assert images.read_image(tmp_path / "huge.jpg", lambda image: (image.size, image.getpixel((9, 9)))) == (
+        (8160, 6120),
+        (77, 77, 77),
+    )
+
+
+@pytest.mark.parametrize(("bits", "white_is_zero"), [(12, False), (16, True), (16, False), (8, True)])
+def test_grey_tiffs_of_any_depth_and_either_sign(tmp_path, bits, white_is_zero):
+    grey = np.asarray(GREY).astype(int)
+    values = ((255 - grey if white_is_zero else grey) * (2**bits - 1) / 255).round().astype("<u2").ravel()
+    packed = np.packbits(values[:, None] >> np.arange(bits)[::-1] & 1)
+    data = (values if bits == 16 else packed).tobytes()
+    tags = {256: GREY.width, 257: GREY.height, 258: bits, 259: 1, 262: int(not white_is_zero), 273: 8, 279: len(data)}
+    entries = b"".join(struct.pack("<HHIHH", tag, 3, 1, value, 0) for tag, value in tags.items())
+    directory = struct.pack("<H", len(tags)) + entries + bytes(4)
+    (tmp_path / "grey.tif").write_bytes(b"II*\0" + struct.pack("<I", 8 + len(data)) + data + directory)
+    np.testing.assert_array_equal(np.asarray(open_image(tmp_path / "grey.tif"))[..., 0], grey)
+
+
+def test_content_decides_the_format(tmp_path):
     (tmp_path / "phone.jpg").write_bytes(b"\0\0\0\x18ftypheic" + bytes(40))
-    with pytest.raises(DDPError, match="extra `heic`"):
+    with pytest.raises(DDPError, match=r"phone\.jpg: cannot be read"):
         open_image(tmp_path / "phone.jpg")
     for name in ("phone.HEIC", "no suffix"):
         assert (reopened(CLEAN, tmp_path / name, format="PNG") == CLEAN).all()
@@ -153,7 +179,7 @@ def test_a_folder_that_cannot_be_listed_costs_only_itself(tmp_path, monkeypatch)
     monkeypatch.setattr(os, "scandir", scandir)
     walk = Walk()
     assert list(walk.images(tmp_path)) == [tmp_path / "z.png"]
-    assert walk.problems == [f"{tmp_path / 'locked'}: Permission denied"]
+    assert list(map(str, walk.unreadable)) == [f"{tmp_path / 'locked'}: the folder cannot be read (Permission denied)"]
 
 
 def test_an_image_past_the_limit(tmp_path):

@@ -98,7 +98,7 @@ def test_voc_without_lists(tmp_path):
     hard = "<object><name>cat</name><difficult>1</difficult></object>"
     files = {"Annotations/a.xml": f"<annotation>{person}{hard}</annotation>", "Annotations/b.xml": "<annotation/>"}
     write(tmp_path, files | {"Annotations/._a.xml": b"\0", "JPEGImages/a.JPG": "", "JPEGImages/b.png": ""})
-    assert labels(tmp_path) == {"JPEGImages/a.JPG": ["person"], "JPEGImages/b.png": []}
+    assert labels(tmp_path) == {"JPEGImages/a.JPG": ["cat?", "person"], "JPEGImages/b.png": []}
     with pytest.raises(DDPError, match=r"b\.xml is not valid XML"):
         labels(write(tmp_path, {"Annotations/b.xml": "<annotation>"}))
 

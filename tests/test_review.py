@@ -15,7 +15,6 @@ from PIL import Image
 import ddp
 from ddp.base.checked import lock
 from ddp.data.images import file_digest
-from ddp.features import catalogue
 from ddp.features.encoder import Encoder
 from ddp.review.app import create_app
 from ddp.review.device import Device
@@ -300,9 +299,7 @@ def test_copies_bad_files_and_upright_thumbnails(model, tmp_path, siglip_name, e
             tiny.picture(["blue"], 0).save(folder / name)
         assert page.get(f"/token/small/{photo['key']}").status_code == 200
         assert "has changed" in page.get(f"/token/large/{photo['key']}").json["error"]
-    assert "thumbnails" in run("cache").stdout
-    catalogue.clear()
-    assert not list(empty_store.rglob("*.bin"))
+    assert not any(path.read_bytes().startswith(b"\xff\xd8\xff") for path in empty_store.rglob("*.*"))
 
 
 def test_only_its_own_page_is_admitted(page, model, tmp_path):

@@ -56,7 +56,7 @@ def _make_relative(place: str, folder: Path) -> str:
     path = Path(place)
     if not path.is_absolute():
         return place
-    if path.is_relative_to(Path.home()) and not path.is_relative_to(folder):
+    if path.is_relative_to(Path.home()) and not (path.is_relative_to(folder) and folder.is_relative_to(Path.home())):
         return f"~/{path.relative_to(Path.home()).as_posix()}"
     return f"./{Path(os.path.relpath(path, folder)).as_posix() if path.anchor == folder.anchor else path.name}"
 

@@ -25,7 +25,7 @@ from ddp.tagger.teacher import (
 )
 from ddp.teaching.evidence import Evidence
 from ddp.teaching.photos import Photos
-from ddp.teaching.pictures import NO_DIGEST, digest_pixels
+from ddp.teaching.pictures import digest_pixels
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +38,14 @@ def require_gate(model: ModelFile, needed_by: str) -> None:
         raise DDPError(f"{needed_by} needs the gate, and this model has gate.enabled=false.")
 
 
-def _under_known_keys(model: ModelFile, *groups: Examples) -> list[Examples]:
-    """Files with one picture get one key, which is the model's if it knows the picture."""
+def _under_known_keys(model: ModelFile, examples: Examples, opposed: Examples) -> Examples:
+    """A picture that the model knows gets its key there, unless another file of it has just got the other answer."""
     recogniser = model.memory.recogniser
-    first: dict[bytes, bytes] = {}
-
-    def find_key(key: bytes, example: Example) -> bytes:
-        known = recogniser.find_key(key, example.picture)
-        return known if example.digest == NO_DIGEST else first.setdefault(example.digest, known)
-
-    return [{find_key(key, example): example for key, example in group.items()} for group in groups]
+    disputed = {example.digest for example in opposed.values()}
+    return {
+        key if example.digest in disputed else recogniser.find_key(key, example.picture): example
+        for key, example in examples.items()
+    }
 
 
 def taught(
@@ -63,9 +61,9 @@ def taught(
     check_names([*model.classes, name])
     require_gate(model, "Teaching")
     model = with_general_background(model)
-    yes, no = _under_known_keys(model, yes, no)
     if both := yes.keys() & no.keys():
         raise DDPError(f"{no[min(both)].name} is given both as an example and as a counter-example of {name!r}.")
+    yes, no = _under_known_keys(model, yes, no), _under_known_keys(model, no, yes)
     if describe is not None:
         model.backbone.require_text("A description")
     if not yes and name not in model.classes:
