@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ddp.tagger.tagger import Tagger
 
 __all__ = ["DDPError", "create", "index", "load", "search"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 LIBRARY_BACKBONE = "siglip2-b"
 
