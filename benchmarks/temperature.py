@@ -1,11 +1,11 @@
-"""Choose the `fast` recipe's `pcd.tau_max` for each backbone, on `train` → `val` of VOC and of a sample of COCO.
+"""Choose the `fast` recipe's `pcd.tau_max` for each backbone, on `train` → `val`.
 
-python -m benchmarks.temperature VOC_FOLDER COCO_TABLE BACKBONE... [KEY=VALUE ...]
+python -m benchmarks.temperature DATA BACKBONE... [--scenarios B4-C2 B0-C4] [--precision bf16]
 
 Of the values that lower neither the last CF1 nor the last OF1 in any scenario, it takes the one with the best mean F1.
 """
 
-import sys
+import argparse
 from pathlib import Path
 from statistics import mean
 
@@ -13,7 +13,6 @@ import ddp
 from benchmarks.choose import validation_split
 from ddp.base.errors import reporting
 from ddp.base.numbers import logit
-from ddp.base.settings import parse_assignments
 from ddp.data.scenario import ScenarioConfig, parse_scenario
 from ddp.decide.metrics import Ranking
 from ddp.methods.gate.statistics import Statistics
@@ -23,7 +22,6 @@ from ddp.methods.prompts.training import Prompts
 from ddp.methods.task import Learner, add_task, task_of
 from ddp.tagger.tagger import Tagger
 
-SCENARIOS = (("VOC", "B4-C2"), ("VOC", "B0-C4"), ("COCO", "B0-C10"))
 TAUS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7)
 
 
@@ -43,13 +41,18 @@ def rank_margins(tagger: Tagger, data: Path, scenario: str) -> Ranking:
     return Ranking(s[..., 0] - s[..., 1], held.rows(rows).columns(split.classes).labels)
 
 
-def main(voc: str, coco: str, *arguments: str) -> None:
-    settings = {"runtime.cache_gb": 100} | parse_assignments(text for text in arguments if "=" in text)
-    data = {"VOC": Path(voc), "COCO": Path(coco)}
-    print("| Backbone | τ_max |", *(f"{name} {scenario}: CF1 / OF1 |" for name, scenario in SCENARIOS))
-    for backbone in (text for text in arguments if "=" not in text):
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("backbones", nargs="+")
+    parser.add_argument("--scenarios", nargs="+", default=["B4-C2", "B0-C4"])
+    parser.add_argument("--precision", default="auto", help="as runtime.precision")
+    arguments = parser.parse_args()
+    settings = {"runtime.cache_gb": 100, "runtime.precision": arguments.precision}
+    print("| Backbone | τ_max |", *(f"{scenario}: CF1 / OF1 |" for scenario in arguments.scenarios))
+    for backbone in arguments.backbones:
         tagger = ddp.create(backbone, "fast", settings)
-        rankings = [rank_margins(tagger, data[name], scenario) for name, scenario in SCENARIOS]
+        rankings = [rank_margins(tagger, arguments.data, scenario) for scenario in arguments.scenarios]
         f1 = {}
         for tau in TAUS:
             metrics = [ranking.above(tau * logit(tagger.config.pcd.threshold)).metrics for ranking in rankings]
@@ -61,4 +64,4 @@ def main(voc: str, coco: str, *arguments: str) -> None:
 
 if __name__ == "__main__":
     with reporting():
-        main(*sys.argv[1:])
+        main()

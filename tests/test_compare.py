@@ -17,6 +17,7 @@ from ddp.config import Config
 from ddp.experiments import running
 from ddp.experiments.grid import Grid
 from ddp.experiments.table import as_csv, latex, markdown, rows_of
+from ddp.methods.prompts.config import PAPERS_TRAINING
 from tests import tiny
 from tests.conftest import ROOT
 from tests.project import Project
@@ -63,7 +64,7 @@ def test_the_papers_grids_have_the_papers_settings_whatever_params_yaml_says(nam
     for cell in found:
         assert (cell.config.prompts, cell.config.train, cell.config.gate) == (
             Config().prompts,
-            Config().train,
+            PAPERS_TRAINING,
             Config().gate,
         )
         assert (cell.config.backbone.name, cell.config.runtime.workers) == ("clip-b16", 3)

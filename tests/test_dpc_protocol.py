@@ -13,6 +13,7 @@ from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
 from ddp.readers.single_label import read_labelled
 from ddp.tagger.dpc_classifier import Classifier
+from stages.dpc import layout
 from stages.dpc import split as split_stage
 from tests import tiny
 from tests.conftest import ROOT
@@ -183,11 +184,13 @@ def test_a_model_file_pins_its_image_size(clip_name, tmp_path):
 
 
 @pytest.mark.parametrize("absolute", [False, True])
-def test_image_paths_are_relative_only_where_the_data_path_is(tmp_path, monkeypatch, absolute):
+def test_image_paths_start_from_their_data_set(tmp_path, monkeypatch, absolute):
     monkeypatch.chdir(tmp_path)
     for split, colour in product(("train", "test"), ("red", "blue")):
         (folder := tmp_path / "colours" / split / colour).mkdir(parents=True)
         tiny.picture([colour], len(split)).save(folder / "0.png")
     place = tmp_path / "colours" if absolute else Path("colours")
     data = split_stage.read(str(place), 0)
-    assert {Path(path) for path, _ in data.train} == {place / "train" / name / "0.png" for name in ("red", "blue")}
+    assert [path for path, _ in data.train] == ["0:train/blue/0.png", "0:train/red/0.png"]
+    write(tmp_path, {"dpc/params.yaml": f"data: {{path: {place}}}"})
+    assert layout.locate(data.train)[0] == (str(tmp_path / "colours/train/blue/0.png"), 0)

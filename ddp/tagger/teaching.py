@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import compress
 
@@ -25,7 +24,7 @@ from ddp.tagger.teacher import (
 )
 from ddp.teaching.evidence import Evidence
 from ddp.teaching.photos import Photos
-from ddp.teaching.pictures import digest_pixels
+from ddp.teaching.pictures import NO_DIGEST
 
 log = logging.getLogger(__name__)
 
@@ -108,11 +107,17 @@ def distinct_rows(teacher: Teacher, model: ModelFile, labels: np.ndarray, images
     return np.flatnonzero(kept).tolist()
 
 
-def _read_examples(teacher: Teacher, given: Library) -> list[Example]:
-    paths = given.images.paths
-    values = (own for photos in given.batches() for own in photos.packed())
-    with ThreadPoolExecutor() as pool:
-        return list(map(Example, map(str, paths), values, pool.map(digest_pixels, paths)))
+def _read_examples(model: ModelFile, given: Library) -> tuple[list[bytes], Examples]:
+    """Each row's key. Their pixels get no digest, which would take a second decoding of them all."""
+    keys: list[bytes] = []
+    examples = {}
+    for photos in given.batches():
+        rows = range(len(keys), len(keys) + len(photos))
+        keys += given.recognise(model.memory, rows, photos)
+        for row, values in zip(rows, photos.packed(), strict=True):
+            known = model.memory.pictures.get(keys[row])
+            examples[keys[row]] = Example(str(given.images.paths[row]), values, known.digest if known else NO_DIGEST)
+    return keys, examples
 
 
 def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Images) -> ModelFile:
@@ -127,8 +132,7 @@ def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Imag
     classes = [name for name in data.classes if name not in lesson.new or len(data) <= SMALL_LESSON]
     if not classes:
         return model
-    examples = _read_examples(teacher, given)
-    keys = [model.memory.recogniser.find_key(key, own.picture) for key, own in zip(given.keys, examples, strict=True)]
+    keys, examples = _read_examples(model, given)
     labelled = set(compress(keys, lesson.labelled))
     for name, labels in zip(classes, data.columns(classes).labels.T, strict=True):
         if name in lesson.new:
@@ -136,7 +140,7 @@ def with_lesson(teacher: Teacher, model: ModelFile, lesson: Lesson, images: Imag
         answers = {keys[row]: bool(labels[row]) for row in np.flatnonzero(labels != UNKNOWN)}
         model = with_answers(model, name, answers, labelled if name in lesson.new or data.from_folders else ())
     # Ordinary photographs alone would crowd out the telling counter-examples.
-    return with_photos(model, dict(zip(keys, examples, strict=True)), fitted=bool(lesson.new or lesson.corrected))
+    return with_photos(model, examples, fitted=bool(lesson.new or lesson.corrected))
 
 
 def refitted(teacher: Teacher, model: ModelFile, lesson: Lesson, library: Library | None) -> ModelFile:

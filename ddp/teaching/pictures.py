@@ -21,11 +21,12 @@ DIGEST_BYTES = 16
 NO_DIGEST = bytes(DIGEST_BYTES)
 SIDE = 256  # at which pixels are compared
 NEAR = 0.98  # a cosine of sketches, which one picture exceeds on any machine and in any precision
+ROUNDING = 3  # steps by which two sketches of one picture may differ in all, on one machine
 
 
 class Picture(NamedTuple):
     sketch: np.ndarray  # int8
-    digest: bytes = NO_DIGEST  # of its pixels; models before format 4 have none
+    digest: bytes = NO_DIGEST  # of its pixels; none for a photograph of a lesson, or in a model of format 3
 
 
 def sketch_summaries(summaries: np.ndarray) -> np.ndarray:
@@ -60,13 +61,17 @@ class Recogniser:
     def __init__(self, pictures: Mapping[bytes, Picture]) -> None:
         self.pictures = pictures
         self._by_digest = {own.digest: key for key, own in pictures.items() if own.digest != NO_DIGEST}
-        self._by_sketch = {own.sketch.tobytes(): key for key, own in pictures.items() if own.digest == NO_DIGEST}
+        self._undigested = [key for key, own in pictures.items() if own.digest == NO_DIGEST]
+        self._sketches = np.array([pictures[key].sketch for key in self._undigested], np.int16)
         self._directions = _unit(np.array([own.sketch for own in pictures.values()]))
 
     def find_key(self, key: bytes, picture: Picture) -> bytes:
         if key in self.pictures:
             return key
-        return self._by_digest.get(picture.digest) or self._by_sketch.get(picture.sketch.tobytes(), key)
+        if picture.digest in self._by_digest or not self._undigested:
+            return self._by_digest.get(picture.digest, key)
+        differences = np.abs(self._sketches - picture.sketch).sum(1)
+        return self._undigested[differences.argmin()] if differences.min() <= ROUNDING else key
 
     def find_keys(self, keys: Sequence[bytes], summaries: np.ndarray, paths: Sequence[str | Path]) -> list[bytes]:
         """For files, and their summaries [N, E]. An image that is no file has an empty key."""
@@ -76,7 +81,8 @@ class Recogniser:
             near = (_unit(sketches) @ self._directions.T).max(1) > NEAR
             for row in (start + np.flatnonzero(near)).tolist():
                 if keys[row] and keys[row] not in self.pictures:
-                    picture = Picture(sketches[row - start], _digest_file(Path(paths[row]), keys[row]))
+                    digest = _digest_file(Path(paths[row]), keys[row]) if self._by_digest else NO_DIGEST
+                    picture = Picture(sketches[row - start], digest)
                     found[row] = self.find_key(keys[row], picture)
         return found
 
