@@ -1,7 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test test-all tools photo-managers
+.PHONY: run test test-real test-all tools photo-managers
 
 run: .venv/.pipeline
 	.venv/bin/dvc repro
@@ -11,6 +11,9 @@ test: .venv/.test
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/pytest -m 'not long'
+
+test-real: .venv/.test
+	.venv/bin/pytest -m long tests/test_quick_start.py tests/test_reported_cases.py tests/test_images.py
 
 test-all: test
 	.venv/bin/pytest -m long

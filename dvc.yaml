@@ -11,6 +11,7 @@ stages:
     outs:
       # `persist` keeps DVC from restoring this stage without running it: it also removes other scenarios' files.
       - artifacts/plan: {persist: true}
+      - artifacts/not-run  # which dpc/dvc.lock needs
 
   download:
     cmd: python -m stages.download

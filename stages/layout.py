@@ -31,6 +31,7 @@ GATE = ARTIFACTS / "gate"
 VISUALS = ARTIFACTS / "visuals.json"
 MODEL = ARTIFACTS / "model.safetensors"
 ENVIRONMENTS = ARTIFACTS / "environment"
+PLACEHOLDER = ARTIFACTS / "not-run"
 METHODS = ARTIFACTS / "methods"  # a folder for each method that is on, with its scores and the next two files
 STATE = "state.safetensors"  # after the last task; its header has the method's title
 METHOD_ENVIRONMENT = "environment.json"

@@ -9,7 +9,7 @@ from typing import Any
 
 from ddp import extensions
 from ddp.base.errors import DDPError, reporting
-from ddp.base.files import write_json
+from ddp.base.files import write_bytes, write_json
 from ddp.config import Config
 from stages import layout
 from stages.digest import digests
@@ -100,6 +100,7 @@ def main() -> None:
     for name, content in written.items():
         write_json(layout.plan(name), content)
     remove_others(set(map(layout.plan, written)))
+    write_bytes(layout.PLACEHOLDER / "README.txt", b"This folder stands for outputs that no stage has made yet.\n")
     remove_leftovers(list(config.scenario.tasks))
 
 
