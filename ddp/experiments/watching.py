@@ -13,7 +13,7 @@ from ddp.readers.walk import Walk, is_file, is_folder
 from ddp.readers.yolo_settings import is_yaml
 
 WATCHING = ("download", "backbone", "backbones")  # the stages that have further deps
-OWN_DEPS = ("artifacts/", "${data.path}")  # how the deps start that are always there
+OWN_DEPS = ("artifacts/plan/", "artifacts/dpc/plan/", "${data.path}")  # how the deps start that are always there
 
 
 def absolute(path: Path) -> Path:

@@ -91,7 +91,7 @@ class Sidecar:
         self.is_old_copy = self.packet.has(MADE) and not self.packet.has(FORMAT)
         self.is_unseen = exists and not (self.packet.has(FORMAT) or self.packet.has(OWN))
         record = Record.read(self.packet)
-        self.record = notice_edits(self.packet, record if record.own else replace(record, withdrawn=withdrawn))
+        self.record = notice_edits(self.packet, replace(record, withdrawn=record.withdrawn | withdrawn))
         self.present = {*self.record.own, *find_written_back(self.packet, self.record)}
         self.old = set(self.present)
 
@@ -151,10 +151,12 @@ def plan_changes(photo: Path, folder: Folder, wanted: Sequence[str], scope: Scop
     if shared and leads:
         superseded = [sidecar for sidecar in sidecars if sidecar.is_ours]  # which would hide name.xmp
         sidecars.append(Sidecar(shared, embedded, withdrawn))
-    if not sidecars:
+    if wanted and not sidecars:
         sidecars.append(Sidecar(photo.with_name(f"{photo.name}.xmp"), embedded, withdrawn, exists=False))
     for raw in folder.find_raws(photo) if leads else ():
         sidecars += [Sidecar(path, Embedded, withdrawn) for path in folder.find_versions(raw)]
+    if not sidecars:
+        return Plan([], set(), set(withdrawn if scope.model else ()))
 
     for sidecar in sidecars:
         for other in sidecars:
