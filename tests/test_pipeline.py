@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -251,8 +252,8 @@ def test_an_interrupt_prints_no_traceback(project, seconds, processes):
     while not seconds and not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
         time.sleep(0.05)
     os.killpg(child.pid, signal.SIGINT)
-    assert "Traceback" not in child.communicate(timeout=60)[1]
-    assert child.returncode == -signal.SIGINT
+    assert not re.search("Traceback|error|Interrupt", child.communicate(timeout=60)[1])
+    assert child.returncode != 0
 
 
 def test_two_launchers_give_the_same_results(project, tmp_path):
