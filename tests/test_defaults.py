@@ -85,11 +85,11 @@ def test_an_answer_of_format_3_outlasts_a_rating_too(teach, library, tmp_path):
     assert not is_tagged(ddp.load(path, CPU), photo, "red", threshold=1e-9)
 
 
-def test_a_burst_comes_after_every_other_photograph():
+def test_a_burst_costs_one_place():
     random = np.random.default_rng(0)
     others = random.integers(-60, 60, (30, 64))
     burst = random.integers(-60, 60, 64) + random.integers(-6, 6, (500, 64))
-    assert order_by_novelty(np.concatenate([others, burst]), 31) == [529, *range(29, -1, -1)]
+    assert order_by_novelty(np.concatenate([others, burst]), 200) == [529, *range(29, -1, -1)]
     assert order_by_novelty(others, 10) == list(range(29, 19, -1))
 
 

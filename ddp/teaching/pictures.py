@@ -22,6 +22,8 @@ NO_DIGEST = bytes(DIGEST_BYTES)
 SIDE = 256  # at which pixels are compared
 NEAR = 0.98  # a cosine of sketches, which one picture exceeds on any machine and in any precision
 ROUNDING = 3  # steps by which two sketches of one picture may differ in all, on one machine
+FEW = 5  # photographs, which are too few to tell how far apart photographs usually lie
+CLIFF = 6  # times nearer than usual, in squared distance, are the frames of a burst
 
 
 class Picture(NamedTuple):
@@ -90,13 +92,19 @@ class Recogniser:
 def order_by_novelty(sketches: np.ndarray, most: int) -> list[int]:
     """Up to `most` rows, the last first. But a row waits while others are over twice as far from all that are taken.
 
-    So the frames of a burst come after every photograph that differs from the rest.
+    So the frames of a burst come after every photograph that differs from the rest. There the list ends, since the
+    distances fall off a cliff.
     """
     directions = _unit(sketches)
     distances = np.full(len(sketches), 4.0)  # squared, to the nearest that is taken
     rows: list[int] = []
-    for _ in range(min(most, len(sketches))):
-        rows.append(int(np.flatnonzero(distances >= distances.max() / 4)[-1]))
+    taken_at: list[float] = []
+    while len(rows) < min(most, len(sketches)):
+        farthest = distances.max()
+        if len(rows) >= FEW and farthest < taken_at[len(rows) // 2] / CLIFF:
+            break
+        rows.append(int(np.flatnonzero(distances >= farthest / 4)[-1]))
+        taken_at.append(farthest)
         distances = np.minimum(distances, (2 - 2 * directions @ directions[rows[-1]]).clip(0))
         distances[rows[-1]] = -1
     return rows
