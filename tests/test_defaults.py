@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 import ddp
+from ddp.backbone.local import hide_paths
 from ddp.base.arrays import read_arrays
 from ddp.base.checked import write_checked
 from ddp.features import listing
@@ -273,6 +274,14 @@ def test_a_model_holds_no_absolute_path_and_still_finds_its_weights(dino_name, t
     (tmp_path / "far/away").mkdir(parents=True)
     for place in (path, shutil.copy(path, tmp_path / "far/away")):
         assert ddp.load(place, CPU).backbone.spec.name == str(weights)
+
+
+def test_a_far_way_to_the_weights_is_not_spelled_out():
+    header = {"backbone": {"name": "/srv/anna/clip"}, "settings": {"backbone": {}, "data": {"path": "/srv/anna/pets"}}}
+    header["settings"]["backbone"]["name"] = "local-dir:/srv/anna/clip"
+    hidden = hide_paths(header, Path("/media/stick/model"))
+    assert hidden["settings"]["backbone"]["name"] == "local-dir:./clip"
+    assert "anna" not in json.dumps(hidden)
 
 
 def test_a_model_of_the_last_release_has_an_identity_that_lasts(dino_name, tmp_path):

@@ -58,7 +58,9 @@ def _make_relative(place: str, folder: Path) -> str:
         return place
     if path.is_relative_to(Path.home()) and not (path.is_relative_to(folder) and folder.is_relative_to(Path.home())):
         return f"~/{path.relative_to(Path.home()).as_posix()}"
-    return f"./{Path(os.path.relpath(path, folder)).as_posix() if path.anchor == folder.anchor else path.name}"
+    if path.parts[:2] != folder.parts[:2]:  # a way through the root would spell out the whole path
+        return f"./{path.name}"
+    return f"./{Path(os.path.relpath(path, folder)).as_posix()}"
 
 
 def _make_absolute(place: str, folder: Path, fingerprints: list[str]) -> str:
