@@ -113,7 +113,7 @@ def header(text):
     [
         (lambda: {"a.json": "[" * 10**6}, "a.json", "nested too deeply"),
         (lambda: FLAT_YOLO | {"data.yaml": "names: " + "[" * 900}, "", "limit of 20 levels"),
-        (lambda: FLAT_YOLO | {"data.yaml": "names: " + "[" * 9000}, "", "nest"),
+        (lambda: FLAT_YOLO | {"data.yaml": "names: " + "[" * 9000}, "", "limit of 20 levels"),
         (lambda: FLAT_YOLO | {"pets.yaml": "names: [" + "a," * 10**6}, "", "pets.yaml is past the limit"),
         (lambda: FLAT_YOLO | {"data.yaml": ALIASES}, "", "aliases"),
         (lambda: FLAT_YOLO | {"data.yaml": "names: [" + "a," * 10**6}, "", "limit of 0.25 MiB"),

@@ -39,6 +39,10 @@ class ValueLoader(yaml.CSafeLoader):
     }
 
 
+def _too_deep(source: object) -> DDPError:
+    return DDPError(f"{source} is nested past the limit of {MAX_DEPTH} levels.")
+
+
 def _check_size(text: str, source: object) -> None:
     values = 0
     open_collections: list[tuple[str | None, int]] = []  # each one's anchor, and the count at its start
@@ -54,7 +58,7 @@ def _check_size(text: str, source: object) -> None:
             sizes[event.anchor] = 1 + len(event.value) // 200
         values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(open_collections) > MAX_DEPTH:
-            raise DDPError(f"{source} is nested past the limit of {MAX_DEPTH} levels.")
+            raise _too_deep(source)
         if values > MAX_VALUES:
             raise DDPError(f"{source} is past the limit of {MAX_VALUES:,} values, counting what its aliases stand for.")
 
@@ -80,6 +84,8 @@ def parse_yaml(text: str, source: object, as_text: bool = False) -> Any:
         _check_keys(yaml.compose(text, TextLoader))
         return yaml.load(text, TextLoader if as_text else ValueLoader)
     except (yaml.YAMLError, ValueError, TypeError) as error:
+        if "maximum nesting depth" in str(error):  # libyaml reads ahead, and may meet its own limit first
+            raise _too_deep(source) from None
         raise DDPError(f"{source} is not valid YAML: {error}") from None
 
 
