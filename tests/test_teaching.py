@@ -351,9 +351,10 @@ def test_onnx_gives_taught_and_learned_classes_alike(siglip_name, library, tmp_p
     np.testing.assert_allclose(margins.ravel(), expected.margin, atol=0.05)
 
 
-def test_a_file_of_format_3_opens_whole(siglip_name, library):
-    model = ddp.load(ROOT / "tests/formats/v3-taught.safetensors", CPU | {"backbone.name": siglip_name})
-    expected = json.loads((ROOT / "tests/formats/v3-taught.json").read_text())
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_taught_model_of_every_format_opens_whole(version, siglip_name, library):
+    model = ddp.load(ROOT / f"tests/formats/v{version}-taught.safetensors", CPU | {"backbone.name": siglip_name})
+    expected = json.loads((ROOT / f"tests/formats/v{version}-taught.json").read_text())
     found = model.predict([tiny.picture([colour], 7) for colour in tiny.COLOURS])
     np.testing.assert_allclose(found.score, expected["scores"], atol=0.02)
     assert {name: model.file.describe_class(name) for name in model.classes} == expected["evidence"]
