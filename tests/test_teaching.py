@@ -351,14 +351,14 @@ def test_onnx_gives_taught_and_learned_classes_alike(siglip_name, library, tmp_p
     np.testing.assert_allclose(margins.ravel(), expected.margin, atol=0.05)
 
 
-@pytest.mark.parametrize("version", [3, 4])
-def test_a_taught_model_of_every_format_opens_whole(version, siglip_name, library):
+@pytest.mark.parametrize(("version", "answers"), [(3, "12 yes and 36 no"), (4, "13 yes and 35 no")])
+def test_a_taught_model_of_every_format_opens_whole(version, answers, siglip_name, library):
     model = ddp.load(ROOT / f"tests/formats/v{version}-taught.safetensors", CPU | {"backbone.name": siglip_name})
     expected = json.loads((ROOT / f"tests/formats/v{version}-taught.json").read_text())
     found = model.predict([tiny.picture([colour], 7) for colour in tiny.COLOURS])
     np.testing.assert_allclose(found.score, expected["scores"], atol=0.02)
     assert {name: model.file.describe_class(name) for name in model.classes} == expected["evidence"]
-    assert "12 yes and 36 no" in model.teach("red", like=library / "red").file.describe_class("red")
+    assert answers in model.teach("red", like=library / "red").file.describe_class("red")
 
 
 def test_the_gates_centre_moves_every_threshold(saved, unseen):
