@@ -1,5 +1,7 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Two test files at a time, with one thread each.
+PYTEST := OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: run test test-real test-all tools photo-managers
 
@@ -10,13 +12,13 @@ test: .venv/.test
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	.venv/bin/pytest -m 'not long'
+	$(PYTEST) -m 'not long'
 
 test-real: .venv/.test
-	.venv/bin/pytest -m long tests/test_quick_start.py tests/test_reported_cases.py tests/test_images.py
+	$(PYTEST) -m long tests/test_quick_start.py tests/test_reported_cases.py tests/test_images.py
 
 test-all: test
-	.venv/bin/pytest -m long
+	$(PYTEST) -m long
 
 # The programs that the tests of the review page and the sidecars need. As root, on Debian.
 tools:

@@ -1,10 +1,17 @@
+# The paper's chain:  download → split → train@t1 → train@t2 → …    each task adds to the last one's prompts
+#                                         ↓          ↓
+#                                       infer@t1   infer@t2   …    similarities, cached
+#                                         ↓          ↓
+#                                            evaluate              PCD and the metrics, in seconds
+#
+# In a `foreach` over the tasks, ${key} is the task, such as t2, and ${item} is the task before it, such as t1.
 # No stage lists code. `plan` writes a digest of the code that each later stage can reach, and they depend on those.
 # Of `runtime`, only `precision` reruns anything costly. It does so as it is written, and `auto` is the same everywhere.
 # A dep is a whole output, never a file inside `artifacts/data`: DVC's experiments fail on those in a fresh clone.
 
 stages:
   plan:
-    cmd: python -m stages.plan
+    cmd: python -m stages plan
     deps: [ddp, stages]
     params:
       - params.yaml: []  # every key
@@ -14,7 +21,7 @@ stages:
       - artifacts/not-run  # which dpc/dvc.lock needs
 
   download:
-    cmd: python -m stages.download
+    cmd: python -m stages download
     deps:  # `ddp configure` adds the places of images that lie behind a table or a link
       - artifacts/plan/download.json
       - ${data.path}
@@ -22,20 +29,20 @@ stages:
     outs: [artifacts/data]
 
   split:
-    cmd: python -m stages.split
+    cmd: python -m stages split
     deps: [artifacts/plan/split.json, artifacts/data]
     params: [scenario]
     outs: [artifacts/split.json, artifacts/prompts/t0.safetensors, artifacts/statistics/t0.safetensors]
 
   backbone:
-    cmd: python -m stages.backbone
+    cmd: python -m stages backbone
     deps:  # `ddp configure` adds any local weights
       - artifacts/plan/backbone.json
     params: [backbone]
     outs: [artifacts/backbone.safetensors, artifacts/partner.safetensors, artifacts/backbone.json]
 
   encode:
-    cmd: python -m stages.encode
+    cmd: python -m stages encode
     deps: [artifacts/plan/encode.json, artifacts/data, artifacts/backbone.safetensors, artifacts/partner.safetensors]
     params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment, runtime.precision]
     outs: [artifacts/features]
@@ -45,7 +52,7 @@ stages:
   infer:
     foreach: ${scenario.tasks}
     do:
-      cmd: python -m stages.infer ${key}
+      cmd: python -m stages infer ${key}
       deps:
         - artifacts/plan/infer.json
         - artifacts/data
@@ -60,7 +67,7 @@ stages:
   statistics:
     foreach: ${scenario.tasks}
     do:
-      cmd: python -m stages.statistics ${key} ${item}
+      cmd: python -m stages statistics ${key} ${item}
       deps:
         - artifacts/plan/statistics.json
         - artifacts/data
@@ -78,7 +85,7 @@ stages:
   train:
     foreach: ${scenario.tasks}
     do:
-      cmd: python -m stages.train ${key} ${item}
+      cmd: python -m stages train ${key} ${item}
       deps:
         - artifacts/plan/train.json
         - artifacts/data
@@ -94,7 +101,7 @@ stages:
         - artifacts/environment/train@${key}.json
 
   gate:
-    cmd: python -m stages.gate
+    cmd: python -m stages gate
     deps:
       - artifacts/plan/gate.json
       - artifacts/data
@@ -106,19 +113,20 @@ stages:
     params: [gate.enabled, gate.ridge, gate.blend, gate.partner_blend]
     outs: [artifacts/gate, artifacts/environment/gate.json]
 
-  methods:  # those of ddp/extensions.yaml that are on
-    cmd: python -m stages.methods
+  methods:  # those of ddp/extensions.yaml that are on; each keeps its results while its own inputs stay
+    cmd: python -m stages methods
     deps:
-      - artifacts/plan/methods.json  # with the section of each
+      - artifacts/plan/methods.json  # with the sections of added methods
       - artifacts/data
       - artifacts/split.json
       - artifacts/backbone.safetensors
       - artifacts/partner.safetensors
       - artifacts/features
+    params: [names, zero_shot, heads, finetune, distill, pseudo, small_replay, replay, analytic, joint]
     outs: [artifacts/methods]
 
   package:
-    cmd: python -m stages.package
+    cmd: python -m stages package
     deps:
       - artifacts/plan/package.json
       - artifacts/data
@@ -128,11 +136,11 @@ stages:
       - artifacts/statistics
       - artifacts/methods
       - artifacts/environment
-    params: [data, scenario, backbone, prompts, train, pcd, gate]
+    params: [data, scenario, backbone, prompts, train, pcd, gate, names]
     outs: [artifacts/model.safetensors]
 
   evaluate:
-    cmd: python -m stages.evaluate
+    cmd: python -m stages evaluate
     deps:
       - artifacts/plan/evaluate.json
       - artifacts/data
@@ -154,7 +162,7 @@ stages:
       - metrics/loss: {cache: false}
 
   visuals:
-    cmd: python -m stages.visuals
+    cmd: python -m stages visuals
     deps:
       - artifacts/plan/visuals.json
       - artifacts/data
@@ -167,7 +175,7 @@ stages:
     outs: [artifacts/visuals.json]
 
   report:
-    cmd: python -m stages.report
+    cmd: python -m stages report
     deps:
       - artifacts/plan/report.json
       - artifacts/data
@@ -178,7 +186,7 @@ stages:
       - artifacts/methods
       - artifacts/environment
       - artifacts/visuals.json
-    params: [data, scenario, prompts, train, pcd, gate]
+    params: [data, scenario, backbone, prompts, train, pcd, gate]
     outs: [metrics/report.html]
 
 plots:

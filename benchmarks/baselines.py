@@ -17,23 +17,23 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import logit
 from torch import Tensor
 
 import ddp
 from benchmarks.choose import SCENARIOS, validation_split
 from ddp import extensions
 from ddp.base.errors import reporting
-from ddp.base.numbers import logit
 from ddp.base.settings import Settings, parse_assignments
 from ddp.compute.batches import Batch, map_rows, sweep
 from ddp.compute.runtime import Runtime
 from ddp.config import Baselines
-from ddp.data.scenario import ScenarioConfig
 from ddp.decide.metrics import Ranking
 from ddp.features.encoder import Features
 from ddp.features.images import Images
 from ddp.methods.baselines.config import TrainedConfig
-from ddp.methods.scoring import learn_all
+from ddp.methods.task import learn_all
+from ddp.sections import ScenarioConfig
 from ddp.tagger.tagger import Tagger
 
 LADDERS: dict[str, tuple[float, ...]] = {

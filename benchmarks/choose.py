@@ -22,21 +22,19 @@ from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.compute.batches import sweep
 from ddp.data.dataset import Dataset
-from ddp.data.images import file_digest
-from ddp.data.scenario import ScenarioConfig, Split, split_tasks, task_map
+from ddp.data.images import digest_image
+from ddp.data.scenario import Split, chain_tasks, split_tasks
 from ddp.decide.metrics import Ranking
-from ddp.decide.rules.gated import SLOPE, before_prompts, gated_logit
+from ddp.decide.rules.gated import SLOPE, add_names, add_prompts
 from ddp.features.images import Images
-from ddp.methods.gate.config import GateConfig
-from ddp.methods.gate.scores import gates_of
-from ddp.methods.prompts.bank import Bank
-from ddp.methods.task import task_of
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets
-from ddp.tagger.learning import methods_for, with_task
-from ddp.tagger.model_file import ModelFile
+from ddp.library.extractors import open_model_extractor
+from ddp.methods.gate.detectors import build_gates
+from ddp.methods.task import build_task
+from ddp.model.model import Model
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig, GateConfig, ScenarioConfig
+from ddp.tagger.learning import add_task, build_prompts
 from ddp.tagger.predictor import Predictor
-from ddp.tagger.shelves import extractor_for
 from ddp.tagger.tagger import Tagger
 
 SCENARIOS = {"VOC": ScenarioConfig(base=4, increment=2), "COCO": ScenarioConfig(base=0, increment=10)}
@@ -66,17 +64,17 @@ class Parts:
                 r, q = (self.arrays[gate, config.ridge, blend] for blend in (0, 1))
                 blend = config.blend_of(on_partner=gate == "partner")
                 scores[gate] = (1 - blend) * r + blend * q
-        logits = gated_logit(self.arrays["margins"], before_prompts(scores, config), config)
+        logits = add_prompts(self.arrays["margins"], add_names(scores, config), config)
         return Ranking(logits / SLOPE + config.centre, self.labels)
 
 
 @torch.no_grad()
-def _parts(model: ModelFile, tagger: Tagger, images: Images, rows: list[int], labels: np.ndarray) -> Parts:
+def _parts(model: Model, tagger: Tagger, images: Images, rows: list[int], labels: np.ndarray) -> Parts:
     predictor = Predictor(model, tagger.backbone, tagger.runtime)
     scorers: dict[Any, Any] = {name: voter for name, voter in predictor.voters.items() if name == "names"}
     scorers["margins"] = lambda features: predictor(features).margins
     for ridge, blend in product(GRID["ridge"], (0, 1)):
-        for name, gate in gates_of(model.gate, GateConfig(ridge=ridge, blend=blend)).items():
+        for name, gate in build_gates(model.gate, GateConfig(ridge=ridge, blend=blend)).items():
             scorers[name, ridge, blend] = gate.to(tagger.runtime.device)
     batches = [
         {key: scorer(features).numpy(force=True) for key, scorer in scorers.items()}
@@ -87,21 +85,26 @@ def _parts(model: ModelFile, tagger: Tagger, images: Images, rows: list[int], la
 
 def validation_split(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> tuple[Dataset, Dataset, Split, Images]:
     """`train` and `val`, the tasks, and the images of both in that order."""
-    train, held = both_sets(data, DataConfig(train_split="train", eval_split="val"))
-    scenario = scenario.updated({"tasks": task_map(scenario, len(train.classes)), "unlabelled": "drop"})
+    train, held = read_both_sets(data, DataConfig(train_split="train", eval_split="val"))
+    scenario = scenario.updated({"tasks": chain_tasks(scenario, len(train.classes)), "unlabelled": "drop"})
     paths = train.paths + held.paths
-    extractor = extractor_for(tagger.backbone, tagger.config, tagger.runtime)
-    return train, held, split_tasks(scenario, train, held), Images(extractor, paths, list(map(file_digest, paths)))
+    extractor = open_model_extractor(tagger.backbone, tagger.config, tagger.runtime)
+    return train, held, split_tasks(scenario, train, held), Images(extractor, paths, list(map(digest_image, paths)))
+
+
+def learn_scenario(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> tuple[Model, Images, list[int], np.ndarray]:
+    """The model after the last task, and the images, rows and labels that it is judged on."""
+    train, held, split, images = validation_split(tagger, data, scenario)
+    model = Model(tagger.backbone.spec, tagger.config)
+    for name in split.tasks:
+        model = add_task(model, build_task(split, name, train, images), build_prompts(model, tagger.backbone))
+    rows = split.tasks[name].evaluate
+    return model, images, [len(train) + row for row in rows], held.rows(rows).columns(model.classes).labels
 
 
 def measure(tagger: Tagger, data: Path, scenario: ScenarioConfig) -> Parts:
-    train, held, split, images = validation_split(tagger, data, scenario)
-    model = ModelFile(tagger.backbone.spec, tagger.config, Bank())
-    for name in split.tasks:
-        model = with_task(model, task_of(split, name, train, images), methods_for(model, tagger.backbone))
-    rows = split.tasks[name].evaluate
-    labels = held.rows(rows).columns(model.bank.classes).labels
-    return _parts(model, tagger, images, [len(train) + row for row in rows], labels)
+    model, images, rows, labels = learn_scenario(tagger, data, scenario)
+    return _parts(model, tagger, images, rows, labels)
 
 
 def best(measured: list[Parts]) -> GateConfig:

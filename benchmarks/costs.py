@@ -8,18 +8,19 @@ from pathlib import Path
 
 from benchmarks import operations
 from ddp.config import Config
-from ddp.data.scenario import ScenarioConfig, parse_scenario, split_tasks, task_map
-from ddp.figures.published import PUBLISHED
-from ddp.readers.read import both_sets
+from ddp.data.scenario import chain_tasks, parse_scenario, split_tasks
+from ddp.paper.published import PUBLISHED
+from ddp.readers.read import read_both_sets
+from ddp.sections import ScenarioConfig
 
 
 def main(benchmark: str, folder: str, *rates: str) -> None:
     paper = Config()
-    train, held = both_sets(Path(folder), paper.data)
+    train, held = read_both_sets(Path(folder), paper.data)
     for name in (name for data, name in PUBLISHED if data == benchmark):
         base, increment = parse_scenario(name)
         scenario = ScenarioConfig(base=base, increment=increment)
-        tasks = split_tasks(scenario.updated({"tasks": task_map(scenario, len(train.classes))}), train, held).tasks
+        tasks = split_tasks(scenario.updated({"tasks": chain_tasks(scenario, len(train.classes))}), train, held).tasks
         pairs = total = 0.0
         for task in tasks.values():
             images = len(task.train)

@@ -10,17 +10,15 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.timing import once
-from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
-from ddp.compute.config import RuntimeConfig
 from ddp.compute.runtime import Runtime
-from ddp.methods.dpc.config import DpcConfig
+from ddp.methods.dpc.config import DpcConfig, Schedule
 from ddp.methods.dpc.fitting import Run
-from ddp.methods.dpc.kinds import Schedule
-from ddp.methods.dpc.learners import initial
+from ddp.methods.dpc.learners import start_learner
 from ddp.methods.dpc.parallel import train_parallel
 from ddp.methods.dpc.tuning import Tuned, tune
+from ddp.sections import BackboneConfig, RuntimeConfig
 
 NAMES = ["forest", "river", "highway", "lake", "pasture", "factory"]
 
@@ -36,7 +34,7 @@ def main(stage: str) -> None:
         def step() -> object:
             if stage == "learner":
                 return tune(config.kind, backbone, NAMES, shots, config, Run(stage, Schedule(0.002, 1, 6), 1, runtime))
-            tuned = Tuned(backbone, initial(config.kind, backbone, config.depth, 1))
+            tuned = Tuned(backbone, start_learner(config.kind, backbone, config.depth, 1))
             # Two anchors with two negatives each are six images too.
             return train_parallel(
                 tuned, None, NAMES, shots[:2], shots, config, Run(stage, Schedule(0.002, 1, 2), 1, runtime)

@@ -13,10 +13,9 @@ import numpy as np
 from ddp.compute.batches import map_rows
 from ddp.config import Config
 from ddp.decide.metrics import Ranking
-from ddp.methods.prompts.bank import Bank
 from ddp.methods.task import Task
-from ddp.tagger.learning import methods_for, with_task
-from ddp.tagger.model_file import ModelFile
+from ddp.model.model import Model
+from ddp.tagger.learning import add_task, build_prompts
 from ddp.tagger.predictor import Predictor
 from stages import layout
 from stages.session import Session
@@ -31,12 +30,12 @@ def main(*names: str) -> None:
     everything = range(session.index.train_count)
     held = session.index.eval_rows.tolist()
 
-    def learn(model: ModelFile, classes: list[str], rows: Sequence[int]) -> ModelFile:
+    def learn(model: Model, classes: list[str], rows: Sequence[int]) -> Model:
         labels = images.rows(rows).columns(classes).labels
         task = Task(classes, session.images, rows, labels, session.runtime, model.bank.tasks)
-        return with_task(model, task, methods_for(model, session.backbone))
+        return add_task(model, task, build_prompts(model, session.backbone))
 
-    def figures(model: ModelFile, name: str) -> tuple[float, float]:
+    def figures(model: Model, name: str) -> tuple[float, float]:
         predictor = Predictor(model.without(set(images.classes) - {name}), session.backbone, session.runtime)
         logits = map_rows(lambda features: predictor(features).logits, session.images, held, [1], session.runtime, name)
         outcome = Ranking(logits, images.rows(held).columns([name]).labels).above(0)
@@ -45,7 +44,7 @@ def main(*names: str) -> None:
     print("| Class | AP, few | AP, all | F1, few | F1, all |\n|---|--:|--:|--:|--:|")
     for name in names:
         others = [other for other in images.classes if other != name]
-        base = learn(ModelFile(session.backbone.spec, Config.read(layout.PARAMS), Bank()), others, everything)
+        base = learn(Model(session.backbone.spec, Config.read(layout.PARAMS)), others, everything)
         positives = np.flatnonzero(images.rows(everything).columns([name]).labels == 1)
         draws = [
             np.random.default_rng(seed).choice(positives, POSITIVES, replace=False).tolist() for seed in range(DRAWS)

@@ -12,17 +12,28 @@ import tempfile
 from functools import reduce
 from pathlib import Path
 
+import numpy as np
 from PIL import ImageEnhance
 
 import ddp
+from ddp.backbone.spec import BackboneSpec
+from ddp.base.arrays import Arrays, write_arrays
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.data.images import open_image, squash
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets
-from ddp.teaching.background import sums_of, with_sums, write_general
+from ddp.fit.background import SYMMETRIC, locate_general, sum_photos, with_sums
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig
 
 SOURCE = "Sums over the regions of photographs of MS-COCO train2014 (Lin et al.)"
+
+
+def write_general(spec: BackboneSpec, sums: Arrays, source: str) -> Path:
+    means = {name: array / sums["images"] for name, array in sums.items()}
+    arrays = {name: means[name][np.triu_indices(len(means[name]))].astype(kind) for name, kind in SYMMETRIC.items()}
+    header = {"backbone": spec.name, "images": int(sums["images"]), "source": source}
+    write_arrays(locate_general(spec), arrays | {"patches": means["patches"]}, header)
+    return locate_general(spec)
 
 
 def restyled(photo: Path, seed: int, folder: Path) -> Path:
@@ -35,12 +46,12 @@ def restyled(photo: Path, seed: int, folder: Path) -> Path:
 
 def main(table: str, *arguments: str) -> None:
     settings = {"runtime.precision": "fp32"} | parse_assignments(text for text in arguments if "=" in text)
-    photos = [path for split in both_sets(Path(table), DataConfig()) for path in split.paths]
+    photos = [path for split in read_both_sets(Path(table), DataConfig()) for path in split.paths]
     with tempfile.TemporaryDirectory() as folder:
         paths = [photo if row % 4 else restyled(photo, row, Path(folder)) for row, photo in enumerate(photos)]
         for name in (argument for argument in arguments if "=" not in argument):
             library = ddp.index(paths, name, settings)
-            sums = reduce(with_sums, map(sums_of, library.batches()))
+            sums = reduce(with_sums, map(sum_photos, library.read_batches()))
             file = write_general(ddp.create(name, settings=settings).backbone.spec, sums, SOURCE)
             print(f"{name}: {len(library):,} photographs, {file.stat().st_size / 1e6:.1f} MB")
 

@@ -26,19 +26,19 @@ from ddp.cli.output import print_tasks
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.data.dataset import Dataset
-from ddp.data.images import file_digest
+from ddp.data.images import digest_image
 from ddp.data.scenario import Split, split_tasks
 from ddp.experiments.progress import measure_tasks
-from ddp.experiments.settings import configured
+from ddp.experiments.settings import derive_settings
+from ddp.features.extractor import open_extractor
 from ddp.features.images import Images
-from ddp.features.setup import stored_extractor
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import score_rows
-from ddp.methods.prompts.placement import encoder_for
+from ddp.methods.prompts.placement import choose_encoder
 from ddp.methods.prompts.similarities import save_similarities
 from ddp.methods.prompts.training import Prompts, count_steps
-from ddp.methods.task import task_of
-from ddp.readers.read import both_sets
+from ddp.methods.task import build_task
+from ddp.readers.read import read_both_sets
 
 DISK_RESERVE = 1e9  # bytes that the feature store leaves free
 
@@ -50,14 +50,14 @@ def run_task(folder: Path, name: str, config: Config, split: Split, train: Datas
     backbone = Backbone(load_checkpoint(config.backbone), runtime.device, runtime.dtype)
 
     def open_images(data: Dataset, augmented: bool) -> Images:
-        encoder = encoder_for(backbone, config.prompts, augmented)
-        extractor = stored_extractor(backbone, encoder, runtime, DISK_RESERVE)
-        return Images(extractor, data.paths, list(map(file_digest, data.paths)))
+        encoder = choose_encoder(backbone, config.prompts, augmented)
+        extractor = open_extractor(backbone, encoder, runtime, DISK_RESERVE)
+        return Images(extractor, data.paths, list(map(digest_image, data.paths)))
 
     earlier = list(split.tasks.values())[: list(split.tasks).index(name)]
     steps = sum(math.prod(count_steps(config.train, len(task.train))) for task in earlier)
     checkpoint = folder / f"{name}.unfinished"
-    task = replace(task_of(split, name, train, open_images(train, config.train.augment)), checkpoint=checkpoint)
+    task = replace(build_task(split, name, train, open_images(train, config.train.augment)), checkpoint=checkpoint)
     learned = Prompts(backbone, config.prompts, config.train).learn({"steps": np.array(steps)}, task)
 
     bank = Bank([task.classes], learned.state)
@@ -77,10 +77,10 @@ def main() -> None:
     folder = arguments.folder
     run = read_yaml(folder / "settings.yaml")
     settings = run["settings"] | {"runtime.precision": arguments.precision}
-    config, _ = configured({}, arguments.data, run["scenario"], run["backbone"], run["recipe"], settings)
+    config, _ = derive_settings({}, arguments.data, run["scenario"], run["backbone"], run["recipe"], settings)
     if config.prompts.sharing == "global" or config.train.start == "prototype":
         raise DDPError("With these settings a task builds on the earlier ones. Run them with the pipeline.")
-    train, held = both_sets(Path(config.data.path), config.data)
+    train, held = read_both_sets(Path(config.data.path), config.data)
     split = split_tasks(config.scenario, train, held)
 
     files = {name: folder / f"{name}.npz" for name in split.tasks}

@@ -21,7 +21,7 @@ from transformers import AutoImageProcessor, AutoModel
 import ddp
 from benchmarks.large import camera_sized
 from benchmarks.timing import hardware, in_turns
-from ddp.backbone.naming import meaning
+from ddp.backbone.naming import resolve_alias
 from ddp.features import catalogue
 from ddp.readers.walk import find_images
 from ddp.tagger.tagger import Tagger
@@ -79,14 +79,14 @@ def with_ddp(tagger: Tagger) -> Index:
 
     def index(paths: Sequence[Path]) -> None:
         catalogue.clear()
-        library = tagger.teacher.library(paths)
+        library = tagger.open_library(paths)
         assert library.encoded == len(paths), "The photographs must all be different."
 
     return index
 
 
 def compare(backbone: str, photographs: dict[str, list[Path]], folder: Path) -> None:
-    repository = meaning(backbone).source
+    repository = resolve_alias(backbone).source
     model = Pooled(repository).eval()
     tagger = ddp.create(backbone)
     peers = {"transformers": with_transformers(model, repository), "onnx": with_onnx_runtime(model, tagger, folder)}

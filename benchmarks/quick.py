@@ -16,8 +16,8 @@ from benchmarks.large import camera_sized
 from ddp.base.errors import reporting
 from ddp.data.dataset import Dataset
 from ddp.decide.metrics import Ranking
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig
 
 QUICK: dict[str, Any] = {"runtime.cache_gb": 100}
 EXACT = QUICK | {"runtime.precision": "fp32"}
@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--large", type=int, default=0, help="photographs that are also scored at 12 megapixels")
     arguments = parser.parse_args()
     config = DataConfig(train_split="train", eval_split="val", limit=arguments.limit)
-    _, held = both_sets(arguments.data, config)
+    _, held = read_both_sets(arguments.data, config)
     print("|", " | ".join(HEADINGS), "|")
     with tempfile.TemporaryDirectory() as scratch:
         large = camera_sized(held.paths[: arguments.large], Path(scratch))

@@ -19,9 +19,9 @@ import ddp
 from benchmarks import literal
 from benchmarks.timing import hardware, in_turns
 from ddp.compute.batches import Batch
-from ddp.features.pixels import Pixels
-from ddp.readers.config import DataConfig
-from ddp.readers.read import evaluation_set, open_splits
+from ddp.features.images import Pixels
+from ddp.readers.read import open_splits, read_evaluation_set
+from ddp.sections import DataConfig
 
 FEW = 2
 
@@ -34,10 +34,10 @@ def main(model: str, data: str, count: str = "200") -> None:
     predictor = tagger.predictor
     spec = tagger.backbone.spec
     device = tagger.runtime.device
-    paths = evaluation_set(open_splits(Path(data)), DataConfig(limit=int(count))).paths
+    paths = read_evaluation_set(open_splits(Path(data)), DataConfig(limit=int(count))).paths
     vit = open_clip.create_model(spec.name, force_image_size=spec.image_size, device=device).eval().visual
     few = Pixels(paths, spec.image_size).read(Batch(range(FEW))).to(device)
-    scorer = predictor.scorer
+    scorer = predictor.prompts
     images = literal.normalised(few, spec.mean, spec.std)
     margins: list[np.ndarray] = []
     works = {

@@ -20,31 +20,30 @@ from PIL import Image
 
 from benchmarks import literal, operations
 from benchmarks.timing import Timing, hardware, in_turns, matmul_rate, profile
-from ddp.backbone.config import BackboneConfig
+from ddp import presets
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
-from ddp.compute.compiled import Compiled
-from ddp.compute.graphs import WARM_UP, Graphed
-from ddp.compute.optimizers import Adam
+from ddp.compute.acceleration import WARM_UP, Compiled, Graphed
+from ddp.compute.parameters import Adam
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.features.encoder import Features
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
-from ddp.methods.gate.statistics import Statistics
+from ddp.methods.gate.statistics import add_statistics
+from ddp.methods.prompts.ablations import prepare_texts
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import BankScorer, score_rows
 from ddp.methods.prompts.losses import bce
 from ddp.methods.prompts.objective import Objective
-from ddp.methods.prompts.placement import Placement, encoder_for
-from ddp.methods.prompts.text import ClassTexts
+from ddp.methods.prompts.placement import Placement, choose_encoder
 from ddp.methods.prompts.training import Prompts
 from ddp.methods.task import Task
+from ddp.model.model import Model
 from ddp.readers.voc import CLASSES
-from ddp.tagger import presets
-from ddp.tagger.model_file import ModelFile
+from ddp.sections import BackboneConfig
 from ddp.tagger.predictor import Predictor
 
 MODEL = "ViT-B-16-quickgelu"
@@ -62,7 +61,7 @@ class Benchmark:
         self.compile = self.runtime.compiles(float("inf"))  # as in a long stage
         checkpoint = load_checkpoint(BackboneConfig(name=f"{MODEL}:random"))
         self.backbone = Backbone(checkpoint, self.device, self.runtime.dtype)
-        self.encoder = encoder_for(self.backbone, config.prompts, augmented=True)
+        self.encoder = choose_encoder(self.backbone, config.prompts, augmented=True)
         self.placement = Placement(self.encoder, config.prompts)
         self.clip = open_clip.CLIP(**open_clip.get_model_config(MODEL)).eval().requires_grad_(False).to(self.device)
         self.clip.load_state_dict(checkpoint.weights)
@@ -132,7 +131,7 @@ class Benchmark:
 
         def our_step(values: Callable[[], torch.Tensor]) -> Work:
             optimizer = Adam({"text": self.prompts(4, 512), "visual": self.prompts(4, 768)})
-            texts = ClassTexts(tower, names, self.config.prompts)
+            texts = prepare_texts(tower, names, self.config.prompts)
             loss = partial(bce.loss, classes_seen=4, config=None)
             objective = Objective(self.placement, texts, optimizer.parameters, loss, self.runtime, self.compile)
             gradients = Graphed(objective) if self.gpu else objective
@@ -153,16 +152,16 @@ class Benchmark:
 
     @torch.no_grad()
     def fast(self) -> None:
-        config = self.config.updated(presets.recipe("fast"))
+        config = self.config.updated(presets.choose_recipe("fast"))
         count = self.runtime.batch_size
-        encoder = encoder_for(self.backbone, config.prompts, augmented=False)
+        encoder = choose_encoder(self.backbone, config.prompts, augmented=False)
         tokens = torch.nn.functional.normalize(torch.randn(80, 197, 512, device=self.device), dim=-1)
         batch = torch.arange(80, device=self.device), Features(encoder, tokens)
         images: Any = SimpleNamespace(encoder=encoder, load=lambda batches, runtime: [batch])
         images.each = lambda: [images]
         bank = self.bank(80)
-        sums = Statistics().learn({}, Task(bank.classes, images, range(80), np.eye(80), self.runtime)).state
-        predictor = Predictor(ModelFile(self.backbone.spec, config, bank, sums), self.backbone, self.runtime)
+        sums = add_statistics({}, Task(bank.classes, images, range(80), np.eye(80), self.runtime))
+        predictor = Predictor(Model(self.backbone.spec, config, gate=sums).with_bank(bank), self.backbone, self.runtime)
         pixels = self.pixels(count)
         works: dict[str, tuple[Work, float | None]] = {
             "plain encoder pass": (lambda: self.backbone.image(pixels), count * operations.PLAIN),

@@ -21,9 +21,9 @@ from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.data.dataset import UNKNOWN, Dataset
 from ddp.decide.metrics import Ranking
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets
-from ddp.tagger.library import Library
+from ddp.library.library import Library
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig
 from ddp.tagger.tagger import Tagger
 
 ENOUGH = 25
@@ -35,7 +35,7 @@ class Bench:
     def __init__(self, data: Path, settings: dict[str, Any]) -> None:
         selection = {key.removeprefix("data."): value for key, value in settings.items() if key.startswith("data.")}
         self.settings = {key: value for key, value in settings.items() if not key.startswith("data.")}
-        self.train, self.test = both_sets(data, DataConfig.parse(selection))
+        self.train, self.test = read_both_sets(data, DataConfig.parse(selection))
         enough = (self.train.positives >= ENOUGH) & (self.test.positives > 0)
         self.classes = [name for name, counts in zip(self.train.classes, enough, strict=True) if counts]
         self.library: Callable[[str], Library] = cache(lambda name: ddp.index(self.train.paths, name, self.settings))

@@ -9,17 +9,15 @@ import argparse
 from pathlib import Path
 from statistics import mean
 
+from scipy.special import logit
+
 import ddp
-from benchmarks.choose import validation_split
+from benchmarks.choose import learn_scenario
 from ddp.base.errors import reporting
-from ddp.base.numbers import logit
-from ddp.data.scenario import ScenarioConfig, parse_scenario
+from ddp.data.scenario import parse_scenario
 from ddp.decide.metrics import Ranking
-from ddp.methods.gate.statistics import Statistics
-from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import score_rows
-from ddp.methods.prompts.training import Prompts
-from ddp.methods.task import Learner, add_task, task_of
+from ddp.sections import ScenarioConfig
 from ddp.tagger.tagger import Tagger
 
 TAUS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7)
@@ -28,17 +26,9 @@ TAUS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 7)
 def rank_margins(tagger: Tagger, data: Path, scenario: str) -> Ranking:
     """The prompts' margins on `val`, after the last task."""
     base, increment = parse_scenario(scenario)
-    train, held, split, images = validation_split(tagger, data, ScenarioConfig(base=base, increment=increment))
-    prompts = Prompts(tagger.backbone, tagger.config.prompts, tagger.config.train)
-    methods: dict[str, Learner] = {"gate": Statistics(offers_start=True), "prompts": prompts}
-    states: dict = {}
-    for name in split.tasks:
-        learned = add_task(states, task_of(split, name, train, images), methods)
-        states = {method: own.state for method, own in learned.items()}
-    rows = split.tasks[name].evaluate
-    bank = Bank([split.classes], states["prompts"])
-    s = score_rows(tagger.config.prompts, bank, images, [len(train) + row for row in rows], tagger.runtime)
-    return Ranking(s[..., 0] - s[..., 1], held.rows(rows).columns(split.classes).labels)
+    model, images, rows, labels = learn_scenario(tagger, data, ScenarioConfig(base=base, increment=increment))
+    s = score_rows(tagger.config.prompts, model.bank, images, rows, tagger.runtime)
+    return Ranking(s[..., 0] - s[..., 1], labels)
 
 
 def main() -> None:

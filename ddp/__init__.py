@@ -16,8 +16,9 @@ from ddp.base.errors import DDPError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ddp.library.indexer import Places
+    from ddp.library.library import Library
     from ddp.readers.stream import Pictures
-    from ddp.tagger.library import Library, Places
     from ddp.tagger.tagger import Tagger
 
 __all__ = ["DDPError", "create", "index", "load", "search"]
@@ -49,16 +50,15 @@ def index(
     exclude: Iterable[str] = (),
 ) -> "Library":
     """Encode the photographs that the feature store lacks. The result can stand wherever a library is asked for."""
-    from ddp.tagger.library import open_library
-    from ddp.tagger.shelves import index_extractor
+    from ddp.library.extractors import open_index_extractor
+    from ddp.library.indexer import open_library
 
     tagger = create(backbone, settings=settings)
-    extractor = index_extractor(tagger.backbone, tagger.config, tagger.runtime)
-    return open_library(folders, extractor, exclude)
+    return open_library(folders, open_index_extractor(tagger.backbone, tagger.config, tagger.runtime), exclude)
 
 
 def search(
-    folder: "Places | Library",
+    folder: "Places",
     text: str | None = None,
     like: "Pictures" = (),
     top: int = 20,
@@ -67,7 +67,4 @@ def search(
     exclude: Iterable[str] = (),
 ) -> "pd.DataFrame":
     """The photographs that best match some words, some example photographs or both: `image` and `score`."""
-    from ddp.tagger.finding import search
-
-    tagger = create(backbone, settings=settings)
-    return search(tagger.teacher, tagger.current(), folder, text, like, top, exclude)
+    return create(backbone, settings=settings).search(folder, text, like, top, exclude)

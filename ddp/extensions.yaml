@@ -1,7 +1,7 @@
 # Each line names the module of a loss, a decision rule or a method. docs/extending.md says what it must hold.
 losses:
   bce: ddp.methods.prompts.losses.bce
-  clamped_bce: ddp.methods.prompts.losses.clamped_bce
+  clamped_bce: ddp.paper.loss
   asymmetric: ddp.methods.prompts.losses.asymmetric
 
 rules:

@@ -2,7 +2,7 @@
 stages:
   plan:
     wdir: ..
-    cmd: python -m stages.dpc.plan
+    cmd: python -m stages dpc.plan
     deps: [ddp, stages]
     params:
       - dpc/params.yaml: []  # every key
@@ -11,14 +11,14 @@ stages:
 
   split:
     wdir: ..
-    cmd: python -m stages.dpc.split
+    cmd: python -m stages dpc.split
     deps: [artifacts/dpc/plan/split.json, "${data.path}"]
     params: [{dpc/params.yaml: [data, protocol, learner.name, parallel.negatives]}]
     outs: [artifacts/dpc/data]
 
   backbones:
     wdir: ..
-    cmd: python -m stages.dpc.backbones
+    cmd: python -m stages dpc.backbones
     deps: [artifacts/dpc/plan/backbones.json]
     params: [{dpc/params.yaml: [backbone, teacher.name, teacher.image_size, learner.name]}]
     outs: [artifacts/dpc/backbones]
@@ -27,7 +27,7 @@ stages:
     foreach: ${protocol.seeds}
     do:
       wdir: ..
-      cmd: python -m stages.dpc.teacher ${item}
+      cmd: python -m stages dpc.teacher ${item}
       deps:
         - artifacts/dpc/plan/teacher.json
         - artifacts/dpc/data/shots/${item}.json
@@ -39,7 +39,7 @@ stages:
     foreach: ${protocol.seeds}
     do:
       wdir: ..
-      cmd: python -m stages.dpc.learner ${item}
+      cmd: python -m stages dpc.learner ${item}
       deps:
         - artifacts/dpc/plan/learner.json
         - artifacts/dpc/data/shots/${item}.json
@@ -53,7 +53,7 @@ stages:
     foreach: ${protocol.seeds}
     do:
       wdir: ..
-      cmd: python -m stages.dpc.parallel ${item}
+      cmd: python -m stages dpc.parallel ${item}
       deps:
         - artifacts/dpc/plan/parallel.json
         - artifacts/dpc/data/shots/${item}.json
@@ -68,7 +68,7 @@ stages:
     foreach: ${protocol.seeds}
     do:
       wdir: ..
-      cmd: python -m stages.dpc.features ${item}
+      cmd: python -m stages dpc.features ${item}
       deps:
         - artifacts/dpc/plan/features.json
         - artifacts/dpc/data/split.json
@@ -80,7 +80,7 @@ stages:
 
   evaluate:
     wdir: ..
-    cmd: python -m stages.dpc.evaluate
+    cmd: python -m stages dpc.evaluate
     deps:
       - artifacts/dpc/plan/evaluate.json
       - artifacts/dpc/data/split.json

@@ -1,11 +1,10 @@
 """Fetch and convert the backbone once, so that later stages need neither the network nor open_clip's loader."""
 
 from ddp.backbone.checkpoint import Checkpoint
-from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoints
 from ddp.base.arrays import write_arrays
-from ddp.base.errors import reporting
 from ddp.base.files import write_json
+from ddp.sections import BackboneConfig
 from stages import layout
 
 
@@ -20,8 +19,3 @@ def main() -> None:
     else:
         write_arrays(layout.PARTNER, {})  # DVC wants every output
     write_json(layout.BACKBONE_SPEC, described)
-
-
-if __name__ == "__main__":
-    with reporting():
-        main()

@@ -1,12 +1,13 @@
-"""Digests of the code that a stage can reach, which change only when that code's meaning may have.
+"""A digest of the code that a stage can reach, which changes only when that code's meaning may have.
 
-From the stage's script it follows each name to its definition, across modules. A function, a class or a constant
-counts whole, and so does any other statement at the top of an imported module. Comments, docstrings, layout, line
-ends, functions' annotations and definitions that nothing reaches do not count.
+From the stage's `main` it follows each name to its definition, across modules, and numbers the definitions as it meets
+them. The numbers stand in for names and places, so a function, a class or a constant may be renamed or moved. Comments,
+docstrings, layout, functions' annotations and definitions that nothing reaches do not count either.
 """
 
 import ast
 import hashlib
+import symtable
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -17,61 +18,37 @@ from ddp.base.errors import DDPError
 
 # The version is only recorded, and the plan adds those extensions that a stage uses.
 UNFOLLOWED = ("__version__", "extensions.yaml")
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+EFFECTS = "<effects>"  # the name of a module's statements that define nothing
 
 
 class Target(NamedTuple):
-    """What an import binds: a module, or a name in it."""
+    """A module, or a name in it."""
 
     module: str
-    name: str | None = None
+    name: str = ""
 
 
 @cache
-def _file_of(module: str) -> Path | None:
+def _find_file(module: str) -> Path | None:
     """None for a module outside the project."""
     path = Path(*module.split("."))
     return next((file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()), None)
 
 
-class _Meaning(ast.NodeTransformer):
-    """Removes what never runs."""
-
-    def visit_Expr(self, node: ast.Expr) -> Any:
-        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
-
-    def visit_If(self, node: ast.If) -> Any:
-        only_for_types = ast.unparse(node.test) == "TYPE_CHECKING" and not node.orelse
-        return None if only_for_types else self.generic_visit(node)
-
-    def visit_arg(self, node: ast.arg) -> Any:
-        return ast.arg(node.arg)
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
-        node.returns = None
-        return self.generic_visit(node)
+def _find_member(module: str, name: str) -> Target:
+    return Target(f"{module}.{name}") if _find_file(f"{module}.{name}") else Target(module, name)
 
 
-def _spelled(node: Any) -> Any:
-    """Like ast.dump, without the empty fields in which versions of Python differ."""
-    if isinstance(node, ast.Constant):
-        return repr(node.value)
-    if isinstance(node, ast.JoinedStr):
-        return ["f", *(part for part in map(_spelled, node.values) if part != "''")]
-    if isinstance(node, ast.AST):
-        fields = [(name, _spelled(value)) for name, value in ast.iter_fields(node) if value not in (None, [])]
-        return [type(node).__name__, *fields]
-    return list(map(_spelled, node)) if isinstance(node, list) else node
+def _is_run(node: Any) -> bool:
+    """Imports count through the names that they bind."""
+    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    is_for_types = isinstance(node, ast.If) and not node.orelse and ast.unparse(node.test) == "TYPE_CHECKING"
+    return not (is_docstring or is_for_types or isinstance(node, ast.Import | ast.ImportFrom))
 
 
-def _defined_by(statement: ast.stmt) -> str | None:
-    if isinstance(statement, Function | ast.ClassDef):
-        return statement.name
-    if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-        return getattr(statement.targets[0], "id", None)
-    if isinstance(statement, ast.AnnAssign):
-        return getattr(statement.target, "id", None)
-    return None
+def _find_globals(scope: symtable.SymbolTable) -> set[str]:
+    names = {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global() or symbol.is_imported()}
+    return names.union(*map(_find_globals, scope.get_children()))
 
 
 class Module:
@@ -79,121 +56,133 @@ class Module:
         self.name = name
         self.file = file
         try:
-            tree = _Meaning().visit(ast.parse(file.read_bytes(), str(file)))
+            tree = ast.parse(file.read_bytes(), str(file))
         except SyntaxError as error:
             raise DDPError(f"{file}, line {error.lineno}: {error.msg}.") from None
-        self.definitions: dict[str, list[ast.stmt]] = defaultdict(list)
-        self.effects: list[ast.stmt] = []
-        self.loads: list[str] = []  # the modules that importing this one imports
-        for statement in tree.body:
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                self.loads += [target.module for _, target in self._bindings(statement)]
-            elif defined := _defined_by(statement):
-                self.definitions[defined].append(statement)
-            else:
-                self.effects.append(statement)
-        self.imports: dict[str, set[Target]] = defaultdict(set)  # those inside functions too
+        self.bindings: dict[str, list[ast.stmt | Target]] = defaultdict(list)
+        self.loads = [name.rpartition(".")[0]]  # the modules that importing this one imports
         for node in ast.walk(tree):
-            for alias, target in self._bindings(node):
-                self.imports[alias].add(target)
+            for alias, target, module in self._read_import(node):
+                if target not in self.bindings[alias]:
+                    self.bindings[alias].append(target)
+                if node in tree.body:
+                    self.loads.append(module)
+        for statement in filter(_is_run, tree.body):
+            match statement:
+                case ast.FunctionDef(defined) | ast.ClassDef(defined):
+                    statement.name = "_"
+                case ast.Assign([ast.Name(defined)]) | ast.AnnAssign(ast.Name(defined)):
+                    pass
+                case _:
+                    defined = EFFECTS
+            self.bindings[defined].append(statement)
 
-    def _bindings(self, node: ast.AST) -> Iterator[tuple[str, Target]]:
+    def _read_import(self, node: ast.AST) -> Iterator[tuple[str, Target, str]]:
+        """Each name that it binds, what that stands for, and the module that is imported for it."""
         if isinstance(node, ast.Import):
-            yield from ((alias.asname or alias.name.partition(".")[0], Target(alias.name)) for alias in node.names)
+            for alias in node.names:
+                bound = alias.name if alias.asname else alias.name.partition(".")[0]
+                yield alias.asname or bound, Target(bound), alias.name
         elif isinstance(node, ast.ImportFrom):
-            package = list(self.file.parts[: -node.level]) if node.level else []
+            package = self.file.parts[: -node.level] if node.level else ()
             source = ".".join([*package, *filter(None, [node.module])])
             for alias in node.names:
                 if alias.name == "*":
-                    raise DDPError(
-                        f"{self.file}, line {node.lineno}: name what you import, so that it can be followed."
-                    )
-                submodule = f"{source}.{alias.name}"
-                yield (
-                    alias.asname or alias.name,
-                    Target(submodule) if _file_of(submodule) else Target(source, alias.name),
-                )
+                    raise DDPError(f"{self.file}, line {node.lineno}: name what you import, so that it is followed.")
+                target = _find_member(source, alias.name)
+                yield alias.asname or alias.name, target, target.module
 
 
 @cache
-def _module(name: str) -> Module | None:
-    file = _file_of(name)
+def _read_module(name: str) -> Module | None:
+    file = _find_file(name) if name else None
     return Module(name, file) if file else None
 
 
-@cache
-def _read(statement: ast.stmt, folder: Path) -> tuple[str, set[tuple[str, str | None]]]:
-    """Its meaning as text, and each name in it with the attribute that follows, if any."""
-    nodes = list(ast.walk(statement))
-    attributes = {node.value: node.attr for node in nodes if isinstance(node, ast.Attribute)}
-    names = {(node.id, attributes.get(node)) for node in nodes if isinstance(node, ast.Name)}
-    files = [str(node.value) for node in nodes if isinstance(node, ast.Constant) and node.value in _data_files(folder)]
-    contents = [(folder / file).read_bytes().replace(b"\r\n", b"\n") for file in files]
-    return repr([_spelled(statement), contents]), names
-
-
-class _Reach:
-    """All that some modules can run, as text under each module and name."""
-
-    def __init__(self) -> None:
-        self.found: dict[str, dict[str, str]] = {}
-
-    def load(self, name: str) -> Module | None:
-        """What importing it runs."""
-        module = _module(name)
-        if module and name not in self.found:
-            self.found[name] = {}
-            for imported in (name.rpartition(".")[0], *module.loads):
-                if imported:
-                    self.load(imported)
-            if module.effects:
-                self._add(module, "", module.effects)
-        return module
-
-    def follow(self, target: Target) -> None:
-        if module := self.load(target.module):
-            for name in [target.name] if target.name else [*module.definitions, *module.imports]:
-                self._name(module, name)
-
-    def _name(self, module: Module, name: str, attribute: str | None = None) -> None:
-        if name in UNFOLLOWED:
-            return
-        if name in module.definitions:
-            self._add(module, name, module.definitions[name])
-        for target in sorted(module.imports.get(name, ()), key=str):
-            key = f"{name}.{attribute} from {target.module}.{target.name}"
-            if key not in self.found[module.name]:
-                self.found[module.name][key] = ""
-                # After `import a.b`, the attribute that follows `a` is not a name in a.b.
-                dotted = target.module.startswith(f"{name}.")
-                self.follow(target if target.name or dotted else Target(target.module, attribute))
-
-    def _add(self, module: Module, name: str, statements: list[ast.stmt]) -> None:
-        found = self.found[module.name]
-        if name in found:
-            return
-        parts = [_read(statement, module.file.parent) for statement in statements]
-        found[name] = repr([text for text, _ in parts])
-        for _, names in parts:
-            for used, attribute in names:
-                self._name(module, used, attribute)
+def _trace(target: Target) -> Target:
+    """Through any imports, to where it is defined."""
+    module = _read_module(target.module)
+    if not (module and target.name):
+        return target
+    match module.bindings.get(target.name):
+        case None:
+            return Target("builtins", target.name)
+        case [Target() as imported]:
+            return _trace(imported)
+    return target
 
 
 @cache
-def _data_files(folder: Path) -> set[str]:
+def _spell(statement: ast.stmt, module: Module) -> tuple[str, list[Target]]:
+    """Its meaning as text, with a gap for each name from outside it, and what those names stand for."""
+    global_names = _find_globals(symtable.symtable(ast.unparse(statement), "", "exec"))
+    targets = []
+
+    def locate(node: Any) -> Target | None:
+        if isinstance(node, ast.Name) and node.id in global_names and node.id in module.bindings:
+            return _trace(Target(module.name, node.id))
+        if isinstance(node, ast.Attribute) and (owner := locate(node.value)) and not owner.name:
+            return _trace(_find_member(owner.module, node.attr))
+        return None
+
+    def spell(node: Any) -> Any:
+        """Like ast.dump, without the empty fields and texts in which versions of Python differ."""
+        if target := locate(node):
+            targets.append(target)
+            return "gap"
+        if isinstance(node, ast.Constant):
+            return repr(_read_data_files(module.file.parent).get(node.value, node.value))
+        if isinstance(node, ast.JoinedStr):
+            return ["f", *(part for part in map(spell, node.values) if part != "''")]
+        if isinstance(node, ast.arg):
+            return node.arg
+        if isinstance(node, ast.AST):
+            fields = [(name, spell(value)) for name, value in ast.iter_fields(node) if name != "returns"]
+            return [type(node).__name__, *(field for field in fields if field[1] not in (None, []))]
+        return list(map(spell, filter(_is_run, node))) if isinstance(node, list) else node
+
+    return repr(spell(statement)), targets
+
+
+@cache
+def _read_data_files(folder: Path) -> dict[Any, bytes]:
     """A file beside a module, such as a template, counts where the code names it."""
-    return {file.name for file in folder.iterdir() if file.is_file() and file.suffix != ".py"} - set(UNFOLLOWED)
+    files = [file for file in folder.glob("*.*") if file.is_file() and file.suffix != ".py"]
+    return {file.name: file.read_bytes().replace(b"\r\n", b"\n") for file in files if file.name not in UNFOLLOWED}
 
 
-def digests(modules: Iterable[str]) -> dict[str, str]:
-    """A digest for each module of the project that these modules reach, of the part that they reach."""
-    reach = _Reach()
-    for name in modules:
-        if _file_of(name) is None:
-            raise DDPError(f"There is no module {name} in this project.")
-        reach.follow(Target(name))
-    return {
-        name: hashlib.sha256(repr(sorted(parts.items())).encode()).hexdigest()[:16]
-        for name, parts in sorted(reach.found.items())
-        if parts
-    }
+def _spell_reach(roots: Iterable[Target]) -> tuple[str, set[str]]:
+    """All that the roots can run, as text, and the modules in which that lies."""
+    reached: list[Target] = []
+    numbers: dict[Target, int] = {}
+
+    def refer(target: Target) -> Target | int:
+        if _read_module(target.module) is None or target.name in UNFOLLOWED:
+            return target
+        if target not in numbers:
+            numbers[target] = len(reached)
+            reached.append(target)
+        return numbers[target]
+
+    texts: list[Any] = [refer(_trace(root)) for root in roots]
+    for number, (module_name, name) in enumerate(reached):  # which grows meanwhile
+        module = _read_module(module_name)
+        assert module
+        if not name:  # a module that is used as a whole, so its names count
+            texts.append([(own, refer(_trace(Target(module_name, own)))) for own in sorted(module.bindings)])
+        for binding in module.bindings.get(name, ()):
+            text, targets = ("", [_trace(binding)]) if isinstance(binding, Target) else _spell(binding, module)
+            texts.append((number, text, list(map(refer, targets))))
+    return repr(texts), {target.module for target in reached}
+
+
+def digest_code(roots: Iterable[Target]) -> str:
+    """The statements at the top of each module that is imported on the way count too."""
+    text, names = _spell_reach(roots)
+    imported = list(names)
+    effects = []
+    for module in filter(None, map(_read_module, imported)):  # which grows meanwhile
+        imported += set(module.loads).difference(imported)
+        if EFFECTS in module.bindings:
+            effects.append(_spell_reach([Target(module.name, EFFECTS)])[0])
+    return hashlib.sha256(repr([text, sorted(effects)]).encode()).hexdigest()[:16]

@@ -4,10 +4,10 @@ import logging
 
 from ddp.base.errors import DDPError
 from ddp.base.files import write_json
-from ddp.compute.config import RuntimeConfig
-from ddp.features.probe import encoding_of
+from ddp.features.probe import describe_encoding
+from ddp.methods.prompts.placement import choose_encoder
+from ddp.sections import BackboneConfig, PromptsConfig, RuntimeConfig, TrainConfig
 from stages import layout
-from stages.launch import launch
 from stages.session import Session
 
 log = logging.getLogger("ddp")
@@ -18,37 +18,31 @@ REMEDY = (
 
 
 def fill_store(session: Session) -> None:
-    shelves = [shelf for part in session.images.extractor.each for shelf in part.shelves]
-    shelf = shelves[0]
-    rows = session.images.unstored()
+    caches = [cache for part in session.images.extractor.each for cache in part.caches]
+    cache = caches[0]
+    rows = session.images.list_unstored()
     session.runtime.wait()  # so that all processes divide the same rows
-    size = sum(each.entry_bytes for each in shelves for row in rows if session.index.digests[row] not in each)
-    total = len(session.index.images)
-    log.info(
-        "Encoding %s of %s images, which adds %.3g GB to %s.",
-        f"{len(rows):,}",
-        f"{total:,}",
-        size / 1e9,
-        shelf.folder.parent,
-    )
-    if size > (free := shelf.free_bytes()):
+    size = sum(each.entry_bytes for each in caches for row in rows if session.index.digests[row] not in each)
+    count = f"{len(rows):,} of {len(session.index.images):,}"
+    log.info("Encoding %s images, which adds %.3g GB to %s.", count, size / 1e9, cache.folder.parent)
+    if size > (free := cache.free_bytes()):
         raise DDPError(f"The feature store needs {size / 1e9:.2f} GB more, and {free / 1e9:.2f} GB are free. {REMEDY}")
     session.images.encode(rows, session.runtime)
-    if refusal := max(each.refusal for each in shelves):
+    if refusal := max(each.refusal for each in caches):
         raise DDPError(f"The feature store {refusal}. What it holds is kept. {REMEDY}")
 
 
 def main() -> None:
     session = Session()
+    prompts = layout.read_section("prompts", PromptsConfig)
+    augment = layout.read_section("train", TrainConfig).augment
+    regions = layout.read_section("backbone", BackboneConfig).regions
+    session.encoder = choose_encoder(session.backbone, prompts, augment, regions)
     if session.encoder.storable:
         fill_store(session)
     if session.runtime.leads:
-        encoding = encoding_of(session.encoder, session.backbone.spec)
+        encoding = describe_encoding(session.encoder, session.backbone.spec)
         partner = layout.read_partner()
         more = {"stored": session.encoder.storable, "partner": partner and partner.model_dump(exclude={"name"})}
         asked = {"precision": layout.read_section("runtime", RuntimeConfig).precision}
         write_json(layout.ENCODING, encoding | more | asked)
-
-
-if __name__ == "__main__":
-    launch(main)

@@ -3,9 +3,9 @@
 import argparse
 
 from ddp.base.errors import DDPError, reporting
-from ddp.compute.config import RuntimeConfig
+from ddp.sections import RuntimeConfig
 from stages import layout
-from stages.launch import torchrun
+from stages.launch import run_torchrun
 
 
 def main(node: int) -> None:
@@ -13,7 +13,7 @@ def main(node: int) -> None:
     if not 0 < node < runtime.nodes:
         raise DDPError(f"NODE should be above 0 and below runtime.nodes={runtime.nodes}. Node 0 runs dvc.")
     while True:
-        torchrun(runtime, node, [])
+        run_torchrun(runtime, node, [])
 
 
 if __name__ == "__main__":

@@ -2,15 +2,21 @@
 
 import json
 import os
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from ddp import extensions
 from ddp.backbone.spec import BackboneSpec
+from ddp.base.files import write_csv
 from ddp.base.settings import Settings
 from ddp.base.yaml_text import read_yaml
 from ddp.data.index import Index
 from ddp.data.scenario import Split
+from ddp.methods.prompts.similarities import load_margins
 
 # The real repository, also in a queued or temporary experiment. What lies there outlives experiments.
 ROOT = Path(os.environ.get("DVC_ROOT", ".")).absolute()
@@ -35,6 +41,8 @@ PLACEHOLDER = ARTIFACTS / "not-run"
 METHODS = ARTIFACTS / "methods"  # a folder for each method that is on, with its scores and the next two files
 STATE = "state.safetensors"  # after the last task; its header has the method's title
 METHOD_ENVIRONMENT = "environment.json"
+TASK_OUTPUTS = {"losses": "csv", "similarities": "npz"}  # each kind's folder, and the suffix of its files
+TASK_OUTPUTS |= dict.fromkeys(("statistics", "starts", "prompts"), "safetensors")
 
 Section = TypeVar("Section", bound=Settings)
 
@@ -48,24 +56,9 @@ def environment(*stage: str) -> Path:
     return ENVIRONMENTS / f"{'@'.join(stage)}.json"
 
 
-def start(task: str) -> Path:
-    return ARTIFACTS / "starts" / f"{task}.safetensors"
-
-
-def prompts(task: str) -> Path:
-    return ARTIFACTS / "prompts" / f"{task}.safetensors"
-
-
-def statistics(task: str) -> Path:
-    return ARTIFACTS / "statistics" / f"{task}.safetensors"
-
-
-def losses(task: str) -> Path:
-    return ARTIFACTS / "losses" / f"{task}.csv"
-
-
-def similarities(task: str) -> Path:
-    return ARTIFACTS / "similarities" / f"{task}.npz"
+def locate(kind: str, task: str) -> Path:
+    """One of a task's outputs."""
+    return ARTIFACTS / kind / f"{task}.{TASK_OUTPUTS[kind]}"
 
 
 def bases() -> dict[str, Path]:
@@ -80,7 +73,7 @@ def read_section(name: str, kind: type[Section]) -> Section:
 
 
 def read_extension(kind: extensions.Kind, name: str) -> Settings | None:
-    section, settings = extensions.section_of(kind, name)
+    section, settings = extensions.find_section(kind, name)
     return read_section(section, settings) if settings else None
 
 
@@ -99,3 +92,23 @@ def read_index() -> Index:
 
 def read_split() -> Split:
     return Split.model_validate_json(SPLIT.read_bytes())
+
+
+def remove_others(wanted: set[Path]) -> None:
+    """In every folder that holds one of `wanted`, remove all else. DVC's cache keeps it."""
+    for folder in {path.parent for path in wanted}:
+        for path in set(folder.glob("*")) - wanted:
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+
+def write_losses(path: Path, losses: Sequence[float]) -> None:
+    rows = [{"epoch": epoch, "loss": round(loss, 6)} for epoch, loss in enumerate(losses, 1)]
+    write_csv(path, rows, ["epoch", "loss"])
+
+
+def read_margins() -> list[np.ndarray]:
+    """After each task."""
+    return load_margins([locate("similarities", task) for task in read_split().tasks])

@@ -5,10 +5,9 @@ from pathlib import Path
 from ddp import extensions
 from ddp.base.arrays import write_arrays
 from ddp.base.files import write_json
-from ddp.methods.scoring import learn_all
+from ddp.methods.task import learn_all
 from stages import layout
-from stages.scores import write_scores
-from stages.session import Session
+from stages.session import Session, write_scores
 
 
 def main(name: str, output: str) -> None:
@@ -24,5 +23,5 @@ def main(name: str, output: str) -> None:
     scorers, state = learn_all(method, layout.read_split(), session.index.images, session.images, at_once)
     write_scores(session, {task: {"scores": scorer} for task, scorer in scorers.items()}, folder)
     if session.runtime.leads:
-        write_arrays(folder / layout.STATE, state, {"title": extensions.title_of(module, config)})
+        write_arrays(folder / layout.STATE, state, {"title": extensions.find_title(module, config)})
         write_json(folder / layout.METHOD_ENVIRONMENT, session.runtime.environment())

@@ -10,20 +10,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ddp.base.errors import reporting
+from ddp.base.files import digest_inputs
 from stages import layout
-from stages.launch import run_processes
-from stages.resume import digest_inputs
+from stages.launch import run_stage
 
 
 def learn(name: str, folder: Path) -> None:
     """The folder appears only once it is whole."""
-    from stages import method
-
     draft = folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
-    run_processes(method.main, name, str(draft))
+    run_stage("method", name, str(draft))
     draft.rename(folder)
 
 
@@ -43,8 +40,3 @@ def main() -> None:
                 learn(name, kept)
         if (kept / layout.STATE).exists():
             shutil.copytree(kept, layout.METHODS / name)
-
-
-if __name__ == "__main__":
-    with reporting():
-        main()

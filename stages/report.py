@@ -2,7 +2,6 @@
 
 import json
 
-from ddp.base.errors import reporting
 from ddp.base.files import write_bytes
 from ddp.figures.report import render
 from stages import layout
@@ -14,8 +13,3 @@ def main() -> None:
     page = render(read_experiment(), layout.read_backbone(), layout.read_index(), visuals, read_environments())
     write_bytes(layout.METRICS / "report.html", page.encode())
     print(f"Open {layout.METRICS / 'report.html'} in a browser.")
-
-
-if __name__ == "__main__":
-    with reporting():
-        main()

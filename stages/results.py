@@ -9,15 +9,14 @@ from ddp import extensions
 from ddp.base.arrays import read_arrays
 from ddp.config import Config
 from ddp.decide.experiment import Experiment, Step
-from ddp.methods.prompts.similarities import margins_by_task
 from stages import layout
 
 GATE_KEYS = {"gate": "scores", "partner": "partner"}
 
 
-def _enabled_methods() -> dict[str, str]:
+def _list_enabled_methods() -> dict[str, str]:
     """With their titles."""
-    files = {name: layout.METHODS / name / layout.STATE for name in extensions.listed("methods")}
+    files = {name: layout.METHODS / name / layout.STATE for name in extensions.list_modules("methods")}
     return {name: read_arrays(file)[1]["title"] for name, file in files.items() if file.exists()}
 
 
@@ -26,10 +25,10 @@ def read_experiment() -> Experiment:
     index = layout.read_index()
     tasks = layout.read_split().tasks
     held = index.images.rows(index.eval_rows)
-    methods = _enabled_methods()
+    methods = _list_enabled_methods()
     whole: list[Step] = []
     seen: list[str] = []
-    for name, margins in zip(tasks, margins_by_task([layout.similarities(name) for name in tasks]), strict=True):
+    for name, margins in zip(tasks, layout.read_margins(), strict=True):
         seen = seen + tasks[name].classes
         scores = {method: np.load(layout.METHODS / method / f"{name}.npz")["scores"] for method in methods}
         if config.gate.enabled:

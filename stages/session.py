@@ -1,18 +1,27 @@
 """What every stage that runs the encoder starts with."""
 
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from filelock import FileLock
 
 from ddp.backbone.checkpoint import Checkpoint
-from ddp.backbone.config import BackboneConfig
 from ddp.backbone.towers import Backbone
-from ddp.base.files import write_json
-from ddp.compute.config import RuntimeConfig
+from ddp.base.arrays import write_npz
+from ddp.base.files import digest_inputs, write_json
+from ddp.compute.batches import map_rows
 from ddp.compute.runtime import Runtime
+from ddp.features.encoder import Encoder, Features
+from ddp.features.extractor import open_extractor
 from ddp.features.images import Images
-from ddp.features.setup import stored_extractor
-from ddp.methods.prompts.config import PromptsConfig, TrainConfig
-from ddp.methods.prompts.placement import encoder_for
-from ddp.methods.task import Task, task_of
+from ddp.methods.task import Scorer, Task, build_task
+from ddp.sections import RuntimeConfig
 from stages import layout
 
 RESERVE = 1e8  # bytes that the store leaves free for the stages' outputs
@@ -20,23 +29,55 @@ RESERVE = 1e8  # bytes that the store leaves free for the stages' outputs
 
 class Session:
     def __init__(self) -> None:
-        self.prompts = layout.read_section("prompts", PromptsConfig)
-        self.train = layout.read_section("train", TrainConfig)
         self.runtime = Runtime.of(layout.read_section("runtime", RuntimeConfig))
         self.index = layout.read_index()
         partner = Checkpoint.load(layout.PARTNER) if layout.read_partner() else None
         self.backbone = Backbone(Checkpoint.load(layout.BACKBONE), self.runtime.device, self.runtime.dtype, partner)
-        regions = layout.read_section("backbone", BackboneConfig).regions
-        self.encoder = encoder_for(self.backbone, self.prompts, self.train.augment, regions)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """As the stage `encode` has chosen it."""
+        encoding = json.loads(layout.ENCODING.read_bytes())
+        return Encoder(self.backbone.image, encoding["depth"], encoding["stored"], encoding.get("regions"))
 
     @cached_property
     def images(self) -> Images:
         """All of the index. What the store lacks, on this machine or since a pruning, is encoded when it is read."""
-        extractor = stored_extractor(self.backbone, self.encoder, self.runtime, RESERVE)
+        extractor = open_extractor(self.backbone, self.encoder, self.runtime, RESERVE)
         return Images(extractor, self.index.images.paths, self.index.digests)
 
-    def task(self, name: str) -> Task:
-        return task_of(layout.read_split(), name, self.index.images, self.images)
+    def open_task(self, name: str) -> Task:
+        return build_task(layout.read_split(), name, self.index.images, self.images)
 
-    def record(self, *stage: str) -> None:
+    def record_environment(self, *stage: str) -> None:
         write_json(layout.environment(*stage), self.runtime.environment())
+
+
+def write_scores(session: Session, scorers: Mapping[str, Mapping[str, Scorer]], folder: Path) -> None:
+    """Each task gets a file, with an array for each of its scorers. The evaluation images are read once."""
+    split = layout.read_split()
+    widths = [split.seen[task] for task, own in scorers.items() for _ in own]
+
+    def score(features: Features) -> torch.Tensor:
+        return torch.cat([scorer(features) for own in scorers.values() for scorer in own.values()], 1)
+
+    rows = session.index.eval_rows.tolist()
+    scores = map_rows(score, session.images, rows, [sum(widths)], session.runtime, "scoring")
+    arrays = iter(np.split(scores, np.cumsum(widths), 1))
+    if session.runtime.leads:
+        for task, own in scorers.items():
+            classes = np.array(split.classes[: split.seen[task]])
+            write_npz(folder / f"{task}.npz", classes=classes, **{name: next(arrays) for name in own})
+
+
+@contextmanager
+def resumable(runtime: Runtime, *inputs: object) -> Iterator[Path]:
+    """A folder that only a run with the same `inputs` and precision finds."""
+    folder = layout.RESUME / digest_inputs(runtime.precision, *inputs)
+    if not runtime.leads:
+        yield folder
+        return
+    layout.RESUME.mkdir(exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):  # experiments in parallel may want the same work
+        yield folder
+        shutil.rmtree(folder, ignore_errors=True)

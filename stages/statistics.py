@@ -4,23 +4,21 @@ The prompts' start is an output of its own, and empty unless they use it. So the
 """
 
 from ddp.base.arrays import read_arrays, write_arrays
-from ddp.methods.gate.statistics import Statistics
-from ddp.methods.task import add_task
+from ddp.methods.gate.detectors import compute_start
+from ddp.methods.gate.statistics import add_statistics
+from ddp.sections import TrainConfig
 from stages import layout
-from stages.launch import launch
 from stages.session import Session
 
 
 def main(name: str, previous: str) -> None:
     session = Session()
-    earlier, _ = read_arrays(layout.statistics(previous))
-    method = Statistics(offers_start=session.train.start == "prototype")
-    learned = add_task({"gate": earlier}, session.task(name), {"gate": method})["gate"]
+    task = session.open_task(name)
+    statistics = add_statistics(read_arrays(layout.locate("statistics", previous))[0], task)
+    start = {}
+    if layout.read_section("train", TrainConfig).start == "prototype":
+        start["start"] = compute_start(statistics, len(task.classes))
     if session.runtime.leads:
-        write_arrays(layout.statistics(name), learned.state)
-        write_arrays(layout.start(name), {} if learned.start is None else {"start": learned.start})
-        session.record("statistics", name)
-
-
-if __name__ == "__main__":
-    launch(main)
+        write_arrays(layout.locate("statistics", name), statistics)
+        write_arrays(layout.locate("starts", name), start)
+        session.record_environment("statistics", name)

@@ -3,40 +3,26 @@
 from dataclasses import replace
 
 from ddp.base.arrays import read_arrays
-from ddp.base.files import write_csv
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.training import Prompts
-from ddp.methods.task import add_task
+from ddp.sections import PromptsConfig, TrainConfig
 from stages import layout
-from stages.launch import launch
-from stages.resume import resumable
-from stages.session import Session
+from stages.session import Session, resumable
 
 
 def main(name: str, previous: str) -> None:
     session = Session()
-    loss_config = layout.read_extension("losses", session.train.loss)
-    method = Prompts(session.backbone, session.prompts, session.train, loss_config)
-    earlier = Bank.load(layout.prompts(previous))
-    start, _ = read_arrays(layout.start(name))
-    files = [
-        layout.plan("train"),
-        layout.INDEX,
-        layout.SPLIT,
-        layout.BACKBONE,
-        layout.ENCODING,
-        layout.prompts(previous),
-        layout.start(name),
-    ]
-    with resumable(session.runtime, name, session.prompts, session.train, loss_config, *files) as folder:
-        task = replace(session.task(name), start=start.get("start"), checkpoint=folder / "epoch")
-        learned = add_task({"prompts": earlier.arrays}, task, {"prompts": method})["prompts"]
+    prompts = layout.read_section("prompts", PromptsConfig)
+    train = layout.read_section("train", TrainConfig)
+    loss = layout.read_extension("losses", train.loss)
+    earlier = Bank.load(layout.locate("prompts", previous))
+    start = read_arrays(layout.locate("starts", name))[0].get("start")
+    common_inputs = layout.plan("train"), layout.INDEX, layout.SPLIT, layout.BACKBONE, layout.ENCODING
+    own_inputs = name, layout.locate("prompts", previous), layout.locate("starts", name)
+    with resumable(session.runtime, prompts, train, loss, *common_inputs, *own_inputs) as folder:
+        task = replace(session.open_task(name), start=start, checkpoint=folder / "epoch")
+        learned = Prompts(session.backbone, prompts, train, loss).learn(earlier.arrays, task)
         if session.runtime.leads:
-            Bank([*task.earlier, task.classes], learned.state, session.prompts.sharing).save(layout.prompts(name))
-            rows = [{"epoch": epoch, "loss": round(loss, 6)} for epoch, loss in enumerate(learned.losses, 1)]
-            write_csv(layout.losses(name), rows, ["epoch", "loss"])
-            session.record("train", name)
-
-
-if __name__ == "__main__":
-    launch(main)
+            Bank([*task.earlier, task.classes], learned.state, prompts.sharing).save(layout.locate("prompts", name))
+            layout.write_losses(layout.locate("losses", name), learned.losses)
+            session.record_environment("train", name)

@@ -2,16 +2,15 @@
 
 from typing import Any
 
-from ddp.base.errors import reporting
 from ddp.base.files import write_json
 from ddp.data.images import open_image
-from ddp.figures.canvas import data_uri
-from ddp.figures.cases import notable, tile
-from ddp.figures.prompts import embedding, similarity_map
+from ddp.figures.activation import draw_tile, find_notable
+from ddp.figures.canvas import as_data_uri
+from ddp.figures.prompts import draw_embedding, draw_similarities
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.inference import activation_maps, patch_features
+from ddp.methods.prompts.inference import encode_patches, map_activations
 from ddp.methods.prompts.placement import Placement
-from ddp.methods.prompts.similarities import margins_by_task
+from ddp.sections import PromptsConfig
 from stages import layout
 from stages.session import Session
 
@@ -20,26 +19,21 @@ def main() -> None:
     session = Session()
     tasks = layout.read_split().tasks
     *_, last = tasks
-    bank = Bank.load(layout.prompts(last))
-    placement = Placement(session.encoder, session.prompts)
+    bank = Bank.load(layout.locate("prompts", last))
+    placement = Placement(session.encoder, layout.read_section("prompts", PromptsConfig))
     rows = session.index.eval_rows[tasks[last].evaluate].tolist()
     images = session.index.images.rows(rows).columns(bank.classes)
-    margins = margins_by_task([layout.similarities(name) for name in tasks])[-1][tasks[last].evaluate]
+    margins = layout.read_margins()[-1][tasks[last].evaluate]
 
     cases: dict[str, list[dict[str, Any]]] = {}
-    for kind, row, column in notable(margins, images.labels):
+    for kind, row, column in find_notable(margins, images.labels):
         name = bank.classes[column]
         path = images.paths[row]
-        features = patch_features(placement.encoder, path, session.runtime)
-        (weights,) = activation_maps(placement.config, bank.select([name]), features, session.runtime)
+        features = encode_patches(placement.encoder, path, session.runtime)
+        (weights,) = map_activations(placement.config, bank.select([name]), features, session.runtime)
         case = {"class": name, "image": path.name, "margin": float(margins[row, column])}
-        cases.setdefault(kind, []).append(case | {"picture": tile(open_image(path), weights)})
-    signs = ["positive", "negative"][session.prompts.polarities]
-    figures = {"embedding": embedding(bank, signs), "similarity": similarity_map(bank)}
-    pictures = {name: content and data_uri(content) for name, content in figures.items()}
+        cases.setdefault(kind, []).append(case | {"picture": draw_tile(open_image(path), weights)})
+    signs = ["positive", "negative"][placement.config.polarities]
+    figures = {"embedding": draw_embedding(bank, signs), "similarity": draw_similarities(bank)}
+    pictures = {name: content and as_data_uri(content) for name, content in figures.items()}
     write_json(layout.VISUALS, {"cases": cases} | pictures)
-
-
-if __name__ == "__main__":
-    with reporting():
-        main()

@@ -13,12 +13,11 @@ from huggingface_hub.errors import RevisionNotFoundError
 import ddp
 from benchmarks import literal
 from ddp.backbone.checkpoint import Checkpoint
-from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
-from ddp.backbone.naming import ALIASES, anchored, members, prefix_and_rest
+from ddp.backbone.naming import ALIASES, anchor, split_pair, split_prefix
 from ddp.base.errors import DDPError
-from ddp.methods.prompts.config import PromptsConfig
-from ddp.methods.prompts.text import ClassTexts
+from ddp.methods.prompts.ablations import prepare_texts
+from ddp.sections import BackboneConfig, PromptsConfig
 from tests import tiny
 
 
@@ -61,14 +60,14 @@ def test_text_prompts_of_real_words_give_open_clips_features(clip, clip_backbone
     names, phrases = ["cat", "hair drier", "007"], ["a photo of a", "there is no such"]
     tower = clip_backbone.text
     prompts = torch.stack([tower.words(phrase) for phrase in phrases])[None]
-    found = ClassTexts(tower, names, PromptsConfig(length=4)).vectors(prompts, slice(None))
+    found = prepare_texts(tower, names, PromptsConfig(length=4)).encode(prompts, slice(None))
     ids = open_clip.tokenize([f"{phrase} {name}." for name in names for phrase in phrases])
     torch.testing.assert_close(found.flatten(0, 1), clip.encode_text(ids, normalize=True), atol=1e-5, rtol=0)
 
 
 def test_a_prompt_past_the_text_towers_limit(clip_backbone):
     with pytest.raises(DDPError, match="limit of 77"):
-        ClassTexts(clip_backbone.text, ["cat"], PromptsConfig(length=74))
+        prepare_texts(clip_backbone.text, ["cat"], PromptsConfig(length=74))
 
 
 def test_a_saved_checkpoint_is_the_same(clip_backbone, tmp_path):
@@ -175,7 +174,7 @@ def test_a_drive_letter_is_part_of_the_path(name, monkeypatch):
     place = name[name.index(":") + 1 :] if name[1] != ":" else name
     monkeypatch.setattr(Path, "exists", lambda path: str(path) == place)
     monkeypatch.setattr("os.path.abspath", str)
-    assert (anchored(name), prefix_and_rest(name)[1]) == (name, place)
+    assert (anchor(name), split_prefix(name)[1]) == (name, place)
 
 
 def test_a_revision_reaches_the_hub(dino_name, monkeypatch):
@@ -251,6 +250,6 @@ def test_a_model_that_ignored_part_of_the_preprocessing_keeps_its_scores(dino_na
 
 def test_a_plus_in_a_path_joins_nothing(tmp_path):
     (odd := tmp_path / "c++").mkdir()
-    assert [members(name) for name in (str(odd), f"{odd}+dinov2-s")] == [[str(odd)], [str(odd), "dinov2-s"]]
+    assert [split_pair(name) for name in (str(odd), f"{odd}+dinov2-s")] == [[str(odd)], [str(odd), "dinov2-s"]]
     with pytest.raises(DDPError, match="two joined by a"):
-        members("a+b+c")
+        split_pair("a+b+c")

@@ -11,15 +11,14 @@ from sklearn.linear_model import Ridge
 from ddp import extensions
 from ddp.compute.batches import Batch
 from ddp.config import Baselines, Config
-from ddp.data.scenario import ScenarioConfig, split_tasks
+from ddp.data.scenario import split_tasks
 from ddp.decide.metrics import Ranking
-from ddp.methods.baselines import network
+from ddp.library.extractors import open_lesson_images, open_model_extractor
+from ddp.methods.baselines import trained as network
 from ddp.methods.names.method import Shares
-from ddp.methods.scoring import learn_all
-from ddp.methods.task import task_of
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets
-from ddp.tagger.shelves import extractor_for, lesson_images
+from ddp.methods.task import build_task, learn_all
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig, ScenarioConfig
 from tests import tiny
 from tests.conftest import ROOT
 
@@ -29,11 +28,11 @@ CONFIG = tiny.settings(prompts__visual=False, train__augment=False)
 class World:
     def __init__(self, table, backbone):
         self.backbone = backbone
-        self.train, self.held = both_sets(table, DataConfig())
+        self.train, self.held = read_both_sets(table, DataConfig())
         scenario = ScenarioConfig(increment=2, tasks={"t1": "t0", "t2": "t1"})
         self.split = split_tasks(scenario, self.train, self.held)
         paths = self.train.paths + self.held.paths
-        with lesson_images(extractor_for(backbone, CONFIG, tiny.runtime()), paths) as self.images:
+        with open_lesson_images(open_model_extractor(backbone, CONFIG, tiny.runtime()), paths) as self.images:
             self.test = self.features(range(len(self.train), len(paths)))
 
     def features(self, rows):
@@ -44,7 +43,7 @@ class World:
         return extensions.load("methods", name).Method(config, self.backbone)
 
     def task(self, name):
-        return task_of(self.split, name, self.train, self.images)
+        return build_task(self.split, name, self.train, self.images)
 
     def scores(self, name, data=None, **changes):
         method = self.method(name, **changes)
@@ -60,9 +59,9 @@ def world(table, siglip_backbone):
 @pytest.mark.parametrize("pooling", ["shared", "class"])
 def test_the_network_against_a_loop(world, pooling):
     random = np.random.default_rng(0)
-    shapes = network.grown({}, 3, 48, pooling, 0)
+    shapes = network.grow({}, 3, 48, pooling, 0)
     weights = {name: random.normal(0, 0.2, array.shape).astype("f4") for name, array in shapes.items()}
-    found = network.logits(network.on_device(weights, torch.device("cpu")), world.test.tokens)
+    found = network.compute_logits(network.to_device(weights, torch.device("cpu")), world.test.tokens)
     for row, (summary, *patches) in enumerate(48**0.5 * world.test.tokens.every.numpy()[:3]):
         for column in range(3):
             if pooling == "shared":

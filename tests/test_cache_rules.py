@@ -13,8 +13,7 @@ from sklearn.metrics import average_precision_score, f1_score
 import ddp
 from ddp.compute.batches import Batch
 from ddp.features import catalogue
-from ddp.features.pixels import Pixels
-from ddp.tagger.model_file import ModelFile
+from ddp.features.images import Pixels
 from tests import tiny
 from tests.conftest import ROOT
 from tests.project import CHEAP, Project
@@ -190,9 +189,9 @@ def test_shared_files_are_counted_and_no_output_holds_an_absolute_path(project, 
 def test_a_changed_image_behind_a_table_costs_one_encoding(project):
     tiny.picture(["blue"], 12345).save(project.root / "colours/040.png")
     assert "colours" in project.run("dvc", "status", "dvc.yaml")
-    before = sum(holding.images for holding in catalogue.holdings())
+    before = sum(cache.images for cache in catalogue.list_caches())
     assert project.stages("repro", "encode") == {"download", "encode"}
-    assert sum(holding.images for holding in catalogue.holdings()) == before + 1
+    assert sum(cache.images for cache in catalogue.list_caches()) == before + 1
 
 
 def test_a_linked_folder_is_watched(project, tmp_path):
@@ -239,15 +238,15 @@ def test_a_colleague_pulls_and_experiments_without_encoding(project, tmp_path, e
 @pytest.mark.parametrize("gate", [True, False])
 def test_the_tagger_learns_the_pipelines_model_from_its_features(project, tmp_path, dino_name, gate):
     project.run("dvc", "exp", "run", "package", "-S", f"gate.enabled={gate}")
-    stored = sum(holding.images for holding in catalogue.holdings())
+    stored = sum(cache.images for cache in catalogue.list_caches())
     rows = (project.root / TABLE).read_text().splitlines()[1:]
     folder = shutil.copytree(project.root / "colours", tmp_path / "copy")
     model = ddp.create(dino_name, settings={"runtime.device": "cpu", "gate.enabled": gate})
     for task in project.json("artifacts/split.json")["tasks"].values():
         (folder / "task.csv").write_text("\n".join(["image,labels,split", *(rows[row] for row in task["train"])]))
         model.learn(folder / "task.csv", task["classes"])
-    expected = ModelFile.load(project.root / "artifacts/model.safetensors")
-    np.testing.assert_equal(model.file.bank.arrays, expected.bank.arrays)
-    np.testing.assert_equal(model.file.gate, expected.gate)
-    assert (model.tasks, model.file.decision) == (expected.bank.tasks, expected.decision)
-    assert sum(holding.images for holding in catalogue.holdings()) == stored
+    expected = ddp.load(project.root / "artifacts/model.safetensors").state
+    np.testing.assert_equal(model.state.bank.arrays, expected.bank.arrays)
+    np.testing.assert_equal(model.state.gate, expected.gate)
+    assert (model.tasks, model.state.decision) == (expected.bank.tasks, expected.decision)
+    assert sum(cache.images for cache in catalogue.list_caches()) == stored

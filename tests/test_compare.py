@@ -16,8 +16,8 @@ from ddp.base.yaml_text import read_yaml
 from ddp.config import Config
 from ddp.experiments import running
 from ddp.experiments.grid import Grid
-from ddp.experiments.table import as_csv, latex, markdown, rows_of
-from ddp.methods.prompts.config import PAPERS_TRAINING
+from ddp.experiments.table import as_csv, as_latex, as_markdown, build_rows
+from ddp.sections import PAPERS_TRAINING
 from tests import tiny
 from tests.conftest import ROOT
 from tests.project import Project
@@ -59,7 +59,7 @@ def test_a_grid_is_the_product_of_its_lists():
 @pytest.mark.parametrize(("name", "tasks"), [("voc", [5, 6, 6, 9]), ("coco", [5, 8, 16, 16])])
 def test_the_papers_grids_have_the_papers_settings_whatever_params_yaml_says(name, tasks):
     grid = Grid.read(ROOT / f"grids/paper-{name}.yaml").updated({"seeds": [0]})
-    found = list(grid.cells(Config.merged(PARAMS, {"gate.ridge": 99, "runtime.workers": 3})))
+    found = list(grid.cells(Config.merge(PARAMS, {"gate.ridge": 99, "runtime.workers": 3})))
     assert [len(cell.config.scenario.tasks) for cell in found] == tasks
     for cell in found:
         assert (cell.config.prompts, cell.config.train, cell.config.gate) == (
@@ -68,7 +68,7 @@ def test_the_papers_grids_have_the_papers_settings_whatever_params_yaml_says(nam
             Config().gate,
         )
         assert (cell.config.backbone.name, cell.config.runtime.workers) == ("clip-b16", 3)
-    assert markdown(rows_of(found, [None] * 4, grid.methods)).count("DDP, published") == 4
+    assert as_markdown(build_rows(found, [None] * 4, grid.methods)).count("DDP, published") == 4
 
 
 def test_one_experiment_counts_once_and_a_variant_may_have_its_own_backbone():
@@ -80,10 +80,10 @@ def test_changed_data_or_code_is_not_taken_for_the_old(tmp_path, monkeypatch):
     table = tiny.write_table(tmp_path)
     [cell] = cells(data=str(table), scenarios="B0-C2")
     project = running.Project()
-    before = project.name_of(cell)
+    before = project.name_experiment(cell)
     tiny.picture(["red"], 99).save(tmp_path / "000.png")
-    assert running.Project().name_of(cell) != before
-    monkeypatch.setattr(running, "_code_digest", lambda: "edited")
+    assert running.Project().name_experiment(cell) != before
+    monkeypatch.setattr(running, "_digest_code", lambda: "edited")
     with pytest.raises(DDPError, match="has changed"):
         project.results([cell])
 
@@ -91,7 +91,11 @@ def test_changed_data_or_code_is_not_taken_for_the_old(tmp_path, monkeypatch):
 def test_equal_settings_share_a_name_and_only_those():
     project = running.Project()
     found = [cell for file in ROOT.glob("grids/ablations/*") for cell in Grid.read(file).cells(PARAMS)]
-    assert len(set(map(project.name_of, found))) == len({cell.config.model_dump_json() for cell in found}) < len(found)
+    assert (
+        len(set(map(project.name_experiment, found)))
+        == len({cell.config.model_dump_json() for cell in found})
+        < len(found)
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,7 +120,7 @@ def test_a_bad_grid_is_refused_before_anything_runs(grid, message):
 def test_the_table_in_each_format():
     found = cells(scenarios=[{"scenario": "B0-C4", "title": "=50% a_b|c"}], seeds=[0, 1, 2, 3])
     values = [80.0, 81.0, 85.0]
-    rows = rows_of(found, [*map(summary, values), None], ["pcd", "replay", "zero_shot"])
+    rows = build_rows(found, [*map(summary, values), None], ["pcd", "replay", "zero_shot"])
     table = list(csv.DictReader(io.StringIO(as_csv(rows))))
     assert float(table[1]["avg_CF1"]) == pytest.approx(np.mean(values))
     assert float(table[1]["avg_CF1_std"]) == pytest.approx(np.std(values, ddof=1), abs=1e-4)
@@ -126,13 +130,13 @@ def test_the_table_in_each_format():
         ("DDP, published", ""),
     ]
     assert table[0]["scenario"] == "'=50% a_b|c"
-    assert r"| =50% a\_b\|c | With PCD | 82.0 ± 2.6 |" in markdown(rows)
-    assert r"=50\% a\_b\textbar{}c & With PCD & 82.0 $\pm$ 2.6 &" in latex(rows)
+    assert r"| =50% a\_b\|c | With PCD | 82.0 ± 2.6 |" in as_markdown(rows)
+    assert r"=50\% a\_b\textbar{}c & With PCD & 82.0 $\pm$ 2.6 &" in as_latex(rows)
 
 
 @pytest.mark.parametrize("settings", [{"data.limit": 100}, {"scenario.disjoint": True}, {"data.eval_split": "val"}])
 def test_published_rows_need_the_papers_data(settings):
-    assert len(rows_of(cells(scenarios="B0-C4", settings=settings), [summary(1)], ["pcd"])) == 1
+    assert len(build_rows(cells(scenarios="B0-C4", settings=settings), [summary(1)], ["pcd"])) == 1
 
 
 @pytest.mark.long

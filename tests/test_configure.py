@@ -3,12 +3,12 @@ import shutil
 import pytest
 
 import ddp
+from ddp import presets
 from ddp.base.errors import DDPError
-from ddp.cli.configure import configure
 from ddp.config import Config
-from ddp.experiments.watching import watched_places
-from ddp.methods.prompts.config import PAPERS_TRAINING, PromptsConfig
-from ddp.tagger import presets
+from ddp.experiments.settings import configure
+from ddp.experiments.watching import list_watched
+from ddp.sections import PAPERS_TRAINING, PromptsConfig
 from tests.conftest import ROOT
 
 
@@ -111,7 +111,7 @@ def test_data_inside_the_project_stays_relative_and_its_images_are_watched(param
     rows = ["photos/2024/001.png,a,train", "loose.png,b,train", f"{table.parent / '002.png'},a,test"]
     (root / "labels.csv").write_text("\n".join(["image,labels,split", *rows]))
     assert run(params, data=str(root / "labels.csv")).data.path == "labels.csv"
-    assert watched_places(root / "dvc.yaml") == [str(table.parent), "loose.png", "photos"]
+    assert list_watched(root / "dvc.yaml") == [str(table.parent), "loose.png", "photos"]
     run(params, data="demo")
     assert (root / "dvc.yaml").read_text() == original
 
@@ -127,5 +127,5 @@ def test_a_backbone_brings_its_gate_settings(params):
 
 @pytest.mark.parametrize("backbone", ["dinov2-s", *map("+".join, map(sorted, presets.GATES))])
 def test_screening_changes_no_decision_with_a_backbones_settings(backbone):
-    gate = presets.gate(backbone)
+    gate = presets.choose_gate(backbone)
     assert gate.screen <= gate.centre - gate.vote

@@ -14,12 +14,12 @@ from PIL import Image
 
 import ddp
 from ddp.backbone.local import hide_paths
-from ddp.base.arrays import read_arrays
-from ddp.base.checked import write_checked
+from ddp.base.arrays import read_arrays, write_arrays
 from ddp.features import listing
-from ddp.features.store import store_folder
+from ddp.features.store import locate_store
+from ddp.library.pictures import order_by_novelty
+from ddp.model.container import _compute_checksum
 from ddp.readers import walk
-from ddp.teaching.pictures import order_by_novelty
 from tests import tiny
 from tests.conftest import ROOT
 from tests.programs import tags
@@ -72,7 +72,7 @@ def test_an_answer_outlasts_a_rating_in_the_photograph(teach, library, tmp_path,
     assert str(photo) not in model.ask("red", library, top=100).image.tolist()
     model.teach("red", like=photo)
     assert is_tagged(model, photo, "red", threshold=1 - 1e-9)
-    assert "7 yes and 0 no" in model.file.describe_class("red")
+    assert "7 yes and 0 no" in model.describe("red")
 
 
 def test_an_answer_of_format_3_outlasts_a_rating_too(teach, library, tmp_path):
@@ -81,7 +81,8 @@ def test_an_answer_of_format_3_outlasts_a_rating_too(teach, library, tmp_path):
     teach("red").teach("red", unlike=photo).save(path := tmp_path / "model")
     arrays, header = read_arrays(path)
     del arrays["memory.pictures"], header["checksum"]
-    write_checked(path, arrays, header)
+    header |= {"format": 3, "settings": ddp.load(path).config.model_dump(mode="json")}
+    write_arrays(path, arrays, header | {"checksum": _compute_checksum(arrays, header)})
     edit(photo, "-XMP:Rating=5")
     assert not is_tagged(ddp.load(path, CPU), photo, "red", threshold=1e-9)
 
@@ -96,13 +97,13 @@ def test_a_burst_costs_one_place():
 
 @pytest.mark.parametrize("side", ["like", "unlike"])
 def test_a_burst_pushes_no_example_out(dino_name, library, side, monkeypatch):
-    monkeypatch.setattr("ddp.teaching.evidence.MOST_FITTED", 8)
+    monkeypatch.setattr("ddp.model.record.MOST_FITTED", 8)
     examples = [tiny.picture([colour], 1) for colour in ("red", "green", "blue")]
     model = ddp.create(dino_name, settings=CPU).teach("it", like=tiny.picture(["yellow"], 2), library=library)
-    kept = model.teach("it", **{side: examples}).file.memory.photos.keys()
+    kept = model.teach("it", **{side: examples}).state.photos.keys()
     frame = np.asarray(tiny.picture(["red", "blue"], 3))
     burst = [Image.fromarray(frame ^ (np.random.default_rng(seed).random(frame.shape) < 0.1)) for seed in range(20)]
-    assert kept < model.teach("it", **{side: burst}).file.memory.photos.keys()
+    assert kept < model.teach("it", **{side: burst}).state.photos.keys()
 
 
 @pytest.mark.parametrize("command", ["predict", "untag"])
@@ -179,7 +180,7 @@ def test_evaluate_counts_the_photographs_that_were_learned(dino_name, table, tmp
 
 def test_ask_gives_the_scores_of_predict(dino_name, table, library):
     model = ddp.create(dino_name, settings=CPU).learn(table)
-    assert "red" not in model.file.memory.taught
+    assert model.state.records["red"].decider == "prompts"
     questions = model.ask("red", library, top=3)
     found = model.predict(questions.image)
     np.testing.assert_allclose(questions.score, found[found["class"] == "red"].score, atol=1e-5)
@@ -247,10 +248,10 @@ def test_an_edit_shows_where_files_have_no_time_of_change(tmp_path, monkeypatch)
     status = path.stat()
     monkeypatch.setattr(listing, "HAS_CHANGE_TIME", False)
     monkeypatch.setattr(Path, "stat", lambda path, **options: status)
-    before = listing.stamp(path)
-    assert listing.stamp(path) == before
+    before = listing.read_stamp(path)
+    assert listing.read_stamp(path) == before
     path.write_bytes(bytes(900_000) + b"\1" * 100_000)
-    assert listing.stamp(path) != before
+    assert listing.read_stamp(path) != before
 
 
 @pytest.mark.parametrize(("before", "after"), [(None, 0o700), (0o755, 0o700), (0o775, 0o700), (0o2770, 0o2770)])
@@ -258,7 +259,7 @@ def test_the_store_is_its_owners_unless_it_is_shared_on_purpose(empty_store, bef
     if before:
         (empty_store / "thumbnails/ab").mkdir(parents=True)
         empty_store.chmod(before)
-    assert stat.S_IMODE(store_folder().stat().st_mode) == after
+    assert stat.S_IMODE(locate_store().stat().st_mode) == after
     assert not list(empty_store.iterdir())
 
 
@@ -287,6 +288,6 @@ def test_a_far_way_to_the_weights_is_not_spelled_out():
 def test_a_model_of_the_last_release_has_an_identity_that_lasts(dino_name, tmp_path):
     path = shutil.copy(ROOT / "tests/formats/v3-taught.safetensors", tmp_path)
     model = ddp.load(path, CPU)
-    identity = model.file.identity
+    identity = model.state.identity
     model.remove(model.classes[0]).save(path)
-    assert ddp.load(path).file.identity == identity != ""
+    assert ddp.load(path).state.identity == identity != ""

@@ -11,8 +11,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from ddp.base.errors import DDPError
-from ddp.readers.download import Archive, download, unpack
-from ddp.readers.named import NamedData
+from ddp.readers.download import download, unpack
+from ddp.readers.named import Archive, NamedData
 from tests.conftest import ROOT
 
 
@@ -68,7 +68,7 @@ def test_a_download_that_breaks_off_goes_on(tmp_path, monkeypatch, honours_range
             self.end_headers()
             self.wfile.write(content[start : start + most])
 
-    monkeypatch.setattr("ddp.readers.fetching.FIRST_PAUSE", 0)
+    monkeypatch.setattr("ddp.readers.download.FIRST_PAUSE", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as httpd:
         threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
         archive = Archive(name="a.tar", checksum=checksum, urls=[f"http://127.0.0.1:{httpd.server_port}/a.tar"])

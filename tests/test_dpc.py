@@ -14,20 +14,18 @@ from scipy.special import softmax
 
 from benchmarks import literal
 from ddp.compute.batches import Batch
-from ddp.compute.optimizers import Sgd
-from ddp.features import pixels as pixels_module
+from ddp.compute.parameters import Sgd
+from ddp.features import images as pixels_module
 from ddp.methods.dpc import parallel as parallel_module
-from ddp.methods.dpc.config import DpcConfig
+from ddp.methods.dpc.config import KINDS, DpcConfig, Schedule
 from ddp.methods.dpc.evaluation import GroupScorer
-from ddp.methods.dpc.fitting import Run, fit, gaussian_weights, rate
-from ddp.methods.dpc.images import pixels_of
-from ddp.methods.dpc.kinds import KINDS, Schedule
-from ddp.methods.dpc.learners import cloned, initial, prompted_classes, prompts_of
+from ddp.methods.dpc.fitting import Run, compute_rate, fit, weigh_epochs
+from ddp.methods.dpc.images import open_pixels
+from ddp.methods.dpc.learners import build_prompts, clone, prepare_classes, start_learner
 from ddp.methods.dpc.losses import consistency, contrastive
-from ddp.methods.dpc.model import Classes, image_features
-from ddp.methods.dpc.parallel import train_parallel
-from ddp.methods.dpc.protocol import draw_shots, few_shot_split
-from ddp.methods.dpc.sampler import negative_classes
+from ddp.methods.dpc.model import Classes, encode_images
+from ddp.methods.dpc.parallel import choose_negatives, train_parallel
+from ddp.methods.dpc.protocol import draw_shots, split_classes
 from ddp.methods.dpc.tuning import Tuned, distil, tune
 from ddp.readers.single_label import read_labelled
 from tests import tiny
@@ -54,7 +52,7 @@ def data(tmp_path_factory):
             for index in range(count):
                 tiny.picture(names, 100 * count + index).save(folder / f"{index}.png")
     labelled = read_labelled(root)
-    split, pools = few_shot_split(DpcConfig(), labelled, [])
+    split, pools = split_classes(DpcConfig(), labelled, [])
     return split.groups, pools["base"], draw_shots(labelled.train, 3, 4, seed=1)
 
 
@@ -116,7 +114,7 @@ def test_each_learner_and_its_parallel_prompt_train_on_siglip(learner, siglip_ba
 
 def test_the_weights_ends_are_exact_and_the_originals_untouched(trained):
     tuned, backbone = trained.tuned.parameters, trained.tuned.backbone
-    before, weights = cloned(tuned, CPU), cloned(backbone.checkpoint.weights, CPU)
+    before, weights = clone(tuned, CPU), clone(backbone.checkpoint.weights, CPU)
     parallel = trained.parallel()
     assert equal(tuned, before)
     assert equal(backbone.checkpoint.weights, weights)
@@ -174,20 +172,20 @@ def test_an_interrupted_run_resumes(trained, tmp_path, monkeypatch):
 def test_negatives_are_distinct_and_bounded(classes, anchors, top, seed):
     random = np.random.default_rng(seed)
     labels = random.integers(classes, size=anchors).tolist()
-    negatives = negative_classes(random.random((anchors, classes)), labels, top, random)
+    negatives = choose_negatives(random.random((anchors, classes)), labels, top, random)
     assert len(set(negatives) - set(labels)) == len(negatives)
     assert min(2 * anchors, classes - len(set(labels))) <= len(negatives) <= anchors * max(top, 3) - anchors
 
 
 def test_a_discarded_negative_is_not_replaced_by_a_lower_rank():
     logits = -np.array([np.argsort([0, 1, 2, 3, 4, 5, 6, 7]), np.argsort([2, 5, 6, 7, 4, 1, 0, 3])])
-    assert negative_classes(logits, [0, 1], 4, np.random.default_rng(0)) == [2, 3, 5, 6]
+    assert choose_negatives(logits, [0, 1], 4, np.random.default_rng(0)) == [2, 3, 5, 6]
 
 
 def test_filtered_text_features(clip_backbone):
-    prompts = prompts_of(initial(KINDS["maple"], clip_backbone, 9, 1))
+    prompts = build_prompts(start_learner(KINDS["maple"], clip_backbone, 9, 1))
     classes, chosen = (
-        prompted_classes(KINDS["maple"], clip_backbone, ["cat", "hair drier", "dog"]),
+        prepare_classes(KINDS["maple"], clip_backbone, ["cat", "hair drier", "dog"]),
         torch.tensor([2, 0, 2]),
     )
     torch.testing.assert_close(classes.features(prompts, chosen), classes.features(prompts)[chosen])
@@ -210,15 +208,15 @@ def test_real_words_reproduce_zero_shot_clip(clip, clip_backbone):
     expected = clip.encode_text(open_clip.tokenize(["a photo of a hot dog.", "a photo of a cat."]), normalize=True)
     torch.testing.assert_close(Classes(clip_backbone, names, "a photo of a {}.").features({}), expected)
     for learner in ("maple", "promptsrc"):
-        prompts = prompts_of(initial(KINDS[learner], clip_backbone, 1, 1))
-        torch.testing.assert_close(prompted_classes(KINDS[learner], clip_backbone, names).features(prompts), expected)
+        prompts = build_prompts(start_learner(KINDS[learner], clip_backbone, 1, 1))
+        torch.testing.assert_close(prepare_classes(KINDS[learner], clip_backbone, names).features(prompts), expected)
     v = clip.encode_image(literal.normalised(pixels, spec.mean, spec.std), normalize=True)
-    torch.testing.assert_close(image_features(clip_backbone.image, pixels, {}), v)
+    torch.testing.assert_close(encode_images(clip_backbone.image, pixels, {}), v)
 
 
 def test_deep_visual_prompts_against_open_clips_blocks(clip, clip_backbone):
     vit, pixels, spec = clip.visual, tiny.pixels(2), clip_backbone.spec
-    visual = initial(KINDS["promptsrc"], clip_backbone, 3, 1)["visual"]
+    visual = start_learner(KINDS["promptsrc"], clip_backbone, 3, 1)["visual"]
     x = torch.cat(
         [vit._embeds(literal.normalised(pixels, spec.mean, spec.std)), vit.ln_pre(visual[0]).expand(2, -1, -1)], 1
     )
@@ -227,7 +225,7 @@ def test_deep_visual_prompts_against_open_clips_blocks(clip, clip_backbone):
             x[:, -4:] = visual[index]
         x = block(x)
     expected = torch.nn.functional.normalize(vit.ln_post(x[:, 0]) @ vit.proj, dim=-1)
-    torch.testing.assert_close(image_features(clip_backbone.image, pixels, {"visual": visual}), expected)
+    torch.testing.assert_close(encode_images(clip_backbone.image, pixels, {"visual": visual}), expected)
 
 
 def test_deep_text_prompts_against_open_clips_blocks(clip, clip_backbone):
@@ -239,16 +237,16 @@ def test_deep_text_prompts_against_open_clips_blocks(clip, clip_backbone):
     x = first(x + clip.positional_embedding, attn_mask=clip.attn_mask)
     x[:, 1:5] = prompts[1]
     x = clip.ln_final(second(x, attn_mask=clip.attn_mask))[[0, 1], ids.argmax(1)] @ clip.text_projection
-    found = prompted_classes(KINDS["promptsrc"], clip_backbone, ["cat", "hair_drier"]).features({"text": prompts})
+    found = prepare_classes(KINDS["promptsrc"], clip_backbone, ["cat", "hair_drier"]).features({"text": prompts})
     torch.testing.assert_close(found, torch.nn.functional.normalize(x, dim=-1))
 
 
 def test_maples_visual_prompts_are_each_blocks_map_of_its_text(clip_backbone):
-    values = initial(KINDS["maple"], clip_backbone, 3, 1)
+    values = start_learner(KINDS["maple"], clip_backbone, 3, 1)
     assert torch.equal(values["map_weight"][1], values["map_weight"][2])
     values["map_weight"][2] *= -2
     texts = [values["text_first"], *values["text_deep"]]
-    for block, visual in enumerate(prompts_of(values)["visual"]):
+    for block, visual in enumerate(build_prompts(values)["visual"]):
         layer = torch.nn.Linear(32, 64)
         layer.load_state_dict({"weight": values["map_weight"][block], "bias": values["map_bias"][block]})
         torch.testing.assert_close(visual, layer(texts[block]))
@@ -271,9 +269,7 @@ def test_aggregation_is_the_gaussian_mean_of_the_epochs_snapshots(data):
         return prompts["x"].sum()
 
     def train(aggregation):
-        return float(
-            fit({"x": torch.ones(1)}, loss, pixels_of(data[2], 8), 12, run(4, 12, lr=0.5), aggregation)[0]["x"]
-        )
+        return float(fit({"x": torch.ones(1)}, loss, open_pixels(data[2], 8), run(4, 12, lr=0.5), aggregation)[0]["x"])
 
     last = train(None)
     snapshots = [*seen[1:], last]  # one step an epoch
@@ -284,12 +280,12 @@ def test_aggregation_is_the_gaussian_mean_of_the_epochs_snapshots(data):
 
 def test_aggregation_follows_a_longer_run():
     assert [DpcConfig().aggregation(epochs) for epochs in (5, 20, 100)] == [(15, 1), (15, 1), (75, 5)]
-    weights = gaussian_weights(100, *DpcConfig().aggregation(100))
+    weights = weigh_epochs(100, *DpcConfig().aggregation(100))
     assert sum(weights[60:90]) > 0.99
 
 
 def test_the_optimiser_and_its_schedule():
-    assert [rate(Schedule(0.002, 20, 32), epoch) for epoch in (1, 2, 12)] == pytest.approx([1e-5, 0.002, 0.001])
+    assert [compute_rate(Schedule(0.002, 20, 32), epoch) for epoch in (1, 2, 12)] == pytest.approx([1e-5, 0.002, 0.001])
     ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
     optimizer, reference = Sgd({"x": ours}, {"x": (2, 5e-4)}), torch.optim.SGD([theirs], 0.2, 0.9, weight_decay=5e-4)
     for gradient in torch.randn(4, 5, generator=torch.Generator().manual_seed(0)):
@@ -301,8 +297,8 @@ def test_the_optimiser_and_its_schedule():
 
 @pytest.mark.parametrize("trained", ["promptkd"], indirect=True)
 def test_the_parallel_projector_predicts_with_the_statistics_of_its_final_weights(trained):
-    prompts = prompts_of(trained.parallel())
+    prompts = build_prompts(trained.parallel())
     tower = trained.tuned.backbone.image
-    pixels = pixels_of(trained.shots, tower.size).read(Batch(range(len(trained.shots))))
-    predicted = image_features(tower, pixels, prompts)
-    torch.testing.assert_close(predicted, image_features(tower, pixels, prompts, training=True), atol=1e-3, rtol=0)
+    pixels = open_pixels(trained.shots, tower.size).read(Batch(range(len(trained.shots))))
+    predicted = encode_images(tower, pixels, prompts)
+    torch.testing.assert_close(predicted, encode_images(tower, pixels, prompts, training=True), atol=1e-3, rtol=0)

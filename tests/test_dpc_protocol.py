@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from ddp.base.checked import read_checked, write_checked
 from ddp.base.errors import DDPError
-from ddp.data.single_label import Labelled
+from ddp.data.dataset import Labelled
 from ddp.methods.dpc.config import DpcConfig
-from ddp.methods.dpc.protocol import draw_shots, few_shot_split, harmonic_mean, summarise
+from ddp.methods.dpc.protocol import draw_shots, harmonic_mean, split_classes, summarise
+from ddp.model.container import read_checked, write_checked
 from ddp.readers.single_label import read_labelled
 from ddp.tagger.dpc_classifier import Classifier
 from stages.dpc import layout
@@ -27,7 +27,7 @@ def relative(examples, root):
 
 def test_halves_shots_and_means():
     examples = [(f"{label}-{index}", label) for label in range(37) for index in range(3 if label == 0 else 20)]
-    groups = few_shot_split(DpcConfig(), Labelled("OxfordPets", list(map(str, range(37))), examples, examples), [])[
+    groups = split_classes(DpcConfig(), Labelled("OxfordPets", list(map(str, range(37))), examples, examples), [])[
         0
     ].groups
     assert [len(group.classes) for group in groups.values()] == [19, 18]
@@ -123,14 +123,12 @@ def test_the_pipeline_on_eurosat(real, standin, tmp_path):
     first = project.json("metrics/dpc.json")
     assert first["zero_shot"]["h"] > 60
     assert first["dpc"]["new"] == first["learner"]["new"]
-    assert project.stages(*command, *overrides(collaboration__base_weight=0)) == {
-        "dpc/dvc.yaml:plan",
-        "dpc/dvc.yaml:evaluate",
-    }
+    ran = project.stages(*command, *overrides(collaboration__base_weight=0))
+    assert ran == {f"dpc/dvc.yaml:{name}" for name in ("plan", "backbones", "evaluate")}  # DVC now watches the weights
     assert project.json("metrics/dpc.json")["dpc"] == first["learner"]
 
     group = project.json("artifacts/dpc/data/split.json")["groups"]["new"]
-    options = ["--group", "new", "--format", "jsonl", *(path for path, _ in group["test"])]
+    options = ["--group", "new", "--format", "jsonl", *(small / path[2:] for path, _ in group["test"])]
     rows = map(json.loads, project.run("ddp", "predict", "artifacts/dpc/model.safetensors", *options).splitlines())
     hits = [row["class"] == group["classes"][label] for row, (_, label) in zip(rows, group["test"], strict=True)]
     assert 100 * sum(hits) / len(hits) == pytest.approx(first["dpc"]["new"], abs=1e-3)

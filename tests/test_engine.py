@@ -9,13 +9,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import literal
+from ddp.methods.prompts.ablations import prepare_texts
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.chunks import chunks
+from ddp.methods.prompts.chunks import cut_chunks
 from ddp.methods.prompts.inference import BankScorer
 from ddp.methods.prompts.losses import asymmetric, bce
 from ddp.methods.prompts.objective import Objective
-from ddp.methods.prompts.scorer import margins
-from ddp.methods.prompts.text import ClassTexts
+from ddp.paper.scorer import compute_margins
 from tests import tiny
 
 NAMES = ["cat", "hot dog", "crème brûlée"]
@@ -36,7 +36,7 @@ def build(backbone, runtime=None, names=NAMES, **prompts):
     parameters = {
         key: 0.02 * torch.randn(shape, generator=random) for key, shape in shapes.items() if getattr(config, key)
     }
-    return Objective(placement, ClassTexts(tower, names, config), parameters, BCE, runtime or tiny.runtime())
+    return Objective(placement, prepare_texts(tower, names, config), parameters, BCE, runtime or tiny.runtime())
 
 
 def features(objective, pixels):
@@ -48,7 +48,7 @@ def step(objective, pixels, labels=LABELS):
 
 
 def engine_similarities(objective, pixels, names=NAMES):
-    arrays = objective.parameters | {"vectors": objective.texts.constants(objective.parameters["text"])}
+    arrays = objective.parameters | {"vectors": objective.texts.encode_each(objective.parameters["text"])}
     bank = Bank([names], {key: value.numpy() for key, value in arrays.items()}, objective.placement.config.sharing)
     return BankScorer(objective.placement, bank, objective.runtime)(features(objective, pixels))[0]
 
@@ -91,7 +91,7 @@ def test_margins_and_gradients_are_the_literal_ones(clip, clip_backbone, prompts
     s, loss, gradients = literal_result(clip, clip_backbone.spec, objective, pixels, blocks)
     found = engine_similarities(objective, pixels)
     torch.testing.assert_close(found, s, atol=1e-4, rtol=0)
-    torch.testing.assert_close(margins(found), s[..., 0] - s[..., 1], atol=1e-4, rtol=0)
+    torch.testing.assert_close(compute_margins(found), s[..., 0] - s[..., 1], atol=1e-4, rtol=0)
     found_loss, found_gradients = step(objective, pixels)
     torch.testing.assert_close(found_loss, loss, atol=1e-4, rtol=0)
     assert_gradients_match(found_gradients, gradients)
@@ -142,9 +142,9 @@ def test_shared_work_is_done_once(clip_backbone):
 def test_chunks_change_no_gradient(clip_backbone, prompts):
     whole, cut = (build(clip_backbone, tiny.runtime(memory_gb=size), **prompts) for size in (1, 1e-6))
     assert (
-        len(chunks(whole.placement, 5, 3, whole.runtime, True))
+        len(cut_chunks(whole.placement, 5, 3, whole.runtime, True))
         == 1
-        < len(chunks(cut.placement, 5, 3, cut.runtime, True))
+        < len(cut_chunks(cut.placement, 5, 3, cut.runtime, True))
     )
     assert_gradients_match(step(cut, tiny.pixels(5))[1], step(whole, tiny.pixels(5))[1])
     torch.testing.assert_close(*(engine_similarities(each, tiny.pixels(5)) for each in (cut, whole)), atol=1e-4, rtol=0)
@@ -182,7 +182,7 @@ def test_zero_shot_is_clips_own_cosine(clip, clip_backbone):
         open_clip.tokenize([*(f"a photo of a {name}." for name in NAMES), "a photo."]), normalize=True
     )
     cosines = 100 * clip.encode_image(literal.normalised(pixels, spec.mean, spec.std), normalize=True) @ texts.T
-    torch.testing.assert_close(margins(s), cosines[:, :3] - cosines[:, 3:], atol=1e-4, rtol=0)
+    torch.testing.assert_close(compute_margins(s), cosines[:, :3] - cosines[:, 3:], atol=1e-4, rtol=0)
 
 
 def test_losses():

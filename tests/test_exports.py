@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ddp.base.errors import DDPError
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets, open_splits, training_set
+from ddp.readers.read import open_splits, read_both_sets, read_training_set
+from ddp.sections import DataConfig
 from tests.test_layouts import write
 
 TRUTH = {"a": ["cat"], "b": ["cat", "dog"], "c": []}
@@ -317,15 +317,15 @@ def test_an_empty_split_counts_as_absent(tmp_path):
     files = {f"images/train/{n}.jpg": "" for n in range(30)} | {f"labels/train/{n}.txt": "0 0 0 1 1" for n in range(30)}
     write(tmp_path, files | {"data.yaml": "train: images/train\nval: images/val\n" + NAMES})
     (tmp_path / "images/val").mkdir()
-    train, held = both_sets(tmp_path, DataConfig())
+    train, held = read_both_sets(tmp_path, DataConfig())
     assert len({*train.paths, *held.paths}) == len(train) + len(held) == 30 > len(train)
 
 
 def test_a_lone_test_split_is_learned_only_on_request(tmp_path):
     write(tmp_path, VOC | {"ImageSets/Main/Test.txt": "a\nb"})
     with pytest.raises(DDPError, match=r"set data\.train_split=test"):
-        training_set(open_splits(tmp_path), DataConfig())
-    assert len(training_set(open_splits(tmp_path), DataConfig(train_split="Test"))) == 2
+        read_training_set(open_splits(tmp_path), DataConfig())
+    assert len(read_training_set(open_splits(tmp_path), DataConfig(train_split="Test"))) == 2
 
 
 def test_links_mislabel_nothing_and_skipped_files_are_counted(tmp_path, caplog):

@@ -18,8 +18,8 @@ from ddp.backbone import layers
 from ddp.data import images as decoding
 from ddp.features import catalogue, fetching
 from ddp.features.encoder import Encoder
-from ddp.features.probe import probe_pixels
-from ddp.features.store import DAY, Shelf
+from ddp.features.probe import read_probe
+from ddp.features.store import DAY, FeatureCache
 from tests import tiny
 from tests.test_cli import process, run
 
@@ -44,7 +44,7 @@ def photos(tmp_path, empty_store):
 @pytest.fixture
 def encoded(monkeypatch):
     """Gives the number of images that were encoded since it was last asked, the probe aside."""
-    images, encode, probe = [], Encoder.encode, probe_pixels(tiny.SIZE)
+    images, encode, probe = [], Encoder.encode, read_probe(tiny.SIZE)
 
     def counting(self, pixels):
         images.extend(image for image in pixels.numpy() if (image != probe).any())
@@ -87,7 +87,7 @@ def test_learning_encodes_each_image_once_even_if_none_is_kept(dino_name, table,
     for expected in (37, 0):
         model = ddp.create(dino_name, settings=CPU).learn(table)
         assert encoded() == expected
-        np.testing.assert_equal(model.file.bank.arrays, kept.file.bank.arrays)
+        np.testing.assert_equal(model.state.bank.arrays, kept.state.bank.arrays)
 
 
 def test_the_tagger_keeps_to_its_allowance(saved, photos, empty_store, caplog):
@@ -105,16 +105,15 @@ def test_the_tagger_leaves_room_on_the_disk(saved, photos, empty_store, monkeypa
 
 
 def test_a_full_disk_costs_no_score_and_leaves_no_part(saved, photos, empty_store, monkeypatch, encoded):
-    write = Path.write_bytes
+    replace = Path.replace
 
-    def filling(path, content):
-        if len(entries(empty_store)) < 3:
-            return write(path, content)
-        write(path, content[:100])
+    def filling(draft, path):
+        if len(entries(empty_store)) <= 3:
+            return replace(draft, path)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", filling)
+        patch.setattr(Path, "replace", filling)
         when_full = scores(saved, photos)
     assert (encoded(), len(entries(empty_store))) == (10, 3)
     np.testing.assert_allclose(scores(saved, photos), when_full, atol=1e-4)
@@ -157,9 +156,9 @@ def test_a_reader_never_sees_half_of_what_two_writers_write(tmp_path):
     values = np.random.default_rng(0).random((200, 300)).astype(np.float16)
 
     def work(_):
-        shelf = Shelf(tmp_path, values.shape)
+        cache = FeatureCache(tmp_path, values.shape)
         return all(
-            shelf.put(f"{n % 3:064}", values) and (shelf.get(f"{n % 3:064}") == values).all() for n in range(150)
+            cache.put(f"{n % 3:064}", values) and (cache.get(f"{n % 3:064}") == values).all() for n in range(150)
         )
 
     with ThreadPoolExecutor(3) as pool:
@@ -185,7 +184,7 @@ def test_each_encoding_has_features_of_its_own(saved, photos, dino_name, table):
     scores(saved, photos)
     scores(saved, photos, **{"runtime.precision": "bf16"})
     ddp.create(dino_name, settings=CPU | {"backbone.image_size": 16, "prompts.visual": True}).learn(table)
-    assert {holding.description.removeprefix(dino_name): holding.images for holding in catalogue.holdings()} == {
+    assert {cache.description.removeprefix(dino_name): cache.images for cache in catalogue.list_caches()} == {
         ", 32 pixels, final tokens, fp32": 10,
         ", 32 pixels, final tokens, bf16": 10,
         ", 16 pixels, after block 1, fp32": 37,

@@ -10,13 +10,13 @@ from PIL import Image
 from scipy.special import expit, softmax
 
 import ddp
-from ddp.backbone.tokens import Tokens
+from ddp.backbone.towers import Tokens
 from ddp.features import fetching
-from ddp.features.regions import regions
+from ddp.features.regions import cluster_patches
 from ddp.methods.names.method import VOCABULARY
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets
-from ddp.tagger.explain import panels
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig
+from ddp.tagger.explain import choose_panels
 from ddp.tagger.export import export
 from tests import tiny
 from tests.conftest import ROOT
@@ -49,7 +49,7 @@ def test_the_names_vote_follows_its_formula(siglip, siglip_name, siglip_backbone
     classes = np.array([unit(sum(sentence(template.format(name)) for template in templates)) for name in tiny.COLOURS])
     words = np.array([sentence(templates[0].format(word)) for word in VOCABULARY.read_text().splitlines()])
     rivals = words[(words @ classes.T).max(1) < 0.93]
-    train, _ = both_sets(table, DataConfig())
+    train, _ = read_both_sets(table, DataConfig())
 
     def shares(pictures):
         tokens = siglip_backbone.image(torch.tensor(np.stack(pictures))).every.half().float().numpy()
@@ -91,9 +91,9 @@ def test_replacing_a_class_keeps_every_part_in_step(pair, table):
     model = learned(pair, table).learn(table, ["blue"], replace=True)
     assert model.classes == ["green", "red", "yellow", "blue"]
     np.testing.assert_allclose(
-        model.file.names["class.vectors"][-1], learned(pair, table).file.names["class.vectors"][0], atol=1e-5
+        model.state.names["class.vectors"][-1], learned(pair, table).state.names["class.vectors"][0], atol=1e-5
     )
-    assert model.file.gate["partner.class.positives"].tolist() == model.file.gate["class.positives"].tolist()
+    assert model.state.gate["partner.class.positives"].tolist() == model.state.gate["class.positives"].tolist()
 
 
 @pytest.mark.parametrize("settings", [{"backbone.regions": 4}, {}])
@@ -110,13 +110,13 @@ def test_regions_are_k_means_from_the_farthest_points():
     for _ in range(4):
         nearest = (patches @ np.array(centres).T).argmax(1)
         centres = [unit(patches[nearest == index].mean(0)) for index in range(5)]
-    found = regions(Tokens(torch.tensor(np.r_[patches[:1], patches], dtype=torch.float32)[None], (5, 6)), 5)[0]
+    found = cluster_patches(Tokens(torch.tensor(np.r_[patches[:1], patches], dtype=torch.float32)[None], (5, 6)), 5)[0]
     assert found.dtype == torch.int8
     np.testing.assert_allclose(unit(found.numpy().astype(float)), [patches[0], *centres], atol=0.01)
 
 
 def test_regions_of_a_flat_image_stay_finite():
-    assert regions(Tokens(torch.full((1, 10, 4), 0.5), (3, 3)), 4).unique().tolist() == [127]
+    assert cluster_patches(Tokens(torch.full((1, 10, 4), 0.5), (3, 3)), 4).unique().tolist() == [127]
 
 
 def test_explain_and_onnx_on_a_pair_with_regions(pair, table, tmp_path, empty_store):
@@ -124,7 +124,7 @@ def test_explain_and_onnx_on_a_pair_with_regions(pair, table, tmp_path, empty_st
 
     model = learned(pair, table, **{"backbone.regions": 4})
     assert {path.stat().st_size for path in empty_store.glob("*/??/*")} == {5 * 48 + 4, 5 * 64 + 4}
-    assert panels(model.predictor, table.parent / "000.png")[0][1].shape == (4, 4)
+    assert choose_panels(model.predictor, table.parent / "000.png")[0][1].shape == (4, 4)
     export(model.predictor, tmp_path / "model.onnx")
     (scores,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["scores"], {"pixels": np.stack(PICTURES)})
     np.testing.assert_allclose(scores, expit(logits(model)), atol=5e-3)
@@ -134,7 +134,7 @@ def test_a_file_of_format_2_opens_whole(pair, table):
     model = ddp.load(ROOT / "tests/formats/v2-pair.safetensors", CPU | {"backbone.name": pair})
     expected = json.loads((ROOT / "tests/formats/v2-pair.json").read_text())
     np.testing.assert_allclose(logits(model), expected["logits"], atol=0.05)
-    assert len(model.learn(table).file.names["class.vectors"]) == 4
+    assert len(model.learn(table).state.names["class.vectors"]) == 4
 
 
 @pytest.mark.long

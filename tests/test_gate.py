@@ -8,12 +8,11 @@ import torch
 from scipy.special import softmax
 from sklearn.metrics import average_precision_score
 
-from ddp.backbone.tokens import Tokens
-from ddp.methods.gate.config import GateConfig
-from ddp.methods.gate.detectors import as_sums, starting_vectors
-from ddp.methods.gate.scores import Gate
-from ddp.methods.gate.statistics import Statistics
+from ddp.backbone.towers import Tokens
+from ddp.methods.gate.detectors import Gate, compute_start
+from ddp.methods.gate.statistics import add_statistics
 from ddp.methods.task import Task
+from ddp.sections import GateConfig
 from tests import tiny
 
 WIDTH = 12
@@ -53,7 +52,7 @@ class Planted:
 def statistics(*tasks):
     sums = {}
     for task in tasks:
-        sums = Statistics().learn(sums, task).state
+        sums = add_statistics(sums, task)
     return sums
 
 
@@ -106,24 +105,23 @@ def test_a_later_task_leaves_earlier_statistics_and_classes_alone():
     train = Planted(90)
     first = statistics(train.task([0, 1]))
     copy = {name: array.copy() for name, array in first.items()}
-    second = Statistics().learn(first, train.task([2, 3])).state
+    second = add_statistics(first, train.task([2, 3]))
     np.testing.assert_equal(first, copy)
     assert all((second[name][:2] == first[name]).all() for name in first if name.startswith("class."))
 
 
 def test_the_starting_vectors_follow_their_formula():
     train = Planted(200)
-    learned = Statistics(offers_start=True).learn({}, task := train.task([0, 1]))
+    sums = statistics(task := train.task([0, 1]))
+    start = compute_start(sums, 2)
     patches = train.values[task.rows, 1:].reshape(-1, WIDTH).astype(float)
     inverse, mean = np.linalg.inv(np.cov(patches.T, bias=True) + 3e-4 * np.eye(WIDTH)), patches.mean(0)
-    np.testing.assert_allclose(
-        learned.start[:, 0], unit((learned.state["class.prototypes"] - mean) @ inverse), atol=1e-4
-    )
-    np.testing.assert_allclose(learned.start[:, 1], [unit(inverse @ mean)] * 2, atol=1e-4)
+    np.testing.assert_allclose(start[:, 0], unit((sums["class.prototypes"] - mean) @ inverse), atol=1e-4)
+    np.testing.assert_allclose(start[:, 1], [unit(inverse @ mean)] * 2, atol=1e-4)
 
 
 def test_the_starting_vectors_point_at_their_class():
-    vectors = starting_vectors(as_sums(statistics(Planted(200).task([0, 1]), Planted(200).task([2, 3]))), 2)
+    vectors = compute_start(statistics(Planted(200).task([0, 1]), Planted(200).task([2, 3])), 2)
     assert vectors[:, 0].argmax(1).tolist() == [2, 3]
 
 
@@ -132,4 +130,4 @@ def test_a_first_task_of_positives_alone_stays_finite(images):
     train = Planted(images)
     sums = statistics(Task(["thing"], train, range(images), np.ones((images, 1), np.int8), tiny.runtime()))
     assert Gate(sums, GateConfig())(Planted(5, 1).features()).isfinite().all()
-    assert starting_vectors(as_sums(sums), 1).isfinite().all()
+    assert np.isfinite(compute_start(sums, 1)).all()

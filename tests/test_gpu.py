@@ -7,16 +7,16 @@ import pytest
 import torch
 
 import ddp
-from ddp.backbone.attention import attend_with_prefix
-from ddp.compute.graphs import WARM_UP, Graphed
-from ddp.compute.optimizers import Adam
+from ddp.backbone.layers import attend_with_prefix
+from ddp.compute.acceleration import WARM_UP, Graphed
+from ddp.compute.parameters import Adam
+from ddp.methods.prompts.ablations import prepare_texts
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import score_rows
 from ddp.methods.prompts.objective import Objective
-from ddp.methods.prompts.text import ClassTexts
 from ddp.methods.prompts.training import Prompts
 from ddp.methods.task import Task
-from ddp.readers.read import both_sets
+from ddp.readers.read import read_both_sets
 from tests import tiny
 from tests.test_engine import BCE, features, step
 
@@ -49,7 +49,7 @@ def objective(name, runtime, compile=False, classes=("cat", "hot dog", "zebra"))
         key: 0.02 * torch.randn(len(classes), 2, 16, width, generator=random) for key, width in widths.items()
     }
     parameters = {key: value.to(runtime.device) for key, value in parameters.items()}
-    texts = ClassTexts(backbone.exact_text, classes, config)
+    texts = prepare_texts(backbone.exact_text, classes, config)
     return Objective(tiny.placement(backbone, config), texts, parameters, BCE, runtime, compile)
 
 
@@ -85,7 +85,7 @@ def test_a_graphed_step_follows_its_inputs_and_never_waits(clip_name):
 @pytest.mark.parametrize(("attach", "compile"), [("interlayer", True), ("prefix", False), ("input", False)])
 def test_training_and_scoring(clip_name, table, attach, compile):
     config = tiny.settings(train__epochs=2, prompts__attach=attach)
-    train, _ = both_sets(table, config.data)
+    train, _ = read_both_sets(table, config.data)
     cpu, gpu = tiny.runtime(), replace(tiny.runtime(device="cuda", compile=compile), workers=2)
     learned, images = {}, {}
     for on in (cpu, gpu):

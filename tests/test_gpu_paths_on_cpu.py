@@ -8,14 +8,14 @@ from functools import partial
 import pytest
 import torch
 
-from ddp.compute import compiled
+from ddp.compute import acceleration
 from tests import tiny
 from tests.conftest import ROOT
 from tests.test_engine import assert_gradients_match, build, step
 
 INTERPRETED = """
 import torch
-from ddp.backbone.attention import attend_with_prefix
+from ddp.backbone.layers import attend_with_prefix
 from ddp.backbone.prefix_kernel import prefix_attention
 
 torch.manual_seed(0)
@@ -39,7 +39,7 @@ def test_the_fused_kernel_in_tritons_interpreter():
 
 
 def test_a_step_compiles_without_a_break(clip_backbone, monkeypatch):
-    monkeypatch.setattr(compiled, "_compiled", partial(torch.compile, backend="aot_eager", fullgraph=True))
+    monkeypatch.setattr(acceleration, "_compile", partial(torch.compile, backend="aot_eager", fullgraph=True))
     objective = build(clip_backbone)
     expected = step(objective, tiny.pixels(5))[1]
     for part in (objective.tokens, objective.pool, objective.read):

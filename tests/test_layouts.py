@@ -8,8 +8,8 @@ import pytest
 from ddp.base.errors import DDPError
 from ddp.data.index import Index
 from ddp.readers import csv_rows
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets, open_splits
+from ddp.readers.read import open_splits, read_both_sets
+from ddp.sections import DataConfig
 from tests import tiny
 
 CLEAN = "image,labels\nimg/a b.jpg,NA|007\nimg/é.jpg,crème brûlée|hot dog|null\nimg/c.jpg,\n"
@@ -151,18 +151,18 @@ def test_a_folder_for_each_class(tmp_path):
 
 
 def test_the_pipelines_splits(tmp_path):
-    train, held = both_sets(write(tmp_path / "a", {"train/cat/1.jpg": "1", "test/dog/2.jpg": "2"}), DataConfig())
+    train, held = read_both_sets(write(tmp_path / "a", {"train/cat/1.jpg": "1", "test/dog/2.jpg": "2"}), DataConfig())
     assert (train.classes, train.labels.tolist(), held.labels.tolist()) == (["cat", "dog"], [[1, 0]], [[0, 1]])
-    train, held = both_sets(write(tmp_path / "b", {f"cat/{n}.jpg": str(n) for n in range(100)}), DataConfig())
+    train, held = read_both_sets(write(tmp_path / "b", {f"cat/{n}.jpg": str(n) for n in range(100)}), DataConfig())
     assert len({*train.paths, *held.paths}) == len(train) + len(held) == 100
     assert 10 < len(held) < 30
     with pytest.raises(DDPError, match=r"data\.eval_split=val.*only test, train"):
-        both_sets(tmp_path / "a", DataConfig(eval_split="val"))
+        read_both_sets(tmp_path / "a", DataConfig(eval_split="val"))
 
 
 def test_the_index_moves_with_its_base_and_notices_a_changed_image(tmp_path):
     path = tiny.write_table(tmp_path / "here", train=3, test=2)
-    train, held = both_sets(path, DataConfig())
+    train, held = read_both_sets(path, DataConfig())
     train.labels[0, 1] = -1
     (index := Index.of(train, held)).save(tmp_path / "index", {"base": tmp_path / "here"})
     moved = Index.load(tmp_path / "index", {"base": tmp_path / "there"})

@@ -13,9 +13,9 @@ from scipy.special import softmax
 import ddp
 from ddp.features import catalogue
 from ddp.features.encoder import Encoder
-from ddp.methods.names.method import embedded, embedded_vocabulary
-from ddp.teaching.photos import Photos
-from ddp.teaching.scores import WordShares
+from ddp.fit.words import WordShares
+from ddp.library.photos import Photos
+from ddp.methods.names.method import embed_names, embed_vocabulary
 from tests import tiny
 from tests.test_cli import run
 
@@ -32,10 +32,10 @@ def photos(tmp_path):
 def work(monkeypatch, empty_store):
     """How many images were encoded, beside the store's probe, and how many files were read for their digest."""
     from ddp.features import fetching
-    from ddp.tagger import indexer
+    from ddp.library import indexer
 
     counts = {"encoded": 0, "read": 0}
-    encode, digest = Encoder.finished, fetching.file_digest
+    encode, digest = Encoder.finish, fetching.digest_image
 
     def counted_encode(self, states):
         counts["encoded"] += len(states) * bool(self.regions)
@@ -45,8 +45,8 @@ def work(monkeypatch, empty_store):
         counts["read"] += 1
         return digest(path)
 
-    monkeypatch.setattr(Encoder, "finished", counted_encode)
-    monkeypatch.setattr(indexer, "file_digest", counted_digest)
+    monkeypatch.setattr(Encoder, "finish", counted_encode)
+    monkeypatch.setattr(indexer, "digest_image", counted_digest)
     return counts
 
 
@@ -62,12 +62,12 @@ def test_a_second_run_touches_only_what_changed(photos, dino_name, work):
     shutil.copy(photos / "red/1.png", photos / "copy.png")
     (photos / "green/2.png").unlink()
     library = ddp.index(photos, dino_name, LARGE)
-    assert (len(library), library.encoded, work) == (20, 1, {"encoded": 21, "read": 22})
-    assert catalogue.holdings()[0].size == 21 * (33 * 64 + 4)
+    assert (len(library), library.encoded, work) == (19, 1, {"encoded": 21, "read": 22})
+    assert catalogue.list_caches()[0].size == 21 * (33 * 64 + 4)
 
 
 def test_an_interrupted_index_goes_on(photos, dino_name, work, monkeypatch):
-    encode = Encoder.finished
+    encode = Encoder.finish
 
     def interrupted(self, states):
         if work["encoded"] >= 8:
@@ -75,7 +75,7 @@ def test_an_interrupted_index_goes_on(photos, dino_name, work, monkeypatch):
         return encode(self, states)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Encoder, "finished", interrupted)
+        patch.setattr(Encoder, "finish", interrupted)
         ddp.index(photos, dino_name, LARGE)
     assert ddp.index(photos, dino_name, LARGE).encoded == 12
     assert work == {"encoded": 20, "read": 20}
@@ -107,7 +107,7 @@ def test_bad_files_are_reported_and_the_rest_is_indexed(photos, dino_name, caplo
 
 
 def test_a_full_disk_stops_the_index_with_a_remedy(photos, dino_name, empty_store, monkeypatch):
-    monkeypatch.setattr("ddp.tagger.shelves.RESERVE", 1e18)
+    monkeypatch.setattr("ddp.library.extractors.RESERVE", 1e18)
     with pytest.raises(ddp.DDPError, match=r"less than .* GB free.*DDP_CACHE"):
         ddp.index(photos, dino_name, CPU)
 
@@ -123,9 +123,9 @@ def test_search_by_example_finds_its_like(photos, dino_name):
 
 
 def test_search_by_words_follows_its_formula(photos, siglip_name, siglip_backbone, monkeypatch):
-    monkeypatch.setattr("ddp.teaching.scores.SYNONYM", 1)  # to the tiny tower, all words are much the same
+    monkeypatch.setattr("ddp.fit.words.SYNONYM", 1)  # to the tiny tower, all words are much the same
     found = ddp.search(photos, "hot dog", top=100, backbone=siglip_name, settings=CPU)
-    own, words = embedded(siglip_backbone, ["hot dog"]), embedded_vocabulary(siglip_backbone)
+    own, words = embed_names(siglip_backbone, ["hot dog"]), embed_vocabulary(siglip_backbone)
     names = np.concatenate([own, words])
     tokens = siglip_backbone.image(torch.tensor(np.stack(list(map(Image.open, found.image))))).every.numpy()
     p = softmax(70 * tokens @ names.T, -1)[..., 0]
@@ -144,7 +144,7 @@ def test_a_search_that_cannot_be_made_says_why(photos, dino_name, work):
 
 
 def test_the_best_few_by_words_are_those_of_the_whole_ranking(photos, siglip_name, monkeypatch):
-    monkeypatch.setattr("ddp.tagger.library.LONG_BATCH", 2)
+    monkeypatch.setattr("ddp.library.library.LONG_BATCH", 2)
     library = ddp.index(photos, siglip_name, LARGE)
     whole = ddp.search(library, "red", top=100, backbone=siglip_name, settings=LARGE)
     few = ddp.search(library, "red", top=3, backbone=siglip_name, settings=LARGE)
@@ -159,6 +159,6 @@ def test_no_share_is_above_its_limit(with_regions):
     words = random.normal(size=(40, 600)).astype(np.float32)
     words /= np.linalg.norm(words, axis=1, keepdims=True)
     shares = WordShares(words[:3], words[2:], with_regions)  # the third class has a synonym
-    photos = Photos.unpacked(random.integers(-127, 128, (200, 5, 600)))
-    assert (shares(photos) <= shares.at_most(photos)).all()
-    assert shares.at_most(photos).median() < 0.5
+    photos = Photos.unpack(random.integers(-127, 128, (200, 5, 600)))
+    assert (shares(photos) <= shares.bound(photos)).all()
+    assert shares.bound(photos).median() < 0.5

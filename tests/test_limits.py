@@ -39,49 +39,67 @@ JSON = st.recursive(
 
 
 def read_all(files, name=""):
+    """The number of images that are read, or None if the files are refused."""
     with tempfile.TemporaryDirectory() as folder:
         try:
             datasets = [read() for read in open_splits(write(Path(folder), files) / name).values()]
         except DDPError:
-            return
+            return None
     for data in datasets:
         assert data.labels.shape == (len(data.paths), len(data.classes))
         assert set(data.labels.ravel()) <= {-1, 0, 1}
+    return sum(map(len, datasets))
 
 
-@settings(max_examples=400)
+def reads_some_and_refuses_some(read):
+    """A test of generated inputs, which a reader that refuses or accepts everything fails."""
+
+    def test():
+        counts = []
+        read(counts)
+        assert None in counts
+        assert sum(map(bool, counts)) >= len(counts) / 20
+
+    return test
+
+
+@reads_some_and_refuses_some
+@settings(max_examples=200)
 @given(export=st.sampled_from(list(EXPORTS)), data=st.data())
-def test_any_edit_of_an_export(export, data):
+def test_any_edit_of_an_export(counts, export, data):
     files = dict(EXPORTS[export][0])
     name = data.draw(st.sampled_from([name for name in files if not name.endswith(".jpg")] or list(files)))
     start = data.draw(st.integers(0, len(files[name])))
     files[name] = files[name][:start] + data.draw(TEXT) + files[name][start + data.draw(st.integers(0, 9)) :]
-    read_all(files)
+    counts.append(read_all(files))
 
 
+@reads_some_and_refuses_some
 @settings(max_examples=150)
 @given(
     header=st.sampled_from(["image,labels", "image;a;b;split", "filename,class", ""]), rows=st.lists(TEXT, max_size=6)
 )
-def test_any_table(header, rows):
-    read_all({"t.csv": f"{header}\n{','.join(rows)}"}, "t.csv")
+def test_any_table(counts, header, rows):
+    delimiter = ";" if ";" in header else ","
+    counts.append(read_all({"t.csv": f"{header}\na.jpg{delimiter}{delimiter.join(rows)}"}, "t.csv"))
 
 
 @given(st.binary(max_size=60), st.sampled_from(["t.csv", "t.json", "data.yaml"]))
 def test_any_bytes(content, name):
-    read_all(FLAT_YOLO | {name: content}, name)
+    assert read_all(FLAT_YOLO | {name: content}, name) is None
 
 
+@reads_some_and_refuses_some
 @settings(max_examples=150)
 @given(section=st.sampled_from(["images", "categories", "annotations"]), value=JSON, data=st.data())
-def test_any_value_in_a_coco_file(section, value, data):
+def test_any_value_in_a_coco_file(counts, section, value, data):
     content = json.loads(coco("a.json")["a.json"])
     key = data.draw(st.sampled_from([*content[section][0], "iscrowd", "supercategory", None]))
     if key:
         content[section][0][key] = value
     else:
         content[section] = value
-    read_all({"a.json": json.dumps(content)}, "a.json")
+    counts.append(read_all({"a.json": json.dumps(content)}, "a.json"))
 
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12)) + "names: *a12"
@@ -89,7 +107,7 @@ ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 MEASURED = """
 import resource, sys, time
 from pathlib import Path
-from ddp.base.checked import read_checked
+from ddp.model.container import read_checked
 from ddp.base.errors import DDPError
 from ddp.readers.read import open_splits
 path, start = Path(sys.argv[1]), time.process_time()

@@ -8,8 +8,8 @@ from sklearn.metrics import average_precision_score, confusion_matrix, f1_score
 
 from ddp.config import Config
 from ddp.decide.experiment import Experiment, Step
-from ddp.decide.metrics import Ranking, forgetting, judged, warn_of_one_sided_classes
-from ddp.decide.rules.pcd import PcdConfig, temperatures
+from ddp.decide.metrics import Ranking, judge, measure_forgetting, warn_of_one_sided_classes
+from ddp.paper.pcd import PcdConfig, compute_temperatures
 
 
 def reference(scores, present, labels):
@@ -35,7 +35,7 @@ def test_with_ties_unknowns_and_empty_classes(seed, images, classes, threshold):
         reference(scores, scores > threshold, labels)
     )
     present = random.random(labels.shape) < 0.5
-    assert judged(scores, present, labels).metrics == pytest.approx(reference(scores, present, labels))
+    assert judge(scores, present, labels).metrics == pytest.approx(reference(scores, present, labels))
 
 
 def test_large_margins_do_not_tie():
@@ -43,9 +43,9 @@ def test_large_margins_do_not_tie():
 
 
 def test_temperatures():
-    taus = temperatures([4, 6, 12, 20], PcdConfig(tau_max=7, gamma=0.2))
+    taus = compute_temperatures([4, 6, 12, 20], PcdConfig(tau_max=7, gamma=0.2))
     assert taus == pytest.approx([1, 1 + 6 * (2 / 16) ** 0.2, 1 + 6 * 0.5**0.2, 7])
-    assert temperatures([20], PcdConfig(tau_max=7)) == [1]
+    assert compute_temperatures([20], PcdConfig(tau_max=7)) == [1]
 
 
 def test_an_experiment_decides_as_the_paper_does():
@@ -69,8 +69,8 @@ def test_an_experiment_decides_as_the_paper_does():
 
 def test_forgetting_takes_the_best_earlier_ap():
     aps = [[90.0, np.nan], [95.0, np.nan, 80.0], [85.0, 10.0, 78.0, 1.0]]
-    assert forgetting(list(map(np.array, aps))) == pytest.approx((10 + 2) / 2)
-    assert forgetting([np.array([50.0])]) == 0
+    assert measure_forgetting(list(map(np.array, aps))) == pytest.approx((10 + 2) / 2)
+    assert measure_forgetting([np.array([50.0])]) == 0
 
 
 def test_a_class_without_positives_is_named(caplog):

@@ -11,21 +11,20 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from ddp.backbone.config import BackboneConfig
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.batches import Batch
-from ddp.features import pixels
+from ddp.features import images as pixels
 from ddp.methods.prompts import augment
+from ddp.methods.prompts.ablations import prepare_texts
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.config import PAPERS_TRAINING, PromptsConfig
 from ddp.methods.prompts.inference import BankScorer
-from ddp.methods.prompts.losses import clamped_bce
 from ddp.methods.prompts.objective import Objective
-from ddp.methods.prompts.text import ClassTexts
 from ddp.methods.prompts.training import Prompts
-from ddp.readers.read import both_sets
+from ddp.paper import loss as clamped_bce
+from ddp.readers.read import read_both_sets
+from ddp.sections import PAPERS_TRAINING, BackboneConfig, PromptsConfig
 from tests import tiny
 from tests.test_training import learn, task_of
 
@@ -35,7 +34,7 @@ LOSS = partial(clamped_bce.loss, classes_seen=2, config=None)
 
 @pytest.fixture(scope="module")
 def train(table):
-    return both_sets(table, tiny.settings().data)[0]
+    return read_both_sets(table, tiny.settings().data)[0]
 
 
 def first_rows(task, count):
@@ -52,7 +51,7 @@ def test_a_later_task_gets_the_steps_of_one_adam_over_the_whole_run(clip_backbon
     starts = []
     for task in tasks:
         method = Prompts(clip_backbone, config.prompts, config.train)
-        starts.append(method.starting_point({}, replace(task, images=images, earlier=bank.tasks))["text"])
+        starts.append(method.draw_start({}, replace(task, images=images, earlier=bank.tasks))["text"])
         bank, _ = learn(clip_backbone, task, bank, **changes)
 
     prompts = torch.cat(starts).requires_grad_()
@@ -61,7 +60,7 @@ def test_a_later_task_gets_the_steps_of_one_adam_over_the_whole_run(clip_backbon
     for row, (task, rate) in enumerate(zip(tasks, (5.9e-4, 1e-3), strict=True)):
         adam.param_groups[0]["lr"] = rate
         _, features = next(images.load([Batch(task.rows)], tiny.runtime()))
-        texts = ClassTexts(clip_backbone.text, task.classes, config.prompts)
+        texts = prepare_texts(clip_backbone.text, task.classes, config.prompts)
         objective = Objective(placement, texts, {"text": prompts.detach()[row : row + 1]}, LOSS, tiny.runtime())
         for _ in range(5):
             prompts.grad = torch.zeros_like(prompts)
@@ -143,10 +142,10 @@ def test_one_step_equals_the_authors_on_clip(shared, real):
     paths = [folder / f"{number:06}.jpg" for number in (177, 222, 21, 36)]
     features = placement.encoder.features(pixels.Pixels(paths, 224).read(Batch(range(4))))
     classes = ["diningtable", "dog"]
-    texts = ClassTexts(backbone.exact_text, classes, placement.config)
+    texts = prepare_texts(backbone.exact_text, classes, placement.config)
     prompts = {name: theirs[name] for name in ("text", "visual")}
 
-    arrays = {"vectors": texts.constants(prompts["text"]).numpy(), "visual": prompts["visual"].numpy()}
+    arrays = {"vectors": texts.encode_each(prompts["text"]).numpy(), "visual": prompts["visual"].numpy()}
     similarities, _ = BankScorer(placement, Bank([classes], arrays), runtime)(features)
     torch.testing.assert_close(similarities, theirs["similarities"], atol=1e-4, rtol=0)
     loss, gradients = Objective(placement, texts, prompts, LOSS, runtime)(features.values, theirs["labels"])

@@ -18,7 +18,7 @@ from safetensors.numpy import load_file
 import ddp
 from ddp.compute.batches import Batch
 from ddp.config import Config
-from ddp.methods.gate.scores import Gate
+from ddp.methods.gate.detectors import Gate
 from tests import tiny
 from tests.project import CHEAP, Project
 
@@ -56,7 +56,7 @@ def project(finished):
 
 
 def stage(project, name, *arguments):
-    project.run(sys.executable, "-m", f"stages.{name}", *arguments)
+    project.run(sys.executable, "-m", "stages", name, *arguments)
 
 
 def test_gate_settings_retrain_nothing(project):
@@ -107,50 +107,34 @@ def test_a_tasks_gate_uses_statistics_up_to_that_task(project, table):
     assert abs(second[:, :2] - first).max() > 0.01
 
 
-def test_a_killed_stage_resumes_to_the_same_prompts(project):
-    project.run("ddp", "configure", "train.epochs=12")
-    command, prompts = (
-        [sys.executable, "-m", "stages.train", "t1", "t0"],
-        project.root / "artifacts/prompts/t1.safetensors",
-    )
-    project.run(*command)
+def test_a_killed_stage_resumes_to_the_same_prompts_and_only_with_the_same_inputs(project):
+    def train():
+        return subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=True).stderr
+
+    project.run("ddp", "configure", "train.epochs=5")
+    command = [sys.executable, "-m", "stages", "train", "t1", "t0"]
+    prompts = project.root / "artifacts/prompts/t1.safetensors"
+    train()
     whole = prompts.read_bytes()
-    prompts.unlink()
     child = subprocess.Popen(command, cwd=project.root)
     while not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
         time.sleep(0.005)
     child.kill()
     assert child.wait() == -signal.SIGKILL
-    assert (
-        "Resuming task 1 after epoch"
-        in subprocess.run(command, cwd=project.root, capture_output=True, text=True).stderr
-    )
+    (unfinished,) = project.root.glob(".resume/*/epoch")
+
+    for file, old, new in [
+        ("params.yaml", "precision: auto", "precision: bf16"),
+        ("artifacts/plan/train.json", '"code": "', '"code": "other'),
+        ("artifacts/data/index.json", '"benchmark": null', '"benchmark":  null'),
+    ]:
+        project.edit(file, old, new)
+        assert "Resuming" not in train()
+        assert unfinished.exists()
+        project.edit(file, new, old)
+    assert "Resuming task 1 after epoch" in train()
     assert prompts.read_bytes() == whole
     assert not list(project.root.glob(".resume/*/epoch"))
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        ("params.yaml", "precision: auto", "precision: bf16"),
-        ("artifacts/plan/train.json", '"code": {', '"code": {"other": "code",'),
-        ("artifacts/data/index.json", '"benchmark": null', '"benchmark":  null'),
-    ],
-)
-def test_other_inputs_do_not_resume(project, change):
-    project.run("ddp", "configure", "train.epochs=4", "train.seed=5")
-    command = [sys.executable, "-m", "stages.train", "t1", "t0"]
-    shutil.rmtree(project.root / ".resume", ignore_errors=True)
-    child = subprocess.Popen(command, cwd=project.root)
-    while not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
-        time.sleep(0.005)
-    child.kill()
-    child.wait()
-    project.edit(*change)
-    assert (
-        "Resuming" not in subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=True).stderr
-    )
-    shutil.rmtree(project.root / ".resume")
 
 
 def test_a_store_too_large_for_the_disk(project, empty_store):
@@ -225,7 +209,7 @@ def test_the_papers_recipe_is_read_early_moved_and_repeated_in_every_way(project
         (folder / "task.csv").write_text("\n".join(["image,labels,split", *(rows[row] for row in task["train"])]))
         model.learn(folder / "task.csv", task["classes"]).save(tmp_path / "model")
         model = ddp.load(tmp_path / "model", {"runtime.device": "cpu"})
-    np.testing.assert_equal(model.file.bank.arrays, whole)
+    np.testing.assert_equal(model.state.bank.arrays, whole)
 
     run = {"scenario": "B0-C2", "backbone": config.backbone.name, "recipe": "paper", "settings": settings}
     (tmp_path / "settings.yaml").write_text(json.dumps(run))
@@ -246,7 +230,7 @@ def test_an_interrupt_prints_no_traceback(project, seconds, processes):
     """While the stage is importing, and while it trains."""
     project.run("ddp", "configure", "train.epochs=500", f"runtime.processes={processes}")
     shutil.rmtree(project.root / ".resume", ignore_errors=True)
-    command = [sys.executable, "-m", "stages.train", "t1", "t0"]
+    command = [sys.executable, "-m", "stages", "train", "t1", "t0"]
     child = subprocess.Popen(command, cwd=project.root, stderr=subprocess.PIPE, text=True, start_new_session=True)
     time.sleep(seconds or 0)
     while not seconds and not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
@@ -269,7 +253,7 @@ def test_two_launchers_give_the_same_results(project, tmp_path):
         for arguments, output in ((STAGES[2], "prompts/t1.safetensors"), (STAGES[3], "similarities/t1.npz")):
             (project.root / "artifacts" / output).unlink()
             subprocess.run(
-                [sys.executable, "-m", f"stages.{arguments[0]}", *arguments[1:]],
+                [sys.executable, "-m", "stages", arguments[0], *arguments[1:]],
                 cwd=project.root,
                 env=environment,
                 timeout=180,

@@ -13,6 +13,7 @@ from PIL import Image, ImageFile
 import ddp
 from ddp.backbone.eight_bit import EightBitBlocks
 from ddp.features import catalogue, quick
+from ddp.features.fetching import Fetcher
 from ddp.readers.stream import LONG_BATCH, read_batches
 from tests import tiny
 
@@ -27,7 +28,7 @@ def states_of(tower, count=3):
 
 
 def summaries(library):
-    return library.photos(range(len(library))).summaries
+    return library.photos.summaries
 
 
 @pytest.fixture
@@ -76,18 +77,18 @@ def test_a_huge_activation_of_one_token_leaves_the_others_their_levels(dino_name
 
 @with_dot_products
 def test_a_backbone_that_eight_bits_would_spoil_runs_exactly(dino_name, monkeypatch, caplog):
-    assert isinstance(quick.quick_blocks(tiny.backbone(dino_name).image), EightBitBlocks)
+    assert isinstance(quick.choose_blocks(tiny.backbone(dino_name).image), EightBitBlocks)
     monkeypatch.setattr("ddp.backbone.eight_bit.LEVELS", 1)
     tower = tiny.backbone(dino_name).image
     with caplog.at_level(logging.INFO, "ddp"):
-        assert quick.quick_blocks(tower) is tower.blocks
+        assert quick.choose_blocks(tower) is tower.blocks
     assert "runs in fp32" in caplog.text
 
 
 def test_a_processor_without_dot_products_runs_exactly(dino_name, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_vnni": False})
     tower = tiny.backbone(dino_name).image
-    assert quick.quick_blocks(tower) is tower.blocks
+    assert quick.choose_blocks(tower) is tower.blocks
 
 
 def test_onnx_runtime_is_told_to_report_nothing():
@@ -112,7 +113,7 @@ def test_a_large_jpeg_is_decoded_small_and_upright_unless_fp32_is_asked_for(dino
     exact = summaries(ddp.index(paths, dino_name, EXACT))
     assert sizes() == [(200, 150), (1600, 1200)]
     assert (fast @ exact[0]).min() > 0.995
-    assert sorted(holding.description.endswith("quick") for holding in catalogue.holdings()) == [False, True]
+    assert sorted(cache.description.endswith("quick") for cache in catalogue.list_caches()) == [False, True]
 
 
 def test_a_model_of_all_patches_gets_exact_features(dino_name, table, tmp_path):
@@ -127,7 +128,7 @@ def test_a_model_without_the_setting_stays_exact_in_its_index_too(dino_name, tab
     ddp.create(dino_name, settings=QUICK | {"teaching.quick": False}).learn(table).save(tmp_path / "model")
     model = ddp.load(tmp_path / "model", QUICK)
     exact = ddp.index(table.parent, dino_name, EXACT)
-    assert model.teacher.library(exact) is exact
+    assert model.open_library(exact) is exact
     assert model.predict(table.parent).equals(ddp.load(tmp_path / "model", EXACT).predict(table.parent))
     assert ddp.load(tmp_path / "model", QUICK | {"teaching.quick": True}).predictor.extractor.quick
 
@@ -158,8 +159,8 @@ def test_retagging_reads_only_the_photographs_that_changed(dino_name, tmp_path, 
     ddp.index(photos, dino_name, QUICK)
     tiny.picture(["blue"], 77).save(photos / "red/0.png")
     read = set()
-    fetch = model.predictor.fetch
-    monkeypatch.setattr(model.predictor, "fetch", lambda path: read.add(path) or fetch(path))
+    fetch = Fetcher.fetch
+    monkeypatch.setattr(Fetcher, "fetch", lambda self, path, digest: read.add(path) or fetch(self, path, digest))
     after = model.predict(photos / "red")
     assert read == {photos / "red/0.png"}
     assert list(after.image) == list(before.image)

@@ -3,16 +3,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from sklearn.metrics import average_precision_score, f1_score
 
 from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.index import Index
 from ddp.decide.experiment import Experiment, Step
-from ddp.figures.cases import notable
-from ddp.figures.prompts import embedding, similarity_map
-from ddp.figures.report import departures, render
+from ddp.figures import curves
+from ddp.figures.activation import find_notable
+from ddp.figures.prompts import draw_embedding, draw_similarities
+from ddp.figures.report import list_departures, render
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.config import PAPERS_TRAINING
+from ddp.sections import PAPERS_TRAINING
 from tests import tiny
 
 NAMES = ["<script>alert(1)</script>", r"$\broken$", "007", "crème brûlée"]
@@ -60,10 +63,54 @@ def test_the_page(clip_backbone, sizes, gated):
     assert ("DDP, published" in page.texts) == ("90.2" in page.texts) == (sizes[0] == 5011)
 
 
+@pytest.fixture
+def drawn(monkeypatch):
+    """The panels of the figure that was saved last, by their titles."""
+    panels = {}
+    save = Figure.savefig
+
+    def look_and_save(figure, *arguments, **options):
+        panels.clear()
+        panels.update({axes.get_title(): axes for axes in figure.axes})
+        save(figure, *arguments, **options)
+
+    monkeypatch.setattr(Figure, "savefig", look_and_save)
+    return panels
+
+
+def test_the_plots_show_the_experiments_figures(drawn):
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=(60, 4))
+    margins = 6 * labels + random.normal(0, 4, labels.shape)
+    steps = [Step(NAMES[:n], labels[:, :n], {"prompts": margins[:, :n]}) for n in (2, 4)]
+    experiment = Experiment(steps, Config().updated({"gate.enabled": False, "pcd.tau_max": 3}))
+    ap = 100 * average_precision_score(labels, margins, average=None)
+    last_f1 = {tau: 100 * f1_score(labels, margins > tau * np.log(4), average="micro") for tau in (1, 3)}
+
+    def curve(title, label):
+        return next(line for line in drawn[title].lines if line.get_label() == label).get_xydata()
+
+    curves.draw_metrics(experiment)
+    np.testing.assert_allclose(curve("mAP, %", "With PCD"), [[2, ap[:2].mean()], [4, ap.mean()]])
+    assert curve("OF1, %", "With PCD")[-1, 1] == pytest.approx(last_f1[3])
+    assert curve("OF1, %", "Prompts alone")[-1, 1] == pytest.approx(last_f1[1])
+    curves.draw_ap_matrices(experiment)
+    matrix = drawn["Prompts alone"].images[0].get_array().filled(np.nan)
+    np.testing.assert_allclose(matrix, [[ap[:2].mean(), np.nan], [ap[:2].mean(), ap[2:].mean()]])
+    curves.draw_sweep(experiment)
+    assert dict(curve("Last F1, %", "OF1"))[3] == pytest.approx(last_f1[3])
+    np.testing.assert_allclose(curve("τ after each task", "γ = 0.5"), [[2, 1], [4, 3]])
+    curves.draw_confidences(experiment)
+    absent = margins[labels == 0]
+    panel = drawn[f"With PCD: FPR {100 * np.mean(absent > 3 * np.log(4)):.1f}%"]
+    counts, _ = np.histogram(1 / (1 + np.exp(-absent / 3)), 25, (0, 1))
+    np.testing.assert_allclose(panel.patches[0].get_data().values, 100 * counts / len(absent))
+
+
 def test_departures_from_the_paper(clip_backbone):
     papers = clip_backbone.spec.model_copy(update={"name": "clip-b16", "image_size": 224})
-    assert departures(Config(train=PAPERS_TRAINING).updated({"train.seed": 3}), papers, index(5011, 4952)) == []
-    notes = departures(
+    assert list_departures(Config(train=PAPERS_TRAINING).updated({"train.seed": 3}), papers, index(5011, 4952)) == []
+    notes = list_departures(
         Config().updated({"train.epochs": 3, "scenario.disjoint": True}), clip_backbone.spec, index(9, 9)
     )
     assert [
@@ -73,7 +120,7 @@ def test_departures_from_the_paper(clip_backbone):
 
 def test_the_worst_cases():
     margins, labels = np.array([[5.0, 1], [9, -2], [-7, 3]]), np.array([[1, 0], [0, -1], [1, 0]])
-    assert list(notable(margins, labels)) == [
+    assert list(find_notable(margins, labels)) == [
         ("Surest hits", 0, 0),
         ("Worst false positives", 1, 0),
         ("Worst false positives", 2, 1),
@@ -81,8 +128,13 @@ def test_the_worst_cases():
     ]
 
 
-def test_pictures_of_prompts_take_any_name():
+def test_pictures_of_prompts_take_any_name(drawn):
     random = np.random.default_rng(0)
     bank = Bank([NAMES], {"vectors": random.normal(size=(4, 2, 8)), "visual": random.normal(size=(4, 2, 2, 3, 8))})
-    assert embedding(bank, ["positive", "negative"])[:4] == similarity_map(bank)[:4] == b"\x89PNG"
-    assert embedding(Bank([["one"]], {"vectors": np.ones((1, 1, 8))}), ["positive"]) is None
+    assert draw_embedding(bank, ["positive", "negative"])[:4] == draw_similarities(bank)[:4] == b"\x89PNG"
+    positive, negative = bank.arrays["visual"][0, 0].ravel(), bank.arrays["visual"][1, 1].ravel()
+    panel = drawn["Cosine of the visual prompts"]
+    cosine = positive @ negative / np.linalg.norm(positive) / np.linalg.norm(negative)
+    assert panel.images[0].get_array()[0, 1] == pytest.approx(cosine)
+    assert [label.get_text() for label in panel.get_xticklabels()][1:] == NAMES[1:]
+    assert draw_embedding(Bank([["one"]], {"vectors": np.ones((1, 1, 8))}), ["positive"]) is None

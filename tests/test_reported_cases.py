@@ -7,8 +7,8 @@ import pytest
 
 from ddp.base.errors import DDPError
 from ddp.data.images import check_images
-from ddp.readers.config import DataConfig
-from ddp.readers.read import open_splits, training_set
+from ddp.readers.read import open_splits, read_training_set
+from ddp.sections import DataConfig
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def cases(shared, tmp_path_factory):
 )
 def test_cases_that_are_read(cases, case, discs, others):
     splits = open_splits(cases / case)
-    train = training_set(splits, DataConfig())
+    train = read_training_set(splits, DataConfig())
     assert (train.classes, train.positives.tolist()) == (["box", "disc"], [4, discs])
     assert len(check_images(train.paths)) == 4 + discs
     assert {name: len(read()) for name, read in splits.items() if name not in ("train", "all")} == others
@@ -62,4 +62,4 @@ def test_cases_that_are_read(cases, case, discs, others):
 )
 def test_cases_that_are_refused(cases, case, message):
     with pytest.raises(DDPError, match=message):
-        training_set(open_splits(cases / case), DataConfig())
+        read_training_set(open_splits(cases / case), DataConfig())

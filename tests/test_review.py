@@ -13,16 +13,15 @@ import torch.nn.functional as F
 from PIL import Image
 
 import ddp
-from ddp.base.checked import lock
-from ddp.data.images import file_digest
+from ddp.data.images import digest_image
 from ddp.features.encoder import Encoder
+from ddp.fit.words import WordShares
+from ddp.library.indexer import Indexer
+from ddp.model.history import lock
 from ddp.review.app import create_app
-from ddp.review.device import Device
-from ddp.review.server import listener, open_browser, open_workbench
-from ddp.tagger.indexer import Indexer
-from ddp.teaching.packed import Packed
-from ddp.teaching.photos import Photos
-from ddp.teaching.scores import WordShares
+from ddp.review.server import listen, open_browser
+from ddp.review.session import ReviewSession
+from ddp.review.store import ModelStore
 from tests import tiny
 from tests.programs import exiftool
 from tests.test_cli import run
@@ -32,7 +31,7 @@ BASE = "http://127.0.0.1:8461"
 
 
 def key(path):
-    return file_digest(path)[:32]
+    return digest_image(path)[:32]
 
 
 def until(condition):
@@ -44,9 +43,8 @@ def until(condition):
 
 
 class Page:
-    def __init__(self, bench):
-        self.bench = bench
-        self.client = create_app(bench, 8461, "token").test_client()
+    def __init__(self, session):
+        self.client = create_app(session, 8461, "token").test_client()
 
     def get(self, path, **options):
         return self.client.get(path, **{"base_url": BASE} | options)
@@ -72,12 +70,12 @@ class Page:
 @contextmanager
 def reviewing(model, folder, backbone):
     tagger = ddp.load(model) if model.exists() else ddp.create(backbone, settings=SETTINGS)
-    bench = open_workbench(model, tagger, folder, {})
-    bench.start()
+    session = ReviewSession(ModelStore(model, tagger, {}), folder)
+    session.start()
     try:
-        yield Page(bench)
+        yield Page(session)
     finally:
-        bench.stop()
+        session.stop()
 
 
 @pytest.fixture
@@ -104,26 +102,25 @@ def assert_as_predict(page, model, folder, name):
     for image, score, present in table[table["class"] == name][["image", "score", "present"]].values:
         own = shown[key(folder / image)]
         assert own["tagged"] == present
-        assert own["answer"] is not None or own["score"] == pytest.approx(score, abs=1e-3)
+        assert own["score"] == pytest.approx(score, abs=1e-3)
     assert page("grid", view="tagged", name=name)["total"] == table[table["class"] == name].present.sum()
 
 
-def test_packed_photographs_score_as_whole_ones():
-    random = np.random.default_rng(0)
-    photos = Photos.unpacked(random.integers(-126, 127, (30, 9, 16)).astype(np.int8))
-    photos = Photos.unpacked(photos.packed())
-    vocabulary = F.normalize(torch.tensor(random.normal(size=(12, 16)), dtype=torch.float32), dim=-1).numpy()
-    words = np.stack([vocabulary[3], photos.summaries[0].numpy()])  # the first is its own synonym
+def test_a_library_in_memory_scores_as_one_that_is_read(folder, siglip_name):
+    shutil.copy(folder / "red/0.png", folder / "red/copy.png")
+    read = ddp.index(folder, siglip_name, SETTINGS)
+    vocabulary = F.normalize(torch.tensor(np.random.default_rng(0).normal(size=(12, 48))).float(), dim=-1).numpy()
+    words = np.stack([vocabulary[3], vocabulary[4] / 2])  # the first is its own synonym
+    shares = WordShares(words, vocabulary, with_regions=True)
     rows = torch.tensor([29, 3, 4, 17])
     for known in (vocabulary, vocabulary[::-1].copy(), None):
-        packed = (
-            Packed.empty(40, 8, 16, known).extended(photos[torch.arange(11)]).extended(photos[torch.arange(11, 30)])
-        )
-        torch.testing.assert_close(packed.along(torch.tensor(words.T)), photos.regions @ torch.tensor(words.T))
-        torch.testing.assert_close(packed[rows].regions, photos.regions[rows])
-        shares = WordShares(words, vocabulary, with_regions=True)
-        torch.testing.assert_close(shares(packed.part(rows)), shares(photos)[rows], atol=1e-4, rtol=0)
-        torch.testing.assert_close(shares(packed), shares(photos), atol=1e-4, rtol=0)
+        indexer = Indexer([folder], read.extractor)
+        assert list(indexer.run_into_memory(known))[-1] == 33
+        held = indexer.library
+        assert held.files == read.files
+        torch.testing.assert_close(held.photos[rows].regions, read.photos.regions[rows])
+        torch.testing.assert_close(shares(held.photos[rows]), shares(read.photos)[rows], atol=1e-4, rtol=0)
+        np.testing.assert_allclose(held.score(shares, start=5), read.score(shares)[5:], atol=1e-4)
 
 
 def test_the_page_does_what_search_teach_and_ask_do(page, model, folder, siglip_name):
@@ -328,7 +325,7 @@ def test_only_its_own_page_is_admitted(page, model, tmp_path):
 
 
 def test_it_listens_on_loopback_and_names_a_port_that_is_taken(model, folder):
-    with listener(None) as first, listener(None) as second:
+    with listen(None) as first, listen(None) as second:
         assert first.getsockname()[0] == second.getsockname()[0] == "127.0.0.1"
         with pytest.raises(ddp.DDPError, match="--port"):
             run("review", model, folder, "--port", first.getsockname()[1])
@@ -347,7 +344,7 @@ def test_the_browser_gets_the_token_through_a_file(tmp_path, monkeypatch):
 
 def test_on_apples_gpu_one_thread_computes_at_a_time(model, tmp_path, siglip_name, monkeypatch):
     threads = []
-    encode = Encoder.finished
+    encode = Encoder.finish
 
     def watched(encoder, x):
         threads.append(threading.get_ident())
@@ -356,8 +353,8 @@ def test_on_apples_gpu_one_thread_computes_at_a_time(model, tmp_path, siglip_nam
         return encode(encoder, x)
 
     folder = tiny.write_library(tmp_path / "many", each=20, seed=9)
-    monkeypatch.setattr("ddp.review.workbench.Device", lambda kind: Device("mps"))
-    monkeypatch.setattr(Encoder, "finished", watched)
+    monkeypatch.setattr("ddp.review.session.ONE_THREAD_DEVICES", ["cpu"])
+    monkeypatch.setattr(Encoder, "finish", watched)
     with reviewing(model, folder, siglip_name) as page:
         until(lambda: page("state")["photos"])
         page("change/make", name="red")

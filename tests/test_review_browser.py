@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import ddp
-from ddp.base.checked import lock
+from ddp.model.history import lock
 from tests import tiny
 from tests.conftest import ROOT
 from tests.programs import program, tags
@@ -90,7 +90,7 @@ def open_tab(page, view):
 
 
 def answers(model, name):
-    return sorted(ddp.load(model).file.memory.classes[name].answers.values())
+    return sorted(ddp.load(model).state.records[name].answers.values())
 
 
 def test_from_no_model_to_a_corrected_class_and_its_sidecars(page, model, folder, dino_name):

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 
 from ddp.base.errors import DDPError
 from ddp.data.dataset import Dataset
-from ddp.data.scenario import ScenarioConfig, split_tasks, task_map
-from ddp.readers.config import DataConfig
-from ddp.readers.read import both_sets
+from ddp.data.scenario import chain_tasks, split_tasks
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig, ScenarioConfig
 
 
 def split(train, held=None, **settings):
     scenario = ScenarioConfig(**settings)
-    scenario = scenario.updated({"tasks": task_map(scenario, len(train.classes))})
+    scenario = scenario.updated({"tasks": chain_tasks(scenario, len(train.classes))})
     return list(split_tasks(scenario, train, held or train).tasks.values())
 
 
@@ -28,7 +28,7 @@ def dataset(labels, benchmark=None):
 
 
 def test_voc_image_counts(real):
-    train, held = both_sets(real("voc2007") / "VOCdevkit", DataConfig())
+    train, held = read_both_sets(real("voc2007") / "VOCdevkit", DataConfig())
     assert (train.benchmark, len(train), len(held), held.positives.sum()) == ("voc", 5011, 4952, 7013)
     assert counts(split(train, held, base=0, increment=4)) == (
         [985, 1409, 1091, 2322, 805],
@@ -53,7 +53,7 @@ def test_coco_image_counts(real, tmp_path):
             "annotations": [{"id": n, "image_id": image, "category_id": 2 * c} for n, (image, c) in enumerate(pairs)],
         }
         (tmp_path / "annotations" / f"instances_{part}.json").write_text(json.dumps(content))
-    assert counts(split(*both_sets(tmp_path, DataConfig()), base=40, increment=10)) == (
+    assert counts(split(*read_both_sets(tmp_path, DataConfig()), base=40, increment=10)) == (
         [60611, 51104, 18851, 16845, 21750],
         [29601, 36442, 37625, 38132, 40137],
     )

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 import ddp
 from benchmarks import literal
 from ddp.backbone.repository import Repository
-from ddp.features.probe import probe_pixels
-from ddp.methods.dpc.kinds import KINDS
-from ddp.methods.dpc.learners import prompted_classes
-from ddp.methods.dpc.model import image_features
+from ddp.features.probe import read_probe
+from ddp.methods.dpc.config import KINDS
+from ddp.methods.dpc.learners import prepare_classes
+from ddp.methods.dpc.model import encode_images
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import BankScorer
 from tests import tiny
@@ -85,7 +85,7 @@ def test_prompted_siglip_is_the_literal_computation(siglip, siglip_backbone, blo
 
 def test_dpcs_deep_prompts_on_siglip(siglip, siglip_backbone):
     text, visual = 0.02 * torch.randn(2, 2, 4, 48, generator=torch.Generator().manual_seed(0))
-    found = prompted_classes(KINDS["promptsrc"], siglip_backbone, ["hot_dog"]).features({"text": text})
+    found = prepare_classes(KINDS["promptsrc"], siglip_backbone, ["hot_dog"]).features({"text": text})
     torch.testing.assert_close(found[0], literal_text(siglip, "hot dog .", text, siglip_backbone.text.prompt_scale))
     vision, pixels = siglip.vision_model, tiny.pixels(2)
     x = torch.cat([vision.embeddings(normalised(siglip_backbone, pixels)), visual[0].expand(2, -1, -1)], 1)
@@ -94,7 +94,7 @@ def test_dpcs_deep_prompts_on_siglip(siglip, siglip_backbone):
             x[:, 16:] = visual[1]
         x = through(layer, x)
     expected = F.normalize(vision.head(vision.post_layernorm(x[:, :16])), dim=-1)
-    torch.testing.assert_close(image_features(siglip_backbone.image, pixels, {"visual": visual}), expected)
+    torch.testing.assert_close(encode_images(siglip_backbone.image, pixels, {"visual": visual}), expected)
 
 
 def test_registers_take_part_and_give_no_token(tmp_path):
@@ -131,7 +131,7 @@ def test_prediction_reads_no_text_tower(siglip_name, table, tmp_path, monkeypatc
     monkeypatch.setattr(Repository, "tensors", lambda self, *names: read.append(tensors(self, *names)) or read[-1])
     model = ddp.load(tmp_path / "model")
     assert len(model.predict(table.parent / "000.png")) == 4
-    assert model.file.names
+    assert model.state.names
     assert {name.split(".")[0] for part in read for name in part} == {"vision_model", "logit_scale", "logit_bias"}
 
 
@@ -158,7 +158,7 @@ def test_a_real_siglip_is_its_source(name, pad):
     from transformers import AutoModel
 
     source, backbone = AutoModel.from_pretrained(name).eval().requires_grad_(False), tiny.backbone(name)
-    pixels = torch.from_numpy(probe_pixels(224))[None]
+    pixels = torch.from_numpy(read_probe(224))[None]
     states = source.vision_model(normalised(backbone, pixels)).last_hidden_state
     torch.testing.assert_close(
         backbone.image(pixels).every, head_tokens(source.vision_model, states), atol=1e-4, rtol=0
@@ -179,7 +179,7 @@ def test_a_real_siglip_is_its_source(name, pad):
 def test_a_real_dinov2_is_its_source(name):
     from transformers import AutoModel
 
-    backbone, pixels = tiny.backbone(name, size=224), torch.from_numpy(probe_pixels(224))[None]
+    backbone, pixels = tiny.backbone(name, size=224), torch.from_numpy(read_probe(224))[None]
     with torch.no_grad():
         x = AutoModel.from_pretrained(name).eval()(normalised(backbone, pixels)).last_hidden_state
     expected = F.normalize(torch.cat([x[:, :1], x[:, -256:]], 1), dim=-1)

@@ -18,10 +18,10 @@ from scipy.special import softmax
 import ddp
 from benchmarks import literal
 from ddp.base.arrays import read_arrays, write_arrays
-from ddp.base.checked import FORMAT
 from ddp.base.scratch import scratch_folder
 from ddp.figures.activation import overlay
-from ddp.tagger.explain import panels
+from ddp.model.upgrade import FORMAT
+from ddp.tagger.explain import choose_panels
 from tests import tiny
 from tests.conftest import ROOT
 
@@ -135,7 +135,7 @@ def test_without_the_gate_it_is_plain_ddp(dino_name, table, pictures):
     found = model.predict(pictures)
     np.testing.assert_allclose(found.score, 1 / (1 + np.exp(-found.margin / 5)), atol=1e-6)
     assert found.present.equals(found.score > 0.8)
-    assert model.file.decision["rule"] == "pcd"
+    assert model.state.decision["rule"] == "pcd"
     with pytest.raises(ddp.DDPError, match="needs the gate"):
         model.predict(pictures, screen=True)
 
@@ -225,8 +225,10 @@ def test_every_released_format_opens_whole(version, dino_name, table):
 def test_statistics_are_kept_only_where_they_serve(dino_name, table):
     off = PAPER | {"gate.enabled": False, "prompts.visual": False}
     model = ddp.create(dino_name, "paper", off).learn(table, ["blue", "green"])
-    assert not model.file.gate
-    assert not model.learn(table, ["red"], settings={"train.start": "prototype"}).file.gate  # it would lack two classes
+    assert not model.state.gate
+    assert not model.learn(
+        table, ["red"], settings={"train.start": "prototype"}
+    ).state.gate  # it would lack two classes
 
 
 def test_a_data_set_by_name(dino_name, tmp_path, monkeypatch):
@@ -235,7 +237,7 @@ def test_a_data_set_by_name(dino_name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = ddp.create(dino_name, settings=CPU).learn("drawn")
     assert model.classes == ["arrow", "cross", "flower", "house", "ring", "star"]
-    assert model.file.gate["images"] == 20
+    assert model.state.gate["images"] == 20
 
 
 def test_explain_gives_the_literal_maps_and_predicts_scores(model, dino_backbone, tmp_path):
@@ -243,12 +245,12 @@ def test_explain_gives_the_literal_maps_and_predicts_scores(model, dino_backbone
     spec, found = dino_backbone.spec, model.predict(picture).set_index("class")
     image = literal.normalised(torch.tensor(np.array(picture))[None], spec.mean, spec.std)
     v = literal.image_tokens(tiny.as_open_clip(dino_backbone), image, None, range(0), "interlayer")[0].numpy()
-    shown = panels(model.predictor, tmp_path / "both.png")
+    shown = choose_panels(model.predictor, tmp_path / "both.png")
     present = found[found.present].score.sort_values(ascending=False)
     assert [caption for caption, _ in shown] == [f"{name}  {score:.2f}" for name, score in present.items()]
     assert len(shown) == 2
     for name, (_, weights) in zip(present.index, shown, strict=True):
-        t = model.file.bank.arrays["vectors"][model.classes.index(name), 0]
+        t = model.state.bank.arrays["vectors"][model.classes.index(name), 0]
         np.testing.assert_allclose(weights, softmax(20 * v @ t / np.linalg.norm(t))[1:].reshape(4, 4), rtol=0.01)
 
 

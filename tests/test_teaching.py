@@ -1,5 +1,6 @@
 """Teaching by name, by example and by correction."""
 
+import copy
 import csv
 import json
 import shutil
@@ -12,13 +13,13 @@ from PIL import Image
 from scipy.special import softmax
 
 import ddp
-from ddp.tagger import presets
-from ddp.tagger.explain import panels
-from ddp.tagger.model_file import ModelFile
-from ddp.teaching import background
-from ddp.teaching.background import Background, sums_of
-from ddp.teaching.detector import Problem, Side, Summed
-from ddp.teaching.photos import Photos
+from benchmarks.general import write_general
+from ddp import presets
+from ddp.fit import background
+from ddp.fit.background import Background, sum_photos
+from ddp.fit.detector import FitInput, PositiveSums, Side
+from ddp.library.photos import Photos
+from ddp.tagger.explain import choose_panels
 from tests import tiny
 from tests.conftest import ROOT
 from tests.test_cli import run
@@ -79,14 +80,16 @@ def scores(model, folder, name):
 def random_photos(count, seed, shift=0):
     values = np.random.RandomState(seed).normal(size=(count, 7, 12))
     values[:, :3, 0] += shift
-    return Photos.unpacked((30 * values).clip(-127, 127).astype(np.int8))
+    return Photos.unpack((30 * values).clip(-127, 127).astype(np.int8))
 
 
 def test_a_detector_against_its_formulas():
     world, yes, no = random_photos(300, 0), random_photos(6, 1, shift=2), random_photos(4, 2, shift=1)
-    space = Background(sums_of(world), ridge=4)
+    space = Background(sum_photos(world), ridge=4)
     sides = [Side(photos, torch.arange(len(photos)), torch.ones(len(photos))) for photos in (yes, no)]
-    problem = Problem(space, 0.65, *sides, Summed(0, space.mean_descriptor, space.mean_region, space.mean_region))
+    problem = FitInput(
+        space, 0.65, *sides, PositiveSums(0, space.mean_descriptor, space.mean_region, space.mean_region)
+    )
 
     def direction(matrix, target, against=()):
         gained = sum(np.outer(v, v) / (v @ np.linalg.solve(matrix, v)) for v in against)
@@ -111,14 +114,14 @@ def test_a_detector_against_its_formulas():
         return (softmax(8 * centred @ u, 1) * (centred @ u)).sum(1)
 
     expected = 0.35 * (1 + 8 / 6) * (x - x.mean(0)) @ w + 0.65 * peak(regions - m) / max(1, peak(own).mean())
-    np.testing.assert_allclose(problem.detector(problem.prototypes())(world), expected, atol=2e-3)
+    np.testing.assert_allclose(world.detect(problem.solve(problem.find_prototypes())), expected, atol=2e-3)
 
 
 def test_a_general_background_is_its_sums_scaled(dino_backbone, tmp_path, monkeypatch):
     monkeypatch.setattr(background, "GENERAL", tmp_path)
-    sums = sums_of(random_photos(50, 0))
-    background.write_general(dino_backbone.spec, sums, "noise")
-    for name, value in background.general_sums(dino_backbone.spec, 100).items():
+    sums = sum_photos(random_photos(50, 0))
+    write_general(dino_backbone.spec, sums, "noise")
+    for name, value in background.read_general_sums(dino_backbone.spec, 100).items():
         np.testing.assert_allclose(value, 2 * sums[name], rtol=1e-3, atol=1e-4)
 
 
@@ -156,18 +159,18 @@ def test_a_photograph_counts_once_and_its_latest_answer_holds(model, library, un
     photo = library / "red/0.png"
     before = scores(model, unseen, "red")
     model.teach("red", like=[photo, shutil.copy(photo, tmp_path / "copy.png")], library=library)
-    assert model.file.gate["images"] == 48
-    assert "5 yes and 0 no" in model.file.describe_class("red")
+    assert model.state.gate["images"] == 48
+    assert "5 yes and 0 no" in model.describe("red")
     np.testing.assert_allclose(scores(model, unseen, "red"), before, atol=0.02)
 
     assert tagged(model.teach("red", unlike=photo), photo, "red") == []
-    assert "4 yes and 1 no" in model.file.describe_class("red")
+    assert "4 yes and 1 no" in model.describe("red")
     assert tagged(model.teach("red", like=photo), photo, "red") == ["red"]
 
 
 def test_bad_teaching_changes_nothing(model, library, dino_name, tmp_path):
     (tmp_path / "bad.jpg").write_text("no picture")
-    before = model.file
+    before = model.state
     for message, name, arguments in [
         (
             "both as an example and as a counter-example",
@@ -183,7 +186,7 @@ def test_bad_teaching_changes_nothing(model, library, dino_name, tmp_path):
     ]:
         with pytest.raises(ddp.DDPError, match=message):
             model.teach(name, **arguments)
-    assert model.file is before
+    assert model.state is before
     with pytest.raises(ddp.DDPError, match="--library FOLDER, or counter-examples"):
         ddp.create(dino_name, settings=CPU).teach("red", like=library / "red")
     with pytest.raises(ddp.DDPError, match="needs the gate"):
@@ -201,8 +204,8 @@ def test_a_model_keeps_a_bounded_number_of_photographs(dino_name, library, unsee
     model = ddp.create(dino_name, settings=CPU | {"teaching.examples": 16})
     for colour in ("red", "green"):
         model.teach(colour, like=library / colour, unlike=library / "blue", library=library)
-    assert 12 <= len(model.file.memory.photos) <= 16
-    assert "12 yes and 12 no" in model.file.describe_class("red")
+    assert 12 <= len(model.state.photos) <= 16
+    assert "12 yes and 12 no" in model.describe("red")
     assert tagged(model.teach("red"), unseen, "red").count("red") == 4
 
 
@@ -224,13 +227,13 @@ def test_learn_adds_to_known_classes_and_takes_ordinary_photographs(dino_name, l
     margins = model.predict(unseen).margin
     shutil.copytree(library / "yellow", tmp_path / "_none")
     model.learn(tmp_path / "_none")
-    assert (model.classes, model.file.gate["images"]) == (["green", "red"], 36)
+    assert (model.classes, model.state.gate["images"]) == (["green", "red"], 36)
 
     with pytest.raises(ddp.DDPError, match="--add"):
         model.learn(library / "red")
     model.learn(library, ["red", "blue"], add=True)
     assert model.tasks == [["green", "red"], ["blue"]]
-    assert "12 yes and 36 no" in model.file.describe_class("red")
+    assert "12 yes and 36 no" in model.describe("red")
     assert finds(model, unseen, "red")
     found = model.predict(unseen)
     np.testing.assert_allclose(found[found["class"] != "blue"].margin, margins, atol=1e-4)
@@ -240,7 +243,7 @@ def test_learn_adds_to_known_classes_and_takes_ordinary_photographs(dino_name, l
 def test_a_library_stands_in_for_a_first_tasks_negatives(dino_name, library, unseen):
     model = ddp.create(dino_name, settings=CPU).learn(library / "red", library=library)
     assert finds(model, unseen, "red")
-    assert model.file.gate["images"] == 48
+    assert model.state.gate["images"] == 48
 
 
 def test_a_released_model_is_taught_by_example(dino_name, library, unseen, tmp_path):
@@ -251,7 +254,7 @@ def test_a_released_model_is_taught_by_example(dino_name, library, unseen, tmp_p
     model = ddp.load(path, CPU)
     assert finds(model, unseen, "yellow")
     assert finds(model, unseen, "red")
-    assert model.file.describe_class("red").startswith("sums over")
+    assert model.describe("red").startswith("sums over")
     run("undo", path)
     assert path.read_bytes() == (ROOT / "tests/formats/v1.safetensors").read_bytes()
 
@@ -263,7 +266,7 @@ def test_rename_remove_and_undo(saved, library, unseen):
     versions.append(saved.read_bytes())
     run("remove", saved, "red")
     model = ddp.load(saved)
-    assert (model.classes, len(model.file.memory.photos)) == (["grün & <b>"], 5)
+    assert (model.classes, len(model.state.photos)) == (["grün & <b>"], 5)
     np.testing.assert_allclose(scores(model, unseen, "grün & <b>"), before, atol=1e-5)
     versions.append(saved.read_bytes())
     run("remove", saved, "grün & <b>")
@@ -283,14 +286,14 @@ def test_ten_changes_are_kept_and_never_applied_to_another_model(model, saved, o
         model.rename(model.classes[0], str(number)).save(saved)
     for _ in range(9):
         run("undo", saved)
-    assert ModelFile.load(saved).classes[0] == "2"
+    assert ddp.load(saved).state.classes[0] == "2"
     latest = saved.read_bytes()
     shutil.copy(original, saved)
     with pytest.raises(ddp.DDPError, match="no earlier version"):
         run("undo", saved)
     saved.write_bytes(latest)
     run("undo", saved)
-    assert ModelFile.load(saved).classes[0] == "1"
+    assert ddp.load(saved).state.classes[0] == "1"
     assert not list(saved.parent.glob(".*.undo/*"))
 
 
@@ -323,7 +326,7 @@ def test_the_commands_from_teach_to_predict(dino_name, library, unseen, tmp_path
 
 def test_a_taught_class_is_explained_where_it_is(model, unseen):
     photo = unseen / "red/0.png"
-    ((caption, weights),) = panels(model.predictor, photo)
+    ((caption, weights),) = choose_panels(model.predictor, photo)
     red = (np.asarray(Image.open(photo))[::8, ::8] == tiny.COLOURS["red"]).all(-1)
     assert caption.startswith("red")
     assert weights[red].mean() > 1.5 * weights[~red].mean()
@@ -357,8 +360,8 @@ def test_a_taught_model_of_every_format_opens_whole(version, answers, siglip_nam
     expected = json.loads((ROOT / f"tests/formats/v{version}-taught.json").read_text())
     found = model.predict([tiny.picture([colour], 7) for colour in tiny.COLOURS])
     np.testing.assert_allclose(found.score, expected["scores"], atol=0.02)
-    assert {name: model.file.describe_class(name) for name in model.classes} == expected["evidence"]
-    assert answers in model.teach("red", like=library / "red").file.describe_class("red")
+    assert {name: model.describe(name) for name in model.classes} == expected["evidence"]
+    assert answers in model.teach("red", like=library / "red").describe("red")
 
 
 def test_the_gates_centre_moves_every_threshold(saved, unseen):
@@ -373,8 +376,8 @@ def test_settings_chosen_later_for_its_backbone_do_not_move_a_models_thresholds(
 ):
     before, after = (ddp.create(dino_name, settings=CPU) for _ in range(2))
     before.teach("red", like=some(library, "red"), library=library)
-    monkeypatch.setitem(presets.GATES, frozenset([dino_name]), presets.gate("clip-b16"))
-    assert presets.gate(after.config.backbone.name).centre != after.config.gate.centre
+    monkeypatch.setitem(presets.GATES, frozenset([dino_name]), presets.choose_gate("clip-b16"))
+    assert presets.choose_gate(after.config.backbone.name).centre != after.config.gate.centre
     after.teach("red", like=some(library, "red"), library=library)
     pd.testing.assert_series_equal(after.predict(unseen).score, before.predict(unseen).score)
 
@@ -392,20 +395,19 @@ def test_the_guides_python_runs(siglip_name, library, tmp_path, monkeypatch):
 
 
 def test_ordinary_photographs_crowd_out_no_counter_example(model, library, tmp_path, monkeypatch):
-    monkeypatch.setattr("ddp.teaching.evidence.MOST_FITTED", 6)
+    monkeypatch.setattr("ddp.model.record.MOST_FITTED", 6)
     model.teach("red", unlike=some(library, "blue"))
-    kept = set(model.file.memory.photos)
+    kept = set(model.state.photos)
     model.learn(shutil.copytree(library / "yellow", tmp_path / "_none"))
-    assert set(model.file.memory.photos) == kept
-    assert len(model.teacher.answered(model.file, "red", False)) == 5
+    assert set(model.state.photos) == kept
+    assert len(model.state.records["red"].choose(False, model.state.photos)) == 5
     model.teach("red", unlike=library / "yellow/0.png")
-    assert len(model.teacher.answered(model.file, "red", False)) == 6
+    assert len(model.state.records["red"].choose(False, model.state.photos)) == 6
 
 
 def test_an_answer_overrules_what_the_library_showed(model, library, unseen):
-    assert model.file.memory.classes["red"].found is not None
-    with_library = ddp.create(model.config.backbone.name, settings=CPU)
-    with_library.file = model.file
+    assert model.state.records["red"].found is not None
+    with_library = copy.copy(model)
     wrong = some(library, "red", 5, 12)
     with_library.teach("red", unlike=wrong, library=library)
     model.teach("red", unlike=wrong)

@@ -9,15 +9,15 @@ import pytest
 from PIL import Image
 
 import ddp
-from ddp.readers.config import DataConfig
 from ddp.readers.demo import Scenes, generate
-from ddp.readers.read import both_sets
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig
 
 
 @pytest.fixture(scope="module")
 def voc(real):
     """Photographs of cats, of dogs, and of neither."""
-    train, _ = both_sets(real("voc2007_trainval") / "VOCdevkit", DataConfig(train_split="train", eval_split="val"))
+    train, _ = read_both_sets(real("voc2007_trainval") / "VOCdevkit", DataConfig(train_split="train", eval_split="val"))
     labels = train.columns(["cat", "dog"]).labels
     kinds = {"cat": [1, 0], "dog": [0, 1], "other": [0, 0]}
     return {kind: train.rows(np.flatnonzero((labels == own).all(1))).paths for kind, own in kinds.items()}
@@ -45,17 +45,17 @@ def test_twenty_frames_count_as_one_photograph(voc, tmp_path):
         left, top, right, bottom = (draw.randrange(12) for _ in range(4))
         Image.open(voc["cat"][3]).crop((left, top, 224 - right, 224 - bottom)).save(tmp_path / f"cat/{index}.jpg")
     model = ddp.create().learn(tmp_path / "cat")
-    assert model.file.positives("cat") == 1
+    assert model.state.positives("cat") == 1
     assert share_tagged(model, voc["cat"][25:45], "cat") >= 0.5
     assert share_tagged(model, voc["other"][:100], "cat") <= 0.05
 
 
 def test_a_class_grows_only_in_a_library_that_has_it(voc):
     without = ddp.create().teach("cat", like=voc["cat"][:5], library=voc["other"][:100])
-    assert "not seen in the library" in without.file.describe_class("cat")
+    assert "not seen in the library" in without.describe("cat")
     assert share_tagged(without, voc["other"][:100], "cat") <= 0.02
     grown = ddp.create().teach("cat", like=voc["cat"][:5], library=voc["other"][:100] + voc["cat"][5:25])
-    assert 10 <= len(grown.file.memory.classes["cat"].found) <= 22
+    assert 10 <= len(grown.state.records["cat"].found) <= 22
     assert share_tagged(grown, voc["cat"][25:45], "cat") >= 0.7
 
 

@@ -7,20 +7,20 @@ import torch
 
 from ddp.base.errors import DDPError
 from ddp.compute.batches import Batch
-from ddp.compute.optimizers import Adam
-from ddp.features import pixels
+from ddp.compute.parameters import Adam
+from ddp.features import images as pixels
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.config import PAPERS_TRAINING
 from ddp.methods.prompts.inference import score_rows
-from ddp.methods.prompts.training import Prompts, rate
+from ddp.methods.prompts.training import Prompts, compute_rate
 from ddp.methods.task import Task
-from ddp.readers.read import both_sets
+from ddp.readers.read import read_both_sets
+from ddp.sections import PAPERS_TRAINING
 from tests import tiny
 
 
 @pytest.fixture(scope="module")
 def train(table):
-    return both_sets(table, tiny.settings().data)[0]
+    return read_both_sets(table, tiny.settings().data)[0]
 
 
 def task_of(train, classes):
@@ -137,7 +137,7 @@ def test_shared_prompts(request, backbone, train, sharing, owners, moves):
 def start(backbone, task, **changes):
     config = tiny.settings(**changes)
     task = replace(task, images=tiny.images(backbone, task.images.paths, config))
-    return Prompts(backbone, config.prompts, config.train).starting_point({}, task)
+    return Prompts(backbone, config.prompts, config.train).draw_start({}, task)
 
 
 def test_starting_points(clip_backbone, dino_backbone, train):
@@ -169,7 +169,7 @@ def test_settings_that_a_backbone_cannot_serve(dino_backbone, train, changes, me
 
 
 def test_the_papers_rates_and_optimiser():
-    assert [rate(tiny.settings().train, task, 0.9) for task in (1, 2, 9)] == [5.9e-4, 5.9e-5, 5.9e-5]
+    assert [compute_rate(tiny.settings().train, task, 0.9) for task in (1, 2, 9)] == [5.9e-4, 5.9e-5, 5.9e-5]
     ours, theirs = torch.ones(5), torch.ones(5, requires_grad=True)
     optimizer, reference = Adam({"x": ours}), torch.optim.Adam([theirs], 0.1)
     for gradient in torch.randn(4, 5, generator=torch.Generator().manual_seed(0)):

@@ -30,5 +30,5 @@ def test_what_dvc_writes_is_read_back(values):
 
 def test_a_section_may_be_merged_but_no_key_repeated():
     assert parse_yaml("a: &a {x: 1, y: 2}\nb: {<<: *a, y: 3}", "grid.yaml")["b"] == {"x": 1, "y": 3}
-    with pytest.raises(DDPError, match="duplicate key 'lr' in line 3"):
+    with pytest.raises(DDPError, match=r'(?s)duplicate key "lr".*line 3'):
         parse_yaml("train:\n  lr: 1\n  lr: 2", "params.yaml")

@@ -10,15 +10,15 @@ from open_clip.transformer import VisionTransformer
 from PIL import Image
 from safetensors.torch import save_file
 
-from ddp.backbone.config import BackboneConfig
-from ddp.backbone.layers import with_prefix
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
+from ddp.base.arrays import take_prefix
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.features.extractor import Extractor
 from ddp.features.images import Images
-from ddp.methods.prompts.placement import Placement, encoder_for
+from ddp.methods.prompts.placement import Placement, choose_encoder
+from ddp.sections import BackboneConfig
 
 SIZE = 32
 CLIP = {
@@ -138,17 +138,17 @@ def as_open_clip(dino):
     """open_clip's own vision transformer, with the tiny DINOv2's converted weights."""
     norm = partial(torch.nn.LayerNorm, eps=1e-6)
     vit = VisionTransformer(32, 8, 64, 6, 2, 4, ls_init_value=1, output_dim=64, no_ln_pre=True, norm_layer=norm)
-    vit.load_state_dict(with_prefix(dino.checkpoint.weights, "visual.") | {"proj": torch.eye(64)})
+    vit.load_state_dict(take_prefix("visual.", dino.checkpoint.weights) | {"proj": torch.eye(64)})
     return vit.eval().requires_grad_(False)
 
 
 def placement(backbone, prompts):
-    return Placement(encoder_for(backbone, prompts, augmented=True), prompts)
+    return Placement(choose_encoder(backbone, prompts, augmented=True), prompts)
 
 
 def images(backbone, paths, config, on=None):
     """Without a store."""
-    encoder = encoder_for(backbone, config.prompts, config.train.augment)
+    encoder = choose_encoder(backbone, config.prompts, config.train.augment)
     return Images(Extractor(encoder, on or runtime()), paths)
 
 

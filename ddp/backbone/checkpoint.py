@@ -48,7 +48,7 @@ class Checkpoint:
             return cls(BackboneSpec.model_validate_json(file.metadata()["spec"]), weights)
 
 
-def fingerprint(weights: dict[str, Tensor]) -> str:
+def digest_weights(weights: dict[str, Tensor]) -> str:
     """The image positions are left out: they are interpolated, and machines round that differently."""
     digest = hashlib.sha256()
     for name in sorted(weights.keys() - {"visual.positional_embedding"}):

@@ -27,15 +27,15 @@ IR_VERSION = 9
 STATES = "states"
 
 
-def _rotation(layer: Linear) -> np.ndarray:
+def _make_rotation(layer: Linear) -> np.ndarray:
     channels = math.gcd(ROTATED, layer.weight.shape[1])
     return (hadamard(channels) / channels**0.5).astype(np.float32)
 
 
-def _quantised(layer: Linear) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _quantise(layer: Linear) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rotated weights as int8 [inputs, outputs], and each output's scale and bias."""
     assert layer.bias is not None
-    rotation = torch.from_numpy(_rotation(layer))
+    rotation = torch.from_numpy(_make_rotation(layer))
     weight = (layer.weight.reshape(-1, len(rotation)) @ rotation).reshape_as(layer.weight)
     scales = weight.abs().amax(1).clamp(min=TINY) / LEVELS
     levels = weight.div_(scales[:, None]).round_().to(torch.int8)
@@ -50,7 +50,7 @@ class _Graph:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
-    def _named(self, value: str | float | np.ndarray) -> str:
+    def _name(self, value: str | float | np.ndarray) -> str:
         if isinstance(value, str):
             return value
         array = value if isinstance(value, np.ndarray) else np.array(value, np.float32)
@@ -60,19 +60,19 @@ class _Graph:
 
     def node(self, operator: str, *inputs: str | float | np.ndarray, **attributes: Any) -> str:
         result = f"value_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, list(map(self._named, inputs)), [result], **attributes))
+        self.nodes.append(helper.make_node(operator, list(map(self._name, inputs)), [result], **attributes))
         return result
 
-    def reshaped(self, x: str, *shape: int) -> str:
+    def reshape(self, x: str, *shape: int) -> str:
         return self.node("Reshape", x, np.array(shape, np.int64))
 
     def norm(self, x: str, norm: Norm) -> str:
         return self.node("LayerNormalization", x, norm.weight.numpy(), norm.bias.numpy(), epsilon=norm.eps)
 
-    def rotated(self, x: str, layer: Linear) -> str:
-        rotation = _rotation(layer)
-        groups = self.reshaped(x, -1, len(rotation))
-        return self.reshaped(self.node("MatMul", groups, rotation), 1, self.length, -1)
+    def rotate(self, x: str, layer: Linear) -> str:
+        rotation = _make_rotation(layer)
+        groups = self.reshape(x, -1, len(rotation))
+        return self.reshape(self.node("MatMul", groups, rotation), 1, self.length, -1)
 
     def product(self, x: str, weight: np.ndarray, scales: np.ndarray, bias: np.ndarray) -> str:
         """With one scale for all of the image's tokens."""
@@ -86,7 +86,7 @@ class _Graph:
         largest = self.node("Max", highest, self.node("Neg", lowest), TINY)
         token_scales = self.node("Div", largest, LEVELS)
         zeros = np.full(self.length, ZERO, np.uint8)
-        levels = self.node("QuantizeLinear", x, self.reshaped(token_scales, -1), zeros, axis=1)
+        levels = self.node("QuantizeLinear", x, self.reshape(token_scales, -1), zeros, axis=1)
         sums = self.node("MatMulIntegerToFloat", levels, weight, 1.0, scales, zeros[:1], domain=CONTRIBUTED)
         return self.node("Add", self.node("Mul", sums, token_scales), bias)
 
@@ -96,19 +96,19 @@ class _Graph:
         return self.node("Gelu", x, approximate="tanh" if kind == "gelu_tanh" else "none")
 
     def attention(self, x: str, block: Block) -> str:
-        x = self.rotated(self.norm(x, block.ln_1), block.in_proj)
-        weights, scales, biases = (np.split(part, 3, -1) for part in _quantised(block.in_proj))
+        x = self.rotate(self.norm(x, block.ln_1), block.in_proj)
+        weights, scales, biases = (np.split(part, 3, -1) for part in _quantise(block.in_proj))
         q, k, v = (self.product(x, *parts) for parts in zip(weights, scales, biases, strict=True))
         x = self.node("MultiHeadAttention", q, k, v, num_heads=block.heads, domain=CONTRIBUTED)
-        return self.product(self.rotated(x, block.out_proj), *_quantised(block.out_proj))
+        return self.product(self.rotate(x, block.out_proj), *_quantise(block.out_proj))
 
     def mlp(self, x: str, block: Block) -> str:
-        x = self.rotated(self.norm(x, block.ln_2), block.c_fc)
-        x = self.activation(self.product(x, *_quantised(block.c_fc)), block.activation)
-        return self.product_by_token(self.rotated(x, block.c_proj), *_quantised(block.c_proj))
+        x = self.rotate(self.norm(x, block.ln_2), block.c_fc)
+        x = self.activation(self.product(x, *_quantise(block.c_fc)), block.activation)
+        return self.product_by_token(self.rotate(x, block.c_proj), *_quantise(block.c_proj))
 
 
-def _model(blocks: Blocks, length: int, width: int) -> bytes:
+def _build_model(blocks: Blocks, length: int, width: int) -> bytes:
     graph = _Graph(length)
     x = STATES
     for index in range(len(blocks)):
@@ -125,7 +125,8 @@ class EightBitBlocks:
     def __init__(self, blocks: Blocks, length: int, width: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self.session = onnxruntime.InferenceSession(_model(blocks, length, width), options, ["CPUExecutionProvider"])
+        model = _build_model(blocks, length, width)
+        self.session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def _one(self, states: np.ndarray) -> np.ndarray:
         return self.session.run(None, {STATES: states[None]})[0]

@@ -9,10 +9,10 @@ from typing import Any
 import open_clip
 import torch
 
-from ddp.backbone.checkpoint import Checkpoint, check_size, fingerprint, unreachable, unsupported
+from ddp.backbone.checkpoint import Checkpoint, check_size, digest_weights, unreachable, unsupported
 from ddp.backbone.repository import Repository
 from ddp.backbone.spec import BackboneSpec, TowerSpec
-from ddp.base.errors import DDPError, listing
+from ddp.base.errors import DDPError, join_some
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def read(name: str, model: str, tag: str | None, image_size: int | None) -> Chec
     except (OSError, ValueError, RuntimeError) as error:
         raise unreachable(name, model, error) from None
     if config is None:
-        raise DDPError(f"open_clip has no model {model!r}. Its ViTs are: {listing(_vits(), most=100)}.")
+        raise DDPError(f"open_clip has no model {model!r}. Its ViTs are: {join_some(_list_vits(), most=100)}.")
     _check_kind(name, config)
     if image_size:
         check_size(name, image_size, config["vision_cfg"].get("patch_size", 16))
@@ -41,9 +41,8 @@ def read(name: str, model: str, tag: str | None, image_size: int | None) -> Chec
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             pretrained = tag != RANDOM
-            clip = open_clip.create_model(
-                model, tag if pretrained else None, force_image_size=image_size, require_pretrained=pretrained
-            )
+            source = tag if pretrained else None
+            clip = open_clip.create_model(model, source, force_image_size=image_size, require_pretrained=pretrained)
     except Exception as error:  # hubs, pickles and safetensors each have exceptions of their own
         raise unreachable(name, published.get("hf_hub") or f"{model} {tag or ''}".strip(), error) from None
     finally:
@@ -56,17 +55,17 @@ def read(name: str, model: str, tag: str | None, image_size: int | None) -> Chec
     preprocess = open_clip.get_model_preprocess_cfg(clip)
     spec = BackboneSpec(
         name=name,
-        fingerprint=fingerprint(weights),
+        fingerprint=digest_weights(weights),
         image_size=height,
         mean=preprocess["mean"],
         std=preprocess["std"],
-        image=_tower(clip.visual.transformer),
-        text=_tower(getattr(clip, "text", clip).transformer),
+        image=_describe_tower(clip.visual.transformer),
+        text=_describe_tower(getattr(clip, "text", clip).transformer),
     )
     return Checkpoint(spec, weights)
 
 
-def snapshot(name: str, pinned: str) -> str:
+def fetch_snapshot(name: str, pinned: str) -> str:
     """The folder of OWNER/NAME@REVISION on the hub."""
     repository = Repository(name, pinned)
     repository.file("open_clip_model.safetensors")
@@ -109,7 +108,7 @@ def _file_wants_quick_gelu(file: Path) -> bool | None:
     return None
 
 
-def _vits() -> list[str]:
+def _list_vits() -> list[str]:
     return [model for model in open_clip.list_models() if model.startswith("ViT") and "SigLIP" not in model]
 
 
@@ -125,10 +124,9 @@ def _check_kind(name: str, config: dict[str, Any]) -> None:
                 raise unsupported(name, f"it sets {section}.{key}={value}")
 
 
-def _tower(transformer: Any) -> TowerSpec:
+def _describe_tower(transformer: Any) -> TowerSpec:
     block = transformer.resblocks[0]
     activation = getattr(block.mlp.gelu, "approximate", "quick")
     names = {"none": "gelu", "tanh": "gelu_tanh", "quick": "quick_gelu"}
-    return TowerSpec.model_validate(
-        {"heads": block.attn.num_heads, "activation": names[activation], "eps": block.ln_1.eps}
-    )
+    values = {"heads": block.attn.num_heads, "activation": names[activation], "eps": block.ln_1.eps}
+    return TowerSpec.model_validate(values)

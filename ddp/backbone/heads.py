@@ -49,18 +49,18 @@ class PoolingHead(nn.Module):
         self.fc1 = Linear(weights["mlp.fc1.weight"], weights["mlp.fc1.bias"], dtype)
         self.fc2 = Linear(weights["mlp.fc2.weight"], weights["mlp.fc2.bias"], dtype)
 
-    def _pooled(self, x: Tensor, values: Tensor) -> Tensor:
+    def _pool(self, x: Tensor, values: Tensor) -> Tensor:
         attention = torch.softmax(x @ self.logits, -2)
         return (attention[..., None] * values.unflatten(-1, (self.heads, -1))).sum(-3).flatten(-2)
 
-    def _finished(self, values: Tensor) -> Tensor:
+    def _finish(self, values: Tensor) -> Tensor:
         z = self.out_proj(values).float()
         return z + self.fc2(activate(self.fc1(self.norm(z)), self.activation))
 
     def summary(self, x: Tensor) -> Tensor:
-        return self._finished(self._pooled(x, self.values(x).float()))
+        return self._finish(self._pool(x, self.values(x).float()))
 
     def forward(self, x: Tensor) -> Tensor:
         """[..., 1 + P, E]"""
         values = self.values(x).float()
-        return self._finished(torch.cat([self._pooled(x, values)[..., None, :], values], -2))
+        return self._finish(torch.cat([self._pool(x, values)[..., None, :], values], -2))

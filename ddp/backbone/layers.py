@@ -4,20 +4,47 @@ Matrix products run in the weights' precision and everything else in fp32. That 
 casting the frozen weights again in every step.
 """
 
+from importlib.util import find_spec
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ddp.backbone.attention import attend, attend_with_prefix
 from ddp.backbone.spec import TowerSpec
+from ddp.base.arrays import take_prefix
 
+FUSED = torch.cuda.is_available() and find_spec("triton") is not None
+if FUSED:
+    from ddp.backbone.prefix_kernel import prefix_attention
 Weights = dict[str, Tensor]
 ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
 QUICK_GELU = 1.702
 
 
-def with_prefix(weights: Weights, prefix: str) -> Weights:
-    return {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+def attend(qkv: Tensor, heads: int, causal: bool = False) -> Tensor:
+    """[..., N, 3W] → [..., N, W]"""
+    q, k, v = qkv.flatten(0, -3).unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+    return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).reshape(*qkv.shape[:-1], -1)
+
+
+def attend_with_prefix(qkv: Tensor, prefix: Tensor, heads: int) -> Tensor:
+    """Each of P prefixes serves B images. qkv [P or 1, B, N, 3W], prefix [P, L, 2W] → [P, B, N, W]"""
+    if FUSED and qkv.is_cuda and qkv.dtype == torch.bfloat16 and qkv.shape[-1] // (3 * heads) in (32, 64, 128):
+        return prefix_attention(qkv.contiguous(), prefix.contiguous(), heads)[0]
+    prompts = prefix.shape[0]
+    images = qkv.shape[1]
+    tokens = qkv.shape[2]
+    q, k, v = qkv.expand(prompts, -1, -1, -1).unflatten(-1, (3, heads, -1)).unbind(3)
+    prefix_k, prefix_v = prefix[:, None].expand(-1, images, -1, -1).unflatten(-1, (2, heads, -1)).unbind(3)
+    q, k, v = (x.flatten(0, 1).transpose(1, 2) for x in (q, torch.cat([prefix_k, k], 2), torch.cat([prefix_v, v], 2)))
+    attention = _attend_plainly if q.is_cpu and q.dtype == torch.bfloat16 else F.scaled_dot_product_attention
+    return attention(q, k, v).transpose(1, 2).reshape(prompts, images, tokens, -1)
+
+
+def _attend_plainly(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """On a CPU in bf16 this takes a third of the time of torch's fused kernel, if each image's logits stay in cache."""
+    images = zip(q * q.shape[-1] ** -0.5, k, v, strict=True)
+    return torch.stack([torch.softmax(queries @ keys.mT, -1) @ values for queries, keys, values in images])
 
 
 class Linear(nn.Module):
@@ -31,9 +58,8 @@ class Linear(nn.Module):
         if ONEDNN and x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_compiling():
             # The same product as a 1×1 convolution, which torch gives to oneDNN and not to MKL: faster on AMD.
             rows = x.reshape(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
-            return (
-                F.conv2d(rows, self.weight[:, :, None, None], self.bias).permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
-            )
+            products = F.conv2d(rows, self.weight[:, :, None, None], self.bias)
+            return products.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
         return F.linear(x, self.weight, self.bias)
 
 
@@ -73,22 +99,20 @@ class Block(nn.Module):
             weights = fold_quick_gelu(weights)
             self.activation = "silu"
 
-        def scaled(name: str, layer_scale: str) -> Linear:
+        def fold_scale(name: str, layer_scale: str) -> Linear:
             gamma = weights.get(f"{layer_scale}.gamma")
-            weight = weights[f"{name}.weight"]
-            bias = weights[f"{name}.bias"]
-            return (
-                Linear(weight, bias, dtype) if gamma is None else Linear(gamma[:, None] * weight, gamma * bias, dtype)
-            )
+            if gamma is None:
+                return Linear(weights[f"{name}.weight"], weights[f"{name}.bias"], dtype)
+            return Linear(gamma[:, None] * weights[f"{name}.weight"], gamma * weights[f"{name}.bias"], dtype)
 
         self.heads = spec.heads
         self.causal = causal
         self.ln_1 = Norm(weights, "ln_1", spec.eps)
         self.ln_2 = Norm(weights, "ln_2", spec.eps)
         self.in_proj = Linear(weights["attn.in_proj_weight"], weights["attn.in_proj_bias"], dtype)
-        self.out_proj = scaled("attn.out_proj", "ls_1")
+        self.out_proj = fold_scale("attn.out_proj", "ls_1")
         self.c_fc = Linear(weights["mlp.c_fc.weight"], weights["mlp.c_fc.bias"], dtype)
-        self.c_proj = scaled("mlp.c_proj", "ls_2")
+        self.c_proj = fold_scale("mlp.c_proj", "ls_2")
 
     def qkv(self, x: Tensor) -> Tensor:
         return self.in_proj(self.ln_1(x))
@@ -114,9 +138,9 @@ class Block(nn.Module):
 class Blocks(nn.Module):
     def __init__(self, weights: Weights, spec: TowerSpec, dtype: torch.dtype, causal: bool = False) -> None:
         super().__init__()
-        weights = with_prefix(weights, "transformer.resblocks.")
+        weights = take_prefix("transformer.resblocks.", weights)
         count = len({name.partition(".")[0] for name in weights})
-        self.layers = nn.ModuleList(Block(with_prefix(weights, f"{i}."), spec, dtype, causal) for i in range(count))
+        self.layers = nn.ModuleList(Block(take_prefix(f"{i}.", weights), spec, dtype, causal) for i in range(count))
 
     def __len__(self) -> int:
         return len(self.layers)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ddp.backbone import from_transformers
 from ddp.backbone.checkpoint import Checkpoint
-from ddp.backbone.config import BackboneConfig
 from ddp.backbone.local import remember_place
-from ddp.backbone.naming import meaning, members, prefix_and_rest
+from ddp.backbone.naming import resolve_alias, split_pair, split_prefix
 from ddp.backbone.repository import Repository
 from ddp.backbone.spec import BackboneSpec, check_backbone
 from ddp.base.errors import DDPError
+from ddp.sections import BackboneConfig
 
 
 def load_checkpoints(config: BackboneConfig, made_with: Sequence[BackboneSpec] = ()) -> list[Checkpoint]:
@@ -18,7 +18,7 @@ def load_checkpoints(config: BackboneConfig, made_with: Sequence[BackboneSpec] =
 
     For a saved model, `made_with` is what they must be.
     """
-    names = members(config.name)
+    names = split_pair(config.name)
     if made_with and len(names) != len(made_with):
         raise DDPError(f"The model was made with {'+'.join(spec.name for spec in made_with)}, unlike {config.name}.")
     found = [_read(name, config.image_size if len(made_with) < 2 else None, made_with) for name in reversed(names)]
@@ -34,17 +34,17 @@ def load_checkpoints(config: BackboneConfig, made_with: Sequence[BackboneSpec] =
 
 def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = None) -> Checkpoint:
     """For a method that takes one backbone as it is."""
-    if len(members(config.name)) > 1 or config.regions:
+    if len(split_pair(config.name)) > 1 or config.regions:
         raise DDPError("A+B and backbone.regions are for DDP's `fast` recipe.")
     return load_checkpoints(config, [made_with] if made_with else [])[0]
 
 
 def _read(name: str, image_size: int | None, made_with: Sequence[BackboneSpec]) -> Checkpoint:
-    source, default_size, revision, repository = meaning(name)
+    source, default_size, revision, repository = resolve_alias(name)
     image_size = image_size or default_size
     if (Path(source) / "open_clip_config.json").is_file():
         source = f"local-dir:{source}"
-    model, tag = prefix_and_rest(source)
+    model, tag = split_prefix(source)
     if not model:
         return from_transformers.read(Repository(name, source, made_with, revision), image_size)
 
@@ -55,7 +55,7 @@ def _read(name: str, image_size: int | None, made_with: Sequence[BackboneSpec]) 
         weights = Repository(name, repository + at + asked, usual=revision).file("open_clip_model.safetensors")
         return from_open_clip.read(name, model, str(weights), image_size)
     if model == "hf-hub" and "@" in tag:
-        source = f"local-dir:{from_open_clip.snapshot(name, tag)}"
+        source = f"local-dir:{from_open_clip.fetch_snapshot(name, tag)}"
     if model in ("hf-hub", "local-dir"):
         return from_open_clip.read(name, source, None, image_size)
     if "@" in tag and not Path(tag).exists():

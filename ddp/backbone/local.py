@@ -6,22 +6,20 @@ own machine remembers where they were last loaded from.
 
 import copy
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_state_path
 
-from ddp.backbone.naming import ALIASES, anchored, members, prefix_and_rest
+from ddp.backbone.naming import ALIASES, anchor, change_place, split_pair, split_prefix
 from ddp.base.errors import DDPError
-from ddp.base.files import write_bytes
-from ddp.base.places import mask_path
+from ddp.base.files import mask_path, write_bytes
 
 
 def find_weights(name: str) -> list[Path]:
     """The local files or folders of one backbone or of A+B."""
-    places = (Path(prefix_and_rest(member)[1]).expanduser() for member in members(name) if member not in ALIASES)
+    places = (Path(split_prefix(member)[1]).expanduser() for member in split_pair(name) if member not in ALIASES)
     return [place for place in places if place.exists()]
 
 
@@ -35,20 +33,15 @@ def remember_place(name: str, fingerprint: str) -> None:
             write_bytes(_note_of(fingerprint), os.fsencode(place.absolute()))
 
 
-def _change_place(name: str, change: Callable[[str], str]) -> str:
-    prefix, place = prefix_and_rest(name)
-    return f"{prefix}{':' if prefix else ''}{change(place)}"
-
-
 def mask_name(name: str) -> str:
     """For showing one backbone or A+B. It cannot be loaded by that name."""
-    return "+".join(_change_place(part, mask_path) for part in _split(name))
+    return "+".join(change_place(part, mask_path) for part in _split(name))
 
 
 def _split(name: str) -> list[str]:
     """As `members`, also where the weights are not at hand."""
     with suppress(DDPError):
-        return members(name)
+        return split_pair(name)
     return [name]
 
 
@@ -83,21 +76,19 @@ def hide_paths(header: dict[str, Any], file: Path) -> dict[str, Any]:
     if "protocol" in settings:
         settings["protocol"]["targets"] = list(map(mask_path, settings["protocol"]["targets"]))
     folder = file.parent.resolve()
-    names = map(anchored, _split(settings["backbone"]["name"]))
-    relative = (_change_place(name, lambda place: _make_relative(place, folder)) for name in names)
+    names = map(anchor, _split(settings["backbone"]["name"]))
+    relative = (change_place(name, lambda place: _make_relative(place, folder)) for name in names)
     settings["backbone"]["name"] = "+".join(relative)
     return header
 
 
 def restore_paths(header: dict[str, Any], file: Path) -> dict[str, Any]:
-    """The same, with a backbone's name that can be loaded here. Before format 4 that was stored as it is."""
-    if header["format"] < 4:
-        return header
+    """The same, with a backbone's name that can be loaded here."""
     header = copy.deepcopy(header)
     folder = file.resolve().parent
     fingerprints = [header[role]["fingerprint"] for role in ("backbone", "partner") if header.get(role)]
     backbone = header["settings"]["backbone"]
     names = _split(backbone["name"]) if len(fingerprints) > 1 else [backbone["name"]]
-    absolute = (_change_place(name, lambda place: _make_absolute(place, folder, fingerprints)) for name in names)
+    absolute = (change_place(name, lambda place: _make_absolute(place, folder, fingerprints)) for name in names)
     backbone["name"] = "+".join(absolute)
     return header

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ ALIASES = {
 PREFIX = re.compile(r"[\w.-]{2,}:")
 
 
-def meaning(name: str) -> Alias:
+def resolve_alias(name: str) -> Alias:
     """An alias, like any name on the hub, may end in @REVISION."""
     alias, at, revision = name.partition("@")
     if alias not in ALIASES:
@@ -37,17 +38,17 @@ def meaning(name: str) -> Alias:
     return ALIASES[alias]._replace(source=ALIASES[alias].source + at + revision)
 
 
-def prefix_and_rest(name: str) -> tuple[str, str]:
+def split_prefix(name: str) -> tuple[str, str]:
     """Such as ("local-dir", FOLDER), or ("", name) for a name without a prefix."""
     prefix = PREFIX.match(name)
     return (prefix[0][:-1], name[prefix.end() :]) if prefix and not Path(name).is_dir() else ("", name)
 
 
 def _is_single(name: str) -> bool:
-    return bool(name) and ("+" not in name or Path(prefix_and_rest(name)[1]).expanduser().exists())
+    return bool(name) and ("+" not in name or Path(split_prefix(name)[1]).expanduser().exists())
 
 
-def members(name: str) -> list[str]:
+def split_pair(name: str) -> list[str]:
     """Both names of A+B, or the one name. A + in the path of a local copy joins nothing."""
     if _is_single(name):
         return [name]
@@ -58,10 +59,15 @@ def members(name: str) -> list[str]:
     return whole[0]
 
 
-def anchored(name: str) -> str:
+def anchor(name: str) -> str:
     """With a local path made absolute, so that it holds in any working folder."""
-    prefix, place = prefix_and_rest(name)
+    prefix, place = split_prefix(name)
     local = Path(place).expanduser()
     if name in ALIASES or prefix == "hf-hub" or not local.exists():
         return name
-    return f"{prefix}{':' if prefix else ''}{os.path.abspath(local)}"  # noqa: PTH100
+    return change_place(name, lambda _: os.path.abspath(local))  # noqa: PTH100
+
+
+def change_place(name: str, change: Callable[[str], str]) -> str:
+    prefix, place = split_prefix(name)
+    return f"{prefix}{':' if prefix else ''}{change(place)}"

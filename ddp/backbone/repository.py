@@ -55,9 +55,8 @@ class Repository:
             log.warning("This hub lacks the revision of %s that ddp is measured on, so its newest is used.", self.name)
             return path
         except Exception as error:  # the hub's client passes on those of its HTTP library
-            raise unreachable(
-                self.name, f"a folder of that name, then {self.place}/{file} on huggingface.co", error
-            ) from None
+            tried = f"a folder of that name, then {self.place}/{file} on huggingface.co"
+            raise unreachable(self.name, tried, error) from None
 
     def json(self, file: str) -> dict[str, Any]:
         try:

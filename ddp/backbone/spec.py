@@ -40,7 +40,7 @@ class BackboneSpec(BaseModel, frozen=True):
         return self.text
 
 
-def _computation(spec: BackboneSpec) -> dict[str, Any]:
+def _describe_computation(spec: BackboneSpec) -> dict[str, Any]:
     """All that decides the towers' results, beside their weights. How an image is resized is the method's choice."""
     values = spec.model_dump(exclude={"name", "fingerprint", "resize"})
     for tower in ("image", "text"):
@@ -54,8 +54,8 @@ def check_backbone(expected: BackboneSpec, found: BackboneSpec) -> None:
             f"The model was made with other backbone weights: those of {expected.name} had the fingerprint "
             f"{expected.fingerprint[:12]}, and {found.name} has {found.fingerprint[:12]}."
         )
-    before = _computation(expected)
-    now = _computation(found)
+    before = _describe_computation(expected)
+    now = _describe_computation(found)
     if changed := [key for key in before if before[key] != now.get(key)]:
         differences = "; ".join(f"{key} is {now.get(key)}, and was {before[key]}" for key in changed)
         remedy = "Give the weights with the architecture and preprocessing that they had"

@@ -36,19 +36,15 @@ class TextTower(nn.Module, ABC):
         """Of the words alone."""
 
     @abstractmethod
-    def _framed(self, rows: list[list[int]], room: int) -> tuple[list[list[int]], list[int]]:
+    def _frame(self, rows: list[list[int]], room: int) -> tuple[list[list[int]], list[int]]:
         """The rows at one length of at most `room`, with their special tokens, and the position to read in each."""
 
-    @abstractmethod
-    def length_with(self, context: int) -> int:
-        """Roughly, the positions that a class name takes after a prompt of this length."""
-
-    def _embedded(self, ids: Any) -> Tensor:
+    def _embed(self, ids: Any) -> Tensor:
         return self.vocabulary[torch.tensor(ids)].to(self.positions.device)
 
     def words(self, text: str) -> Tensor:
         """The prompt that stands for a phrase, [tokens, W]."""
-        return self._embedded(self._ids(text, after_prompt=False)) / self.prompt_scale
+        return self._embed(self._ids(text, after_prompt=False)) / self.prompt_scale
 
     def sentences(self, texts: Sequence[str], context: int = 0) -> tuple[Tensor, Tensor]:
         """The texts embedded, [n, T, W], with room for a prompt of `context` vectors, and where to read each."""
@@ -59,10 +55,10 @@ class TextTower(nn.Module, ABC):
                     f"{text!r} takes {length} tokens and its prompt {context}, past the text tower's limit of "
                     f"{len(self.positions)}. Shorten the name or the prompt."
                 )
-        ids, ends = self._framed(rows, len(self.positions) - context)
-        return self._embedded(ids), torch.tensor(ends, device=self.positions.device)
+        ids, ends = self._frame(rows, len(self.positions) - context)
+        return self._embed(ids), torch.tensor(ends, device=self.positions.device)
 
-    def positioned(self, sentences: Tensor, context: Tensor | None = None) -> Tensor:
+    def add_positions(self, sentences: Tensor, context: Tensor | None = None) -> Tensor:
         """The first block's input, with the prompts `context` [n, L, W] before the words."""
         x = sentences
         if context is not None:
@@ -74,12 +70,12 @@ class TextTower(nn.Module, ABC):
         return self.proj(self.ln_final(x.take_along_dim(ends[:, None, None], 1)[:, 0])).float()
 
     def forward(self, sentences: Tensor, ends: Tensor, context: Tensor | None = None) -> Tensor:
-        x = self.blocks(self.positioned(sentences, context))
+        x = self.blocks(self.add_positions(sentences, context))
         return F.normalize(self.read(x, ends if context is None else ends + context.shape[1]), dim=-1)
 
 
 @cache
-def _clips_tokenizer() -> Any:
+def _load_clips_tokenizer() -> Any:
     from open_clip import SimpleTokenizer
 
     return SimpleTokenizer()
@@ -96,13 +92,10 @@ class CausalTextTower(TextTower):
         self.proj = Linear(weights["text_projection"].T, None, dtype)
 
     def _ids(self, text: str, after_prompt: bool) -> list[int]:
-        return _clips_tokenizer().encode(text)
+        return _load_clips_tokenizer().encode(text)
 
-    def length_with(self, context: int) -> int:
-        return context + 8
-
-    def _framed(self, rows: list[list[int]], room: int) -> tuple[list[list[int]], list[int]]:
-        tokenizer = _clips_tokenizer()
+    def _frame(self, rows: list[list[int]], room: int) -> tuple[list[list[int]], list[int]]:
+        tokenizer = _load_clips_tokenizer()
         longest = max(map(len, rows))
         ids = [[tokenizer.sot_token_id, *row, tokenizer.eot_token_id] + [0] * (longest - len(row)) for row in rows]
         return ids, [len(row) + 1 for row in rows]
@@ -123,16 +116,13 @@ class PaddedTextTower(TextTower):
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
         self.tokenizer.encode_special_tokens = True  # a class may be called <eos>
-        common_words = self._embedded(self._ids("a photo of a small red thing on the table", after_prompt=False))
+        common_words = self._embed(self._ids("a photo of a small red thing on the table", after_prompt=False))
         self.prompt_scale = float(common_words.std()) / CLIP_WORD_SPREAD
 
     def _ids(self, text: str, after_prompt: bool) -> list[int]:
         # SigLIP 2 has other tokens for a word after a space than for one that begins the text.
         return self.tokenizer.encode(" " * after_prompt + text.lower(), add_special_tokens=False).ids
 
-    def length_with(self, context: int) -> int:
-        return len(self.positions)
-
-    def _framed(self, rows: list[list[int]], room: int) -> tuple[list[list[int]], list[int]]:
+    def _frame(self, rows: list[list[int]], room: int) -> tuple[list[list[int]], list[int]]:
         ids = [[*row, self.tokens.end] + [self.tokens.pad] * (room - len(row) - 1) for row in rows]
         return ids, [room - 1] * len(rows)

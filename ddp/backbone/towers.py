@@ -1,6 +1,7 @@
 """The frozen image tower, and the backbone that holds it with its text tower."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -8,10 +9,31 @@ from torch import Tensor, nn
 
 from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.heads import ClassTokenHead, PoolingHead
-from ddp.backbone.layers import Blocks, Linear, Norm, Weights, with_prefix
+from ddp.backbone.layers import Blocks, Linear, Norm, Weights
 from ddp.backbone.spec import BackboneSpec
 from ddp.backbone.text import CausalTextTower, PaddedTextTower, TextTower
-from ddp.backbone.tokens import Tokens
+from ddp.base.arrays import take_prefix
+
+
+class Tokens(NamedTuple):
+    """Unit vectors of width E: one that sums up the image, and one for each of its P patches."""
+
+    every: Tensor  # [..., 1 + P, E], for a method that treats all alike
+    grid: tuple[int, int]  # the patches' rows and columns
+
+    @property
+    def summary(self) -> Tensor:
+        """[..., E]"""
+        return self.every[..., 0, :]
+
+    @property
+    def patches(self) -> Tensor:
+        """[..., P, E], row by row."""
+        return self.every[..., 1:, :]
+
+    def on_grid(self, values: Tensor) -> Tensor:
+        """From a value for every token, [..., 1 + P], to the patches', [..., rows, columns]"""
+        return values[..., 1:].unflatten(-1, self.grid)
 
 
 class ImageTower(nn.Module):
@@ -36,7 +58,7 @@ class ImageTower(nn.Module):
         self.ln_pre = Norm(weights, "ln_pre", spec.image.eps) if "ln_pre.weight" in weights else nn.Identity()
         self.blocks = Blocks(weights, spec.image, dtype)
         self.ln_post = Norm(weights, "ln_post", spec.image.eps)
-        pooling = with_prefix(weights, "head.")
+        pooling = take_prefix("head.", weights)
         self.head = PoolingHead(pooling, spec.image, dtype) if pooling else ClassTokenHead(weights, dtype)
         self.output_width = self.head.width
 
@@ -82,7 +104,7 @@ class Backbone:
         self.spec = checkpoint.spec
         self.device = device
         self.dtype = dtype
-        self.image = ImageTower(with_prefix(checkpoint.weights, "visual."), self.spec, dtype).to(device)
+        self.image = ImageTower(take_prefix("visual.", checkpoint.weights), self.spec, dtype).to(device)
 
     @cached_property
     def text(self) -> TextTower:

@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from safetensors import safe_open
@@ -13,12 +13,17 @@ from safetensors.numpy import save
 from ddp.base.files import write_bytes
 
 Arrays = dict[str, np.ndarray]
+Array = TypeVar("Array")  # or a tensor
 HEADER = "ddp"  # one key, since safetensors orders several at random and equal content must give equal bytes
 
 
-def under(prefix: str, arrays: Arrays) -> Arrays:
+def take_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Those whose names start with `prefix`, without it."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def add_prefix(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {prefix + name: array for name, array in arrays.items()}
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Any = None) -> None:

@@ -16,12 +16,16 @@ class BusyError(DDPError):
     """The same request may succeed later."""
 
 
-def listing(items: Sequence[str], separator: str = ", ", most: int = 20) -> str:
+def fail(error: DDPError) -> None:
+    raise error
+
+
+def join_some(items: Sequence[str], separator: str = ", ", most: int = 20) -> str:
     more = [f"and {len(items) - most} more"] if len(items) > most else []
     return separator.join([*items[:most], *more])
 
 
-def counted(number: int, one: str, several: str = "") -> str:
+def format_count(number: int, one: str, several: str = "") -> str:
     return f"{number:,} {one if number == 1 else several or one + 's'}"
 
 
@@ -52,7 +56,7 @@ def silence_interrupts() -> None:
     sys.excepthook = report
 
 
-def printable(text: str) -> str:
+def make_printable(text: str) -> str:
     """A name cannot break a row or steer the terminal."""
     if text.isprintable():
         return text

@@ -1,12 +1,14 @@
-"""Reading text, and writing files whole or not at all."""
+"""Reading text, writing files whole or not at all, and naming them in files that may be shared."""
 
 import csv
 import glob
+import hashlib
 import io
 import json
 import os
+import secrets
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,6 +38,15 @@ def read_text(path: Path, limit: int = MAX_TEXT) -> str:
         raise DDPError(f"{path}, line {line}: the text encoding is not UTF-8. Save the file as UTF-8.") from None
 
 
+def read_json(path: Path, limit: int = MAX_TEXT, **options: Any) -> Any:
+    try:
+        return json.loads(read_text(path, limit), **options)
+    except json.JSONDecodeError as error:
+        raise DDPError(f"{path} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise DDPError(f"{path} is nested too deeply.") from None
+
+
 def _copy_access(source: Path, target: Path) -> None:
     """Its owner, group and permissions, as far as the user and the file system allow. The owner may always write."""
     status = source.stat()
@@ -46,13 +57,13 @@ def _copy_access(source: Path, target: Path) -> None:
         target.chmod(status.st_mode & 0o666 | stat.S_IWUSR)
 
 
-def write_bytes(path: Path, content: bytes, like: Path | None = None) -> None:
+def write_bytes(path: Path, content: bytes, like: Path | None = None, sync: bool = True) -> None:
     """A kill or a full disk leaves the old file as it was. A symbolic link is replaced, not followed.
 
-    The file keeps its owner and permissions, or gets those of `like`.
+    The file keeps its owner and permissions, or gets those of `like`. Without `sync`, a power cut may damage it.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{secrets.randbelow(10**9)}.tmp")
     try:
         if not like and path.exists() and path.stat().st_mode & stat.S_IWUSR:  # DVC's links are read-only
             like = path
@@ -62,15 +73,16 @@ def write_bytes(path: Path, content: bytes, like: Path | None = None) -> None:
                 _copy_access(like, draft)
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        raise DDPError(f"Cannot write {path}: {error.strerror}. Nothing was changed.") from None
+        raise DDPError(f"Cannot write {path}: {error.strerror}. Nothing was changed.") from error
     finally:
         draft.unlink(missing_ok=True)
 
 
-def writable_target(path: Path) -> Path:
+def resolve_target(path: Path) -> Path:
     """Where a file that a user named is to be written: through any link, and never over a protected file."""
     target = Path(os.path.realpath(path))
     if path.is_symlink() and not os.path.exists(target):  # noqa: PTH110 (pathlib raises on a loop)
@@ -93,14 +105,48 @@ def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     write_bytes(path, (json.dumps(value, indent=indent, allow_nan=False) + "\n").encode())
 
 
-def cell(value: Any) -> Any:
+def escape_cell(value: Any) -> Any:
     """Keep a spreadsheet from running a name as a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
-def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Iterable[str]) -> None:
+def format_csv(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(columns), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({key: cell(value) for key, value in row.items()} for row in rows)
-    write_bytes(path, text.getvalue().encode())
+    csv.writer(text, lineterminator="\n").writerows(map(escape_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Collection[str]) -> None:
+    write_bytes(path, format_csv([columns, *([row[key] for key in columns] for row in rows)]).encode())
+
+
+def digest_place(path: Path) -> str:
+    """Tells two places apart, and reveals neither."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(path.expanduser()))).hexdigest()[:8]
+
+
+def mask_path(path: str) -> str:
+    """An absolute path would give away the user's name. One within the working folder stays.
+
+    Of any other, only its last name and a digest do.
+    """
+    if not Path(path).anchor and ".." not in Path(path).parts:
+        return path
+    place = Path(os.path.abspath(path))  # noqa: PTH100
+    return f"{'home' if place == Path.home() else place.name} ({digest_place(place)})"
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_inputs(*inputs: object) -> str:
+    """Files and folders count by their content."""
+    parts = []
+    for item in inputs:
+        if isinstance(item, Path):
+            parts += [digest_file(file) for file in sorted([item, *item.rglob("*")]) if file.is_file()]
+        else:
+            parts.append(repr(item))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

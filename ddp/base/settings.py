@@ -43,7 +43,7 @@ class Settings(BaseModel):
         return found
 
     @classmethod
-    def _unknown(cls, key: str, section: str = "") -> str:
+    def _describe_unknown(cls, key: str, section: str = "") -> str:
         valid = [f"{section}.{path}" if section else path for path in cls.paths()]
         nearest = difflib.get_close_matches(key, valid, n=1, cutoff=0)[0]
         return f"Unknown key {key}. The nearest valid key is {nearest}."
@@ -60,7 +60,7 @@ class Settings(BaseModel):
                 key = ".".join(map(str, [*filter(None, [section]), *problem["loc"]][:2]))
                 reason = problem["msg"].removeprefix("Value error, ")
                 if problem["type"] == "extra_forbidden":
-                    problems[key] = kind._unknown(key, section)
+                    problems[key] = kind._describe_unknown(key, section)
                 elif key in problems:  # the next alternative of a union
                     problems[key] += f", or {reason.removeprefix('Input should be ')}"
                 elif key and not isinstance(problem["input"], Mapping):
@@ -74,7 +74,7 @@ class Settings(BaseModel):
         return cls.parse(read_yaml(path))
 
     @classmethod
-    def merged(cls, values: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
+    def merge(cls, values: Any, changes: Mapping[str, Any]) -> dict[str, Any]:
         """Unvalidated `values` with changes, under keys such as "train.lr" or, for a whole section, "train"."""
         if not isinstance(values, Mapping):
             raise DDPError("The settings should be a YAML mapping of sections.")
@@ -87,8 +87,8 @@ class Settings(BaseModel):
             elif key in kind.model_fields:
                 values[key] = value.model_dump() if isinstance(value, Settings) else value
             else:
-                raise DDPError(kind._unknown(key))
+                raise DDPError(kind._describe_unknown(key))
         return values
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
-        return self.parse(self.merged(self.model_dump(), changes))
+        return self.parse(self.merge(self.model_dump(), changes))

@@ -2,29 +2,15 @@
 
 import gc
 import json
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import ddp
 from ddp.base.errors import DDPError, reporting
-from ddp.cli import tagging, teaching
-from ddp.cli.options import (
-    Assignments,
-    BackboneName,
-    Data,
-    Exclude,
-    LibraryFolder,
-    Model,
-    Overrides,
-    Recipe,
-    Screen,
-    model_to_change,
-    open_library,
-    settings_of,
-)
+from ddp.cli import options, tagging, teaching
+from ddp.cli.options import open_library, open_model, parse_settings
 
 app = typer.Typer(
     help="Teach an image tagger new classes, task after task, without old images and without forgetting.",
@@ -37,31 +23,25 @@ app.add_typer(teaching.app)
 app.add_typer(tagging.app)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+@app.callback(invoke_without_command=True)
+def show_version(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    if version:
         typer.echo(f"ddp {ddp.__version__}")
         raise typer.Exit
 
 
-@app.callback()
-def options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    pass
-
-
 @app.command()
 def configure(
-    settings: Assignments = None,
+    settings: options.Assignments = None,
     data: Annotated[
         str | None, typer.Option(metavar="demo|voc2007|coco2014|PATH", help="Resets the data section.")
     ] = None,
     scenario: Annotated[str | None, typer.Option(metavar="Bx-Cy", help="x classes first, then y at a time.")] = None,
-    backbone: BackboneName = None,
-    recipe: Recipe = None,
+    backbone: options.BackboneName = None,
+    recipe: options.Recipe = None,
 ) -> None:
     """Rewrite params.yaml for the pipeline. What is not named keeps its value."""
-    from ddp.cli.configure import configure
+    from ddp.experiments.settings import configure
 
     config = configure(Path("params.yaml"), data, scenario, backbone, recipe, settings or [])
     typer.echo(
@@ -81,45 +61,35 @@ def progress(
     print_tasks(*read_progress(folder))
 
 
-class TableFormat(StrEnum):
-    markdown = "markdown"
-    csv = "csv"
-    latex = "latex"
-
-
 @app.command()
 def compare(
     grid: Annotated[Path, typer.Argument(metavar="GRID.yaml", help="Such as grids/paper-voc.yaml.")],
-    format: Annotated[TableFormat, typer.Option()] = TableFormat.markdown,
+    format: Annotated[Literal["markdown", "csv", "latex"], typer.Option()] = "markdown",
     data: Annotated[str | None, typer.Option(metavar="NAME|PATH", help="In place of the grid's.")] = None,
-    backbone: BackboneName = None,
+    backbone: options.BackboneName = None,
     no_run: Annotated[bool, typer.Option("--no-run", help="Print what has finished, and run nothing.")] = False,
-    overrides: Overrides = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Run a grid of DVC experiments, and print their table. A failed one makes the exit status 1."""
     from ddp.experiments.grid import Grid
     from ddp.experiments.running import Project
-    from ddp.experiments.table import FORMATS, rows_of
+    from ddp.experiments.table import FORMATS, build_rows
 
     project = Project()
-    chosen = Grid.read(grid).updated(
-        {key: value for key, value in {"data": data, "backbone": backbone}.items() if value}
-    )
+    named = {"data": data, "backbone": backbone}
+    chosen = Grid.read(grid).updated({key: value for key, value in named.items() if value})
     if data and any(own.data for own in chosen.scenarios):
         raise DDPError(f"--data cannot replace the data that the scenarios of {grid} name. Change it there.")
-    cells = list(chosen.cells(project.params, settings_of(overrides)))
+    cells = list(chosen.cells(project.params, parse_settings(overrides)))
     summaries = project.results(cells, run=not no_run)
-    rows = rows_of(cells, summaries, chosen.methods)
+    rows = build_rows(cells, summaries, chosen.methods)
     typer.echo(FORMATS[format](rows), nl=False)
     if any(row.runs is None for row in rows):
         typer.echo("The published rows are the DDP paper's, on its backbones and with the classes sorted.", err=True)
-    for title, count in {
-        cell.scenario: own.get("overlap") for cell, own in zip(cells, summaries, strict=True) if own
-    }.items():
-        if count:
-            typer.echo(
-                f"{title}: {count:,} evaluation images are also training images, so its figures flatter.", err=True
-            )
+    pairs = zip(cells, summaries, strict=True)
+    overlaps = {cell.scenario: summary["overlap"] for cell, summary in pairs if summary and "overlap" in summary}
+    for title, count in overlaps.items():
+        typer.echo(f"{title}: {count:,} evaluation images are also training images, so its figures flatter.", err=True)
     if missing := summaries.count(None):
         raise DDPError(f"{missing} of {len(cells)} experiments have no result. `ddp compare` runs only those again.")
     if idle := dict.fromkeys(row.method for row in rows if row.runs == 0):
@@ -128,26 +98,26 @@ def compare(
 
 @app.command()
 def learn(
-    model: Model,
-    data: Data,
-    settings: Assignments = None,
+    model: options.Model,
+    data: options.Data,
+    settings: options.Assignments = None,
     classes: Annotated[str | None, typer.Option(metavar="a,b", help="Learn only these of the data's classes.")] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Learn anew the classes that the model already has.")
     ] = False,
     add: Annotated[bool, typer.Option("--add", help="Improve the classes that the model already has.")] = False,
-    library: LibraryFolder = None,
-    exclude: Exclude = None,
-    backbone: BackboneName = None,
-    recipe: Recipe = None,
+    library: options.LibraryFolder = None,
+    exclude: options.Exclude = None,
+    backbone: options.BackboneName = None,
+    recipe: options.Recipe = None,
 ) -> None:
     """Create MODEL (by default `fast` on dinov2-s), or add DATA's new classes to it."""
-    from ddp.base.checked import lock
+    from ddp.model.history import lock
 
-    values = settings_of(settings)
+    values = parse_settings(settings)
     selection = {key: values.pop(key) for key in list(values) if key.startswith("data.")}
     with lock(model):
-        tagger = model_to_change(model, backbone, "dinov2-s", recipe, values)
+        tagger = open_model(model, backbone, "dinov2-s", recipe, values)
         chosen = None if classes is None else classes.split(",")
         tagger.learn(data, chosen, replace, selection, add, open_library(tagger, library, exclude)).save(model)
     typer.echo(f"Saved {model}. Classes: {len(tagger.classes)}. Tasks: {len(tagger.tasks)}.", err=True)
@@ -155,21 +125,21 @@ def learn(
 
 @app.command()
 def evaluate(
-    model: Model,
-    data: Data,
+    model: options.Model,
+    data: options.Data,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, laid out like metrics/summary.json.")] = False,
     single: Annotated[
         bool, typer.Option("--single", help="Pick one class for each image: accuracy and a confusion table.")
     ] = False,
-    screen: Screen = False,
-    overrides: Overrides = None,
+    screen: options.Screen = False,
+    overrides: options.Overrides = None,
 ) -> None:
     """Show how well MODEL tags DATA's test split, or else its val split, or else all of it."""
     from ddp.cli.output import print_confusion, print_evaluation
     from ddp.decide.metrics import describe_overlap
     from ddp.tagger.evaluation import evaluate
 
-    values = settings_of(overrides)
+    values = parse_settings(overrides)
     selection = {key: values.pop(key) for key in list(values) if key.startswith(("data.", "scenario."))}
     result = evaluate(ddp.load(model, values), data, selection, screen, single)
     if as_json:
@@ -184,46 +154,48 @@ def evaluate(
 
 @app.command()
 def explain(
-    model: Model,
+    model: options.Model,
     image: Annotated[Path, typer.Argument(metavar="IMAGE")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="PICTURE", help="PNG, JPEG, WebP, SVG or PDF.")],
-    overrides: Overrides = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Draw IMAGE with an activation map and the score of each present class."""
     from ddp.tagger.explain import explain
 
     _check_output(output, model, image)
-    explain(ddp.load(model, settings_of(overrides)).predictor, image, output)
+    explain(ddp.load(model, parse_settings(overrides)).predictor, image, output)
     typer.echo(f"Wrote {output}.", err=True)
 
 
 @app.command()
-def info(model: Model) -> None:
+def info(model: options.Model) -> None:
     """Show MODEL's classes with their evidence, its tasks, backbone and settings."""
-    from ddp.base.checked import read_checked
-    from ddp.cli.output import print_evidence, print_info
-    from ddp.methods.dpc.model_file import DpcFile
-    from ddp.tagger.model_file import ModelFile
+    from ddp.cli.output import print_info
+    from ddp.model.container import read_checked
+    from ddp.model.description import describe_class, describe_model
+    from ddp.model.dpc import DpcModel
+    from ddp.model.file import unpack_model
 
     arrays, header = read_checked(model)
-    file = (DpcFile if header["method"] == "dpc" else ModelFile).of(arrays, header, model)
-    print_info(header["format"], file.backbone, file.describe())
-    if isinstance(file, ModelFile):
-        print_evidence({name: file.describe_class(name) for name in file.classes})
+    if header["method"] == "dpc":
+        print_info(header, DpcModel.unpack(arrays, header).describe())
+    else:
+        state = unpack_model(arrays, header)
+        print_info(header, describe_model(state), {name: describe_class(state, name) for name in state.classes})
 
 
 @app.command()
 def export(
-    model: Model,
+    model: options.Model,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.onnx")],
-    overrides: Overrides = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Write one ONNX file, from pixels to scores. Needs the extra `onnx`."""
     from ddp.tagger.export import export
 
     _check_output(output, model)
     on_cpu = {"runtime.device": "cpu", "runtime.precision": "fp32"}
-    export(ddp.load(model, settings_of(overrides) | on_cpu).predictor, output)
+    export(ddp.load(model, parse_settings(overrides) | on_cpu).predictor, output)
     typer.echo(f"Wrote {output}.", err=True)
 
 
@@ -235,16 +207,16 @@ def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Remove all features.")] = False,
 ) -> None:
     """Show the feature store, which lies in DDP_CACHE or in your cache folder."""
-    from ddp.cli.output import print_holdings
+    from ddp.cli.output import print_caches
     from ddp.features import catalogue
-    from ddp.features.store import store_folder
+    from ddp.features.store import locate_store
 
     if prune or clear:
-        before = sum(holding.size for holding in catalogue.holdings())
+        before = sum(cache.size for cache in catalogue.list_caches())
         (catalogue.clear if clear else catalogue.prune)()
-        freed = before - sum(holding.size for holding in catalogue.holdings())
+        freed = before - sum(cache.size for cache in catalogue.list_caches())
         typer.echo(f"Freed {freed / 1e6:,.1f} MB.", err=True)
-    print_holdings(store_folder(), catalogue.holdings())
+    print_caches(locate_store(), catalogue.list_caches())
 
 
 def _check_output(output: Path, *inputs: Path) -> None:

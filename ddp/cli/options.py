@@ -1,15 +1,14 @@
 """The arguments that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import ddp
 
 if TYPE_CHECKING:
-    from ddp.tagger.library import Library
+    from ddp.library.library import Library
     from ddp.tagger.tagger import Tagger
 
 Assignments = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.epochs=3.")]
@@ -44,30 +43,25 @@ Exclude = Annotated[
 ]
 
 
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    jsonl = "jsonl"
+Format = Annotated[Literal["table", "csv", "jsonl"], typer.Option()]
 
 
-def settings_of(assignments: list[str] | None) -> dict[str, Any]:
+def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     from ddp.base.settings import parse_assignments
 
     return parse_assignments(assignments or [])
 
 
-def model_to_change(
-    path: Path, backbone: str | None, usual: str, recipe: str | None, settings: dict[str, Any]
-) -> "Tagger":
+def open_model(path: Path, backbone: str | None, usual: str, recipe: str | None, settings: dict[str, Any]) -> "Tagger":
     """The file's, or else a new one. For a file, `backbone` says where its weights are now."""
-    from ddp.tagger import presets
+    from ddp import presets
 
     if not path.exists():
         return ddp.create(backbone or usual, recipe or "fast", settings)
-    moved = {"backbone.name": presets.backbone(backbone).name} if backbone else {}
-    return ddp.load(path, moved | (presets.recipe(recipe) if recipe else {}) | settings)
+    moved = {"backbone.name": presets.choose_backbone(backbone).name} if backbone else {}
+    return ddp.load(path, moved | (presets.choose_recipe(recipe) if recipe else {}) | settings)
 
 
 def open_library(tagger: "Tagger", folder: Path | None, exclude: list[str] | None) -> "Library | Path | None":
     """Without `exclude` the folder itself serves, which is indexed only once all else has been checked."""
-    return tagger.teacher.library(folder, exclude) if folder and exclude else folder
+    return tagger.open_library(folder, exclude) if folder and exclude else folder

@@ -1,6 +1,5 @@
 """Results as text on standard output."""
 
-import csv
 import json
 import statistics
 import sys
@@ -10,13 +9,13 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from tabulate import tabulate
 from tqdm import tqdm
 
-from ddp.backbone.spec import BackboneSpec
-from ddp.base.errors import printable
-from ddp.base.files import cell
-from ddp.decide.scores import COLUMNS, Row
-from ddp.features.catalogue import Holding
+from ddp.base.errors import make_printable
+from ddp.base.files import format_csv
+from ddp.features.catalogue import CacheSummary
+from ddp.model.policy import COLUMNS, Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,26 +51,31 @@ def outlive_reader() -> None:
 def _print_for_programs(batches: Iterable[Iterable[Sequence[Any]]], columns: Sequence[str], kind: str) -> None:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # whatever the console has
-    writer = csv.writer(sys.stdout, lineterminator="\n")
     if kind == "csv":
-        writer.writerow(columns)
+        print(format_csv([columns]), end="")
     for rows in batches:
         for row in rows:
-            if kind == "csv":
-                writer.writerow(map(cell, row))
-            else:
-                print(json.dumps(dict(zip(columns, row, strict=True))))
+            print(
+                format_csv([row]) if kind == "csv" else json.dumps(dict(zip(columns, row, strict=True))) + "\n", end=""
+            )
         sys.stdout.flush()
 
 
-def _rounded(row: Row) -> Row:
+def _print_table(rows: Iterable[Iterable[Any]], headers: Sequence[str] = (), align: str = "") -> None:
+    """`align` has an l or an r for each column."""
+    texts = [[make_printable(str(value)) for value in row] for row in rows]
+    alignments = [{"l": "left", "r": "right"}[letter] for letter in align] if texts else None
+    print(tabulate(texts, headers, "plain", disable_numparse=True, colalign=alignments))
+
+
+def _round(row: Row) -> Row:
     image, name, margin, score, present = row
     return image, name, None if margin is None else round(margin, 5), round(score, 6), present
 
 
 def print_scores(batches: Iterable[list[Row]], classes: Sequence[str], kind: str) -> None:
     if kind != "table":
-        _print_for_programs((map(_rounded, rows) for rows in batches), COLUMNS, kind)
+        _print_for_programs((map(_round, rows) for rows in batches), COLUMNS, kind)
         return
     width = len("image")
     headed = False
@@ -83,7 +87,11 @@ def print_scores(batches: Iterable[list[Row]], classes: Sequence[str], kind: str
             headed = True
         for image, name, margin, score, present in rows:
             shown = "" if margin is None else f"{margin:.2f}"
-            print(line.format(printable(image), printable(name), shown, f"{score:.3f}", "yes" if present else "no"))
+            print(
+                line.format(
+                    make_printable(image), make_printable(name), shown, f"{score:.3f}", "yes" if present else "no"
+                )
+            )
         sys.stdout.flush()
     if not headed:
         print(*COLUMNS, sep="  ")
@@ -91,13 +99,10 @@ def print_scores(batches: Iterable[list[Row]], classes: Sequence[str], kind: str
 
 def print_ranking(table: "pd.DataFrame", kind: str) -> None:
     rows = [(image, round(score, 6)) for image, score in zip(table["image"], table["score"], strict=True)]
-    if kind != "table":
+    if kind == "table":
+        _print_table([(image, f"{score:.3f}") for image, score in rows], ["image", "score"])
+    else:
         _print_for_programs([rows], ["image", "score"], kind)
-        return
-    width = max([len("image"), *(len(image) for image, _ in rows)])
-    print(f"{'image':<{width}}  score")
-    for image, score in rows:
-        print(f"{printable(image):<{width}}  {score:.3f}")
 
 
 def print_changes(changes: Iterable[list["Change"]], kind: str) -> None:
@@ -107,7 +112,7 @@ def print_changes(changes: Iterable[list["Change"]], kind: str) -> None:
         _print_for_programs([rows], ["sidecar", "change", "tag"], kind)
         return
     for sidecar, change, tag in rows:
-        tqdm.write(printable(f"{sidecar}: {change} {tag}"))
+        tqdm.write(make_printable(f"{sidecar}: {change} {tag}"))
 
 
 EXPLANATION = """
@@ -119,69 +124,52 @@ ranking  100 if all images of the class score above all others, whatever the thr
 
 def print_evaluation(result: dict[str, Any]) -> None:
     """For the rule that the model decides by, in plain words. The JSON has the papers' metrics."""
-    classes = result.get("gated", result)["classes"]
-    width = max(map(len, ["class", *classes]))
-
-    def row(name: str, images: str, values: Iterable[float | str | None]) -> None:
-        cells = ("-" if value is None else value if isinstance(value, str) else f"{value:.1f}" for value in values)
-        print(f"{printable(name):<{width}} {images:>8}", *(f"{text:>8}" for text in cells))
-
-    print(f"{result['images']:,} images. Figures are in per cent, and higher is better.\n")
-    row("class", "images", ("found", "right", "F1", "ranking"))
-    table = []
-    for name, figures in classes.items():
+    rows: list[list[Any]] = []
+    for name, figures in result.get("gated", result)["classes"].items():
         # With no image that lacks the class, no tag can be wrong.
         against_others = [figures[key] if figures["negatives"] else None for key in ("precision", "F1", "AP")]
-        values = [figures["recall"], *against_others]
-        row(name, f"{figures['positives']:,}", values)
-        table += [values] if figures["positives"] else []
-    columns = [[value for value in column if value is not None] for column in zip(*table, strict=True)]
-    row("mean", "", [statistics.mean(column) if column else None for column in columns])
+        rows.append([name, figures["positives"], figures["recall"], *against_others])
+    columns = [[row[column] for row in rows if row[1] and row[column] is not None] for column in range(2, 6)]
+    rows.append(["mean", "", *(statistics.mean(column) if column else None for column in columns)])
+    print(f"{result['images']:,} images. Figures are in per cent, and higher is better.\n")
+    texts = [[*row[:2], *("-" if value is None else f"{value:.1f}" for value in row[2:])] for row in rows]
+    _print_table(texts, ["class", "images", "found", "right", "F1", "ranking"], "lrrrrr")
     print(EXPLANATION)
     if "prompted" in result:
         print(f"\nScreening left {result['prompted']:.1f}% of the pairs to the prompts.")
 
 
 def print_confusion(result: dict[str, Any]) -> None:
-    confusion = result["confusion"]
-    width = max(map(len, confusion))
+    rows = [[number, name, *own.values()] for number, (name, own) in enumerate(result["confusion"].items(), 1)]
     print(f"{result['images']:,} images. Accuracy: {result['accuracy']:.1f}%.")
     print("A row for each true class, and a column for each class that was picked.\n")
-    print(" " * (width + 4), *(f"{number:>6}" for number in range(1, len(confusion) + 1)))
-    for number, (name, counts) in enumerate(confusion.items(), 1):
-        print(f"{number:>3} {printable(name):<{width}}", *(f"{count:>6}" for count in counts.values()))
+    _print_table(rows, ["", "", *(str(row[0]) for row in rows)], "rl" + "r" * len(rows))
 
 
 def print_tasks(rows: Sequence[dict[str, Any]], total: int) -> None:
     """The figures after each of a run's first tasks, and their averages once all are there."""
-    columns = list(rows[0]) if rows else []
-    table = [columns] if rows else []
-    table += [[f"{value:.2f}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows]
+    table = [list(row.values()) for row in rows]
     if len(rows) == total:
-        table.append(["avg", "", "", *(f"{statistics.mean(row[name] for row in rows):.2f}" for name in columns[3:])])
-    for line in table:
-        print(*(text.rjust(max(6, len(name))) for text, name in zip(line, columns, strict=True)), sep="  ")
+        table.append(["avg", "", "", *map(statistics.mean, list(zip(*table, strict=True))[3:])])
+    if rows:
+        texts = [[f"{value:.2f}" if isinstance(value, float) else value for value in row] for row in table]
+        _print_table(texts, list(rows[0]), "r" * len(rows[0]))
     print(f"{len(rows)} of {total} tasks are scored." + " The `plain_` figures are without PCD." * bool(rows))
 
 
-def print_evidence(classes: dict[str, str]) -> None:
+def print_info(header: dict[str, Any], lines: dict[str, str], classes: dict[str, str] | None = None) -> None:
+    backbone = "{name} at {image_size} pixels, fingerprint {fingerprint:.12}".format_map(header["backbone"])
+    _print_table([("format", header["format"]), ("backbone", backbone), *lines.items()])
     if classes:
-        width = max(map(len, ["class", *classes]))
-        print(f"\n{'class':<{width}}  evidence")
-        for name, text in classes.items():
-            print(f"{printable(name):<{width}}  {printable(text)}")
+        print()
+        _print_table(classes.items(), ["class", "evidence"])
 
 
-def print_info(format: int, backbone: BackboneSpec, lines: dict[str, str]) -> None:
-    tower = f"{backbone.name} at {backbone.image_size} pixels, fingerprint {backbone.fingerprint[:12]}"
-    for name, text in ({"format": str(format), "backbone": tower} | lines).items():
-        print(f"{printable(name):<10} {printable(text)}")
-
-
-def print_holdings(folder: Path, holdings: Sequence[Holding]) -> None:
-    print(f"{printable(str(folder))}: {sum(holding.size for holding in holdings) / 1e6:,.1f} MB")
-    if holdings:
-        print(f"{'images':>9}  {'MB':>9}  {'last used':<10}  encoding")
-    for holding in holdings:
-        day = date.fromtimestamp(holding.last_used)
-        print(f"{holding.images:>9,}  {holding.size / 1e6:>9,.1f}  {day}  {printable(holding.description)}")
+def print_caches(folder: Path, caches: Sequence[CacheSummary]) -> None:
+    print(f"{make_printable(str(folder))}: {sum(cache.size for cache in caches) / 1e6:,.1f} MB")
+    rows = [
+        (f"{own.images:,}", f"{own.size / 1e6:,.1f}", date.fromtimestamp(own.last_used), own.description)
+        for own in caches
+    ]
+    if rows:
+        _print_table(rows, ["images", "MB", "last used", "encoding"], "rrll")

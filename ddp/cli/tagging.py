@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ddp
-from ddp.base.errors import DDPError, counted, printable
-from ddp.cli.options import Exclude, Format, Model, Overrides, Screen, settings_of
+from ddp.base.errors import DDPError, format_count, make_printable
+from ddp.cli import options
+from ddp.cli.options import parse_settings
 
 if TYPE_CHECKING:
-    from ddp.decide.scores import Scores
+    from ddp.model.policy import Scores
     from ddp.sidecars.files import Writer
 
 app = typer.Typer()
@@ -33,13 +34,13 @@ class Failures:
         from tqdm import tqdm
 
         self.count += 1
-        tqdm.write(f"error: {printable(str(error))}", sys.stderr)
+        tqdm.write(f"error: {make_printable(str(error))}", sys.stderr)
 
 
 def _with_sidecars(batches: Iterable["Scores"], writer: "Writer") -> Iterator["Scores"]:
     for batch in batches:
         for image, tags in batch.tags(writer.scope.classes):
-            writer.update(Path(image), tags)
+            writer.update(image, tags)
         yield batch
 
 
@@ -47,16 +48,16 @@ def _report_sidecars(writer: "Writer") -> None:
     dry = " This was a dry run: nothing is written." if writer.dry_run else ""
     typer.echo(f"Sidecars: {writer.summary()}.{dry}", err=True)
     if writer.deleted:
-        typer.echo(f"Not written again, since you have deleted them: {counted(writer.deleted, 'tag')}.", err=True)
+        typer.echo(f"Not written again, since you have deleted them: {format_count(writer.deleted, 'tag')}.", err=True)
     if writer.counts["skipped"]:
         raise typer.Exit(1)
 
 
 @app.command()
 def predict(
-    model: Model,
+    model: options.Model,
     images: Photographs,
-    format: Annotated[Format, typer.Option()] = Format.table,
+    format: options.Format = "table",
     everything: Annotated[
         bool, typer.Option("--all", help="A row for every class, not only the present ones.")
     ] = False,
@@ -67,7 +68,7 @@ def predict(
         int | None, typer.Option(metavar="N", min=1, help="Only each class's N best photographs, the best first.")
     ] = None,
     single: Annotated[bool, typer.Option("--single", help="Pick one class for each image.")] = False,
-    screen: Screen = False,
+    screen: options.Screen = False,
     threshold: Annotated[float | None, typer.Option(metavar="P", help="Present above this score.")] = None,
     group: Annotated[
         str | None, typer.Option(metavar="base|new", help="For a DPC model: the classes to choose from.")
@@ -76,17 +77,17 @@ def predict(
         bool, typer.Option("--xmp", help="Also write the tags to XMP sidecars, for photo managers.")
     ] = False,
     dry_run: DryRun = False,
-    exclude: Exclude = None,
-    overrides: Overrides = None,
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Tag images. Any that cannot be read are reported, and make the exit status 1."""
     from tqdm import tqdm
 
-    from ddp.base.checked import read_checked
     from ddp.cli.output import outlive_reader, print_changes, print_scores
-    from ddp.decide.selection import Selection
+    from ddp.cli.selection import Selection
+    from ddp.model.container import read_checked
     from ddp.sidecars.files import Writer
-    from ddp.sidecars.record import scope_of
+    from ddp.sidecars.record import make_scope
 
     if dry_run and not xmp:
         raise DDPError("--dry-run goes with --xmp. Without that, predict writes nothing anyway.")
@@ -94,28 +95,28 @@ def predict(
         raise DDPError("--xmp decides on every photograph, so it cannot go with --top. --threshold gives fewer tags.")
     unreadable = Failures()
     if group is None and read_checked(model)[1]["method"] == "ddp":
-        tagger = ddp.load(model, settings_of(overrides))
-        selection = Selection.of(tagger.classes, classes, top, single, threshold, everything)
+        tagger = ddp.load(model, parse_settings(overrides))
+        selection = Selection(tagger.classes, classes, top, single, threshold, everything)
         batches = tagger.predictor.stream(images, screen, threshold, unreadable, exclude=exclude or ())
-        scope = tagger.predictor.model.scope(model)
+        scope = tagger.state.make_scope(model)
     else:
         from ddp.tagger.dpc_classifier import Classifier
 
         if screen:
             raise DDPError("--screen is for DDP models, and --group for DPC models.")
-        classifier = Classifier(model, group, settings_of(overrides))
-        selection = Selection.of(classifier.classes, classes, top, single, threshold, everything)
+        classifier = Classifier(model, group, parse_settings(overrides))
+        selection = Selection(classifier.classes, classes, top, single, threshold, everything)
         batches = classifier.stream(images, threshold, unreadable, exclude or ())
-        scope = scope_of(model, classifier.classes)
+        scope = make_scope(model, classifier.classes)
     if xmp and not dry_run:
         outlive_reader()
     rows_show_progress = sys.stdout.isatty() and not (selection.ranked or dry_run)
     progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=rows_show_progress or None)
-    decided = map(selection.decided, progress)
+    decided = map(selection.decide, progress)
     writer = Writer(replace(scope, classes=selection.classes, only_classes=bool(classes or group)), Failures(), dry_run)
     if dry_run:
         tagged = (pair for batch in decided for pair in batch.tags(selection.classes))
-        print_changes((writer.update(Path(image), tags) for image, tags in tagged), format)
+        print_changes((writer.update(image, tags) for image, tags in tagged), format)
     else:
         print_scores(selection.rows(_with_sidecars(decided, writer) if xmp else decided), selection.classes, format)
     counts = f"{selection.images:,} tagged, {selection.empty:,} of them with no class present"
@@ -130,8 +131,8 @@ def predict(
 def untag(
     images: Photographs,
     dry_run: DryRun = False,
-    format: Annotated[Format, typer.Option()] = Format.table,
-    exclude: Exclude = None,
+    format: options.Format = "table",
+    exclude: options.Exclude = None,
 ) -> None:
     """Take every tag that ddp has written out of the sidecars. Your own tags stay."""
     from tqdm import tqdm

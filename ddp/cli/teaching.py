@@ -8,18 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ddp
-from ddp.base.errors import DDPError, listing, printable
-from ddp.cli.options import (
-    BackboneName,
-    Exclude,
-    Format,
-    LibraryFolder,
-    Model,
-    Overrides,
-    model_to_change,
-    open_library,
-    settings_of,
-)
+from ddp.base.errors import DDPError, join_some, make_printable
+from ddp.cli import options
+from ddp.cli.options import open_library, open_model, parse_settings
 
 if TYPE_CHECKING:
     from ddp.tagger.tagger import Tagger
@@ -33,7 +24,7 @@ Top = Annotated[int, typer.Option(metavar="N", min=1, help="How many photographs
 
 @contextmanager
 def _changing(model: Path) -> Iterator["Tagger"]:
-    from ddp.base.checked import lock
+    from ddp.model.history import lock
 
     with lock(model):
         tagger = ddp.load(model)
@@ -44,13 +35,13 @@ def _changing(model: Path) -> Iterator["Tagger"]:
 @app.command()
 def index(
     folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Searched at any depth.")],
-    backbone: BackboneName = None,
-    exclude: Exclude = None,
-    overrides: Overrides = None,
+    backbone: options.BackboneName = None,
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Encode photographs once, for search, teach, ask and predict. Unreadable ones make the exit status 1."""
-    library = ddp.index(folders, backbone or ddp.LIBRARY_BACKBONE, settings_of(overrides), exclude or ())
-    indexed = f"{len(library):,} indexed, {library.encoded:,} of them newly encoded"
+    library = ddp.index(folders, backbone or ddp.LIBRARY_BACKBONE, parse_settings(overrides), exclude or ())
+    indexed = f"{sum(map(len, library.files)):,} indexed, {library.encoded:,} of them newly encoded"
     typer.echo(f"Photographs: {indexed}; {len(library.problems):,} unreadable.", err=True)
     if library.problems:
         raise typer.Exit(1)
@@ -62,21 +53,21 @@ def search(
     text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Such as 'a red bicycle'.")] = None,
     like: Annotated[list[Path] | None, typer.Option(metavar="PHOTO", help="An example; repeat for more.")] = None,
     top: Top = 20,
-    backbone: BackboneName = None,
-    format: Annotated[Format, typer.Option()] = Format.table,
-    exclude: Exclude = None,
-    overrides: Overrides = None,
+    backbone: options.BackboneName = None,
+    format: options.Format = "table",
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """List the photographs that best match some words, some examples, or both."""
     from ddp.cli.output import print_ranking
 
     backbone = backbone or ddp.LIBRARY_BACKBONE
-    print_ranking(ddp.search(folder, text, like or [], top, backbone, settings_of(overrides), exclude or ()), format)
+    print_ranking(ddp.search(folder, text, like or [], top, backbone, parse_settings(overrides), exclude or ()), format)
 
 
 @app.command()
 def teach(
-    model: Model,
+    model: options.Model,
     name: ClassName,
     describe: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What it looks like, in place of its name.")
@@ -87,56 +78,57 @@ def teach(
     unlike: Annotated[
         list[Path] | None, typer.Option("--not", metavar="PATH", help="One that does not show it; repeat for more.")
     ] = None,
-    library: LibraryFolder = None,
-    backbone: BackboneName = None,
-    exclude: Exclude = None,
-    overrides: Overrides = None,
+    library: options.LibraryFolder = None,
+    backbone: options.BackboneName = None,
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Make CLASS from its name, a description or examples, or improve it. A new MODEL is on siglip2-b."""
-    from ddp.base.checked import lock
+    from ddp.data.dataset import clean_name
+    from ddp.model.history import lock
 
     with lock(model):
-        tagger = model_to_change(model, backbone, ddp.LIBRARY_BACKBONE, None, settings_of(overrides))
+        tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, parse_settings(overrides))
         tagger.teach(name, describe, like or [], unlike or [], open_library(tagger, library, exclude)).save(model)
-    file = tagger.current()
-    name = file.known(name)
-    typer.echo(printable(f"Saved {model}. {name}: {file.describe_class(name)}."), err=True)
+    typer.echo(make_printable(f"Saved {model}. {clean_name(name)}: {tagger.describe(name)}."), err=True)
 
 
 @app.command()
 def ask(
-    model: Model,
+    model: options.Model,
     name: ClassName,
     folder: Folder,
     top: Top = 10,
-    format: Annotated[Format, typer.Option()] = Format.table,
-    exclude: Exclude = None,
-    overrides: Overrides = None,
+    format: options.Format = "table",
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """List the photographs whose answers would help CLASS most. Answer with teach --like and --not."""
     from ddp.cli.output import print_ranking
 
-    tagger = ddp.load(model, settings_of(overrides))
+    tagger = ddp.load(model, parse_settings(overrides))
     print_ranking(tagger.ask(name, open_library(tagger, folder, exclude) or folder, top), format)
 
 
 @app.command()
 def review(
-    model: Model,
+    model: options.Model,
     folder: Folder,
     port: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=65535, help="By default 8461, or else any free one.")
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
-    backbone: BackboneName = None,
-    exclude: Exclude = None,
-    overrides: Overrides = None,
+    backbone: options.BackboneName = None,
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
 ) -> None:
     """Open a local page on which to search FOLDER, make and correct classes, and write their tags."""
-    from ddp.base.checked import lock
     from ddp.base.scratch import scratch_folder
+    from ddp.model.history import lock
     from ddp.readers.walk import is_folder
-    from ddp.review.server import listener, open_browser, open_workbench, serve
+    from ddp.review.server import listen, open_browser, serve
+    from ddp.review.session import ReviewSession
+    from ddp.review.store import ModelStore
 
     def announce(address: str) -> None:
         typer.echo(address)
@@ -146,20 +138,20 @@ def review(
 
     if not is_folder(folder):
         raise DDPError(f"There is no folder {folder}.")
-    settings = settings_of(overrides)
-    with listener(port) as listening, scratch_folder() as scratch:
+    settings = parse_settings(overrides)
+    with listen(port) as listening, scratch_folder() as scratch:
         with lock(model):
-            tagger = model_to_change(model, backbone, ddp.LIBRARY_BACKBONE, None, settings)
-            bench = open_workbench(model, tagger, folder, settings, exclude or ())
-        serve(bench, listening, announce)
+            tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, settings)
+            session = ReviewSession(ModelStore(model, tagger, settings), folder, exclude or ())
+        serve(session, listening, announce)
 
 
 @app.command()
 def rename(
-    model: Model,
+    model: options.Model,
     old: Annotated[str, typer.Argument(metavar="OLD")],
     new: Annotated[str, typer.Argument(metavar="NEW")],
-    library: LibraryFolder = None,
+    library: options.LibraryFolder = None,
 ) -> None:
     """Give a class another name. One that is known only by its name then looks for the new one."""
     with _changing(model) as tagger:
@@ -168,7 +160,7 @@ def rename(
 
 
 @app.command()
-def remove(model: Model, name: ClassName) -> None:
+def remove(model: options.Model, name: ClassName) -> None:
     """Take a class and its examples out of MODEL."""
     with _changing(model) as tagger:
         tagger.remove(name)
@@ -176,12 +168,12 @@ def remove(model: Model, name: ClassName) -> None:
 
 
 @app.command()
-def undo(model: Model) -> None:
+def undo(model: options.Model) -> None:
     """Take back the last change to MODEL, up to ten times."""
-    from ddp.tagger import history
+    from ddp.model import history
 
     _show_classes(f"{model} is as it was before its last change.", history.undo(model)["classes"])
 
 
 def _show_classes(done: str, classes: list[str]) -> None:
-    typer.echo(printable(f"{done} Classes: {listing(classes) or 'none'}."), err=True)
+    typer.echo(make_printable(f"{done} Classes: {join_some(classes) or 'none'}."), err=True)

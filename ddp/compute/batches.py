@@ -1,6 +1,8 @@
 """Batches of rows: their order, loading them ahead, and passes over them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -50,34 +52,44 @@ def read_ahead(
         yield runtime.to_device(rows), data
 
 
-def in_order(rows: Sequence[int], size: int) -> list[Batch]:
-    return [Batch(rows[start : start + size]) for start in range(0, len(rows), size)]
+def count_batches(images: int, batch_size: int, drop_last: bool) -> int:
+    """Images that fill no batch still make one."""
+    return max(1, images // batch_size) if drop_last else math.ceil(images / batch_size)
 
 
-def shuffled(
-    rows: Sequence[int],
-    size: int,
-    seed: list[int],
-    epochs: range,
-    augment: bool,
-    runtime: Runtime,
-    whole_only: bool = False,
-) -> Iterator[Batch]:
-    """This process's share of each training batch. Batch and augmentation follow from `seed` and the epoch alone."""
-    for epoch in epochs:
-        random = np.random.default_rng([*seed, epoch + 1])
-        order = random.permutation(rows).tolist()
-        seeds = random.integers(2**32, size=len(rows)).tolist()
-        for first in range(0, len(rows) - (size - 1 if whole_only else 0), size):
-            batch = slice(first, first + size)
-            yield Batch(runtime.share(order[batch]), runtime.share(seeds[batch]) if augment else None)
+@dataclass(frozen=True)
+class Epochs(Generic[Data]):
+    """The batches of a training. Their rows and augmentation follow from `seed` and the epoch alone."""
+
+    images: Loader[Data]
+    rows: Sequence[int]
+    count: int
+    batch_size: int
+    seed: list[int]
+    augment: bool = False
+    drop_last: bool = False
+
+    @property
+    def steps(self) -> int:
+        return count_batches(len(self.rows), self.batch_size, self.drop_last)
+
+    def shuffle(self, first_epoch: int, runtime: Runtime) -> Iterator[Batch]:
+        """This process's share of each batch, from this epoch on."""
+        for epoch in range(first_epoch, self.count):
+            random = np.random.default_rng([*self.seed, epoch + 1])
+            order = random.permutation(self.rows).tolist()
+            seeds = random.integers(2**32, size=len(self.rows)).tolist()
+            for step in range(self.steps):
+                batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
+                yield Batch(runtime.share(order[batch]), runtime.share(seeds[batch]) if self.augment else None)
 
 
 def sweep(
     images: Loader[Data], rows: Sequence[int], runtime: Runtime, label: str, batch_size: int | None = None
 ) -> Iterator[tuple[Tensor, Data]]:
     """One pass over this process's share of `rows`."""
-    batches = runtime.share(in_order(rows, batch_size or runtime.batch_size))
+    size = batch_size or runtime.batch_size
+    batches = runtime.share([Batch(rows[start : start + size]) for start in range(0, len(rows), size)])
     return iter(runtime.progress(images.load(batches, runtime), label, len(batches), unit="batch"))
 
 

@@ -1,74 +1,82 @@
 """The training loop: progress, a check of the loss, summing over processes, and resuming after a kill."""
 
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
-from ddp.compute.optimizers import Optimizer, Tensors
+from ddp.compute.batches import Data, Epochs
+from ddp.compute.parameters import Optimizer, Tensors
 from ddp.compute.runtime import Runtime
 
 log = logging.getLogger(__name__)
-
-Step = TypeVar("Step")
 CHECK_EVERY = 100  # steps between looks at the loss, each of which waits for the device
 
 
-@dataclass(frozen=True)
-class Loop(Generic[Step]):
-    name: str
-    optimizer: Optimizer
-    epochs: int
-    steps: int  # in an epoch
-    batches: Callable[[int], Iterator[Step]]  # all batches from the given epoch on, counted from 0
-    gradients: Callable[[Step], tuple[Tensor, Tensors]]  # this process's part of the loss and of its gradients
-    rate: Callable[[int], float]  # at a step, counted from 0 over all epochs
-    after_epoch: Callable[[int], None] = lambda epoch: None
+def anneal(rate: float, progress: float) -> float:
+    """A cosine schedule, which falls from `rate` to 0 as `progress` goes from 0 to 1."""
+    return rate * (1 + math.cos(math.pi * progress)) / 2
 
-    def run(self, runtime: Runtime, checkpoint: Path | None = None) -> list[float]:
-        """Train the optimiser's parameters in place, and return each epoch's mean loss a step."""
-        state = self.optimizer.parameters | self.optimizer.state
-        history: list[float] = []
-        if checkpoint and checkpoint.exists():
-            arrays, history = read_arrays(checkpoint)
-            for name, value in state.items():
-                value.detach().copy_(torch.from_numpy(arrays[name]))
-            log.info("Resuming %s after epoch %d.", self.name, len(history))
-        runtime.wait()
-        batches = self.batches(len(history))
-        done = len(history) * self.steps
-        with runtime.progress(None, self.name, self.epochs * self.steps, initial=done, unit="step") as bar:
-            for epoch in range(len(history), self.epochs):
-                losses = torch.zeros(self.steps, device=runtime.device)
-                for step in range(self.steps):
-                    loss, gradients = self.gradients(next(batches))
-                    for part in (loss, *gradients.values()):
-                        runtime.total(part)
-                    self.optimizer.step(gradients, self.rate(epoch * self.steps + step))
-                    losses[step] = loss
-                    bar.update()
-                    if (step + 1) % CHECK_EVERY == 0:
-                        self._check(losses, epoch)
-                self._check(losses, epoch)
-                history.append(losses.mean().item())
-                bar.set_postfix(loss=f"{history[-1]:.4f}", refresh=False)
-                self.after_epoch(epoch)
-                if checkpoint and runtime.leads:
-                    write_arrays(checkpoint, {name: value.numpy(force=True) for name, value in state.items()}, history)
-        if not all(value.isfinite().all() for value in self.optimizer.parameters.values()):
-            raise self._diverged(self.epochs * self.steps - 1)
-        return history
 
-    def _check(self, losses: Tensor, epoch: int) -> None:
-        if len(bad := (~losses.isfinite()).nonzero()):
-            raise self._diverged(epoch * self.steps + int(bad[0]))
+def differentiate(loss: Tensor, parameters: Tensors) -> tuple[Tensor, Tensors]:
+    return loss.detach(), dict(zip(parameters, torch.autograd.grad(loss, list(parameters.values())), strict=True))
 
-    def _diverged(self, step: int) -> DDPError:
-        where = f"step {step + 1} (epoch {step // self.steps + 1})"
-        return DDPError(f"The loss of {self.name} is not finite at {where}. Lower the learning rate.")
+
+def run_training(
+    name: str,
+    optimizer: Optimizer,
+    epochs: Epochs[Data],
+    compute_gradients: Callable[[Tensor, Data, int], tuple[Tensor, Tensors]],
+    compute_rate: Callable[[int], float],
+    runtime: Runtime,
+    checkpoint: Path | None = None,
+    after_epoch: Callable[[int], None] = lambda epoch: None,
+) -> list[float]:
+    """Train the optimiser's parameters in place, and return each epoch's mean loss a step.
+
+    Steps are counted from 0 over all epochs. `compute_gradients` takes a batch's rows, its data and the step, and gives
+    this process's part of the loss and of its gradients.
+    """
+
+    def check(is_finite: Tensor, first_step: int) -> None:
+        if len(bad := (~is_finite).nonzero()):
+            step = first_step + int(bad[0])
+            where = f"step {step + 1} (epoch {step // steps + 1})"
+            raise DDPError(f"The loss of {name} is not finite at {where}. Lower the learning rate.")
+
+    state = optimizer.parameters | optimizer.state
+    history: list[float] = []
+    if checkpoint and checkpoint.exists():
+        arrays, history = read_arrays(checkpoint)
+        for key, value in state.items():
+            value.detach().copy_(torch.from_numpy(arrays[key]))
+        log.info("Resuming %s after epoch %d.", name, len(history))
+    runtime.wait()
+    steps = epochs.steps
+    batches = epochs.images.load(epochs.shuffle(len(history), runtime), runtime)
+    with runtime.progress(None, name, epochs.count * steps, initial=len(history) * steps, unit="step") as bar:
+        for epoch in range(len(history), epochs.count):
+            losses = torch.zeros(steps, device=runtime.device)
+            for index in range(steps):
+                step = epoch * steps + index
+                loss, gradients = compute_gradients(*next(batches), step)
+                for part in (loss, *gradients.values()):
+                    runtime.total(part)
+                optimizer.step(gradients, compute_rate(step))
+                losses[index] = loss
+                bar.update()
+                if (index + 1) % CHECK_EVERY == 0 or index + 1 == steps:
+                    check(losses.isfinite(), epoch * steps)
+            history.append(losses.mean().item())
+            bar.set_postfix(loss=f"{history[-1]:.4f}", refresh=False)
+            after_epoch(epoch)
+            if checkpoint and runtime.leads:
+                write_arrays(checkpoint, {key: value.numpy(force=True) for key, value in state.items()}, history)
+    for value in optimizer.parameters.values():
+        check(value.isfinite().all()[None], epochs.count * steps - 1)
+    return history

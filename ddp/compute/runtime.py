@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 import ddp
 from ddp.base.errors import DDPError
-from ddp.compute.config import RuntimeConfig
+from ddp.sections import RuntimeConfig
 
 T = TypeVar("T")
 CPU_BUDGET = 2 * 2**30
@@ -34,21 +34,19 @@ class Runtime:
 
     @classmethod
     def of(cls, config: RuntimeConfig) -> Self:
-        device = _device(config.device)
+        device = _choose_device(config.device)
         cuda = device.type == "cuda"
         if cuda:
             torch.cuda.set_device(device)
-        bf16 = config.precision == "bf16" or (
-            config.precision == "auto" and cuda and torch.cuda.is_bf16_supported(False)
-        )
+        suits_bf16 = cuda and torch.cuda.is_bf16_supported(False)
+        bf16 = suits_bf16 if config.precision == "auto" else config.precision == "bf16"
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = (max(0, min(cores - 2, 14)) if cuda else 0) if config.workers == "auto" else config.workers
         memory = torch.cuda.get_device_properties(device).total_memory // 2 if cuda else CPU_BUDGET
         if config.memory_gb != "auto":
             memory = int(config.memory_gb * 2**30)
-        rank, size = (
-            (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
-        )
+        is_distributed = dist.is_available() and dist.is_initialized()
+        rank, size = (dist.get_rank(), dist.get_world_size()) if is_distributed else (0, 1)
         return cls(device, torch.bfloat16 if bf16 else torch.float32, workers, memory, config.compile, rank, size)
 
     @property
@@ -105,7 +103,7 @@ class Runtime:
         return tqdm(items, label, total, disable=None if self.leads else True, leave=False, **options)
 
 
-def _device(name: str) -> torch.device:
+def _choose_device(name: str) -> torch.device:
     if name == "auto":
         single = "WORLD_SIZE" not in os.environ
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() and single else "cpu"

@@ -9,11 +9,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ddp.base.errors import DDPError, listing
+from ddp.base.errors import DDPError, join_some
 
 UNKNOWN = -1
 MAX_CLASSES = 2000
 MAX_NAME = 100
+Examples = list[tuple[str, int]]
+"""Each image's path and label."""
 
 
 def clean_name(name: str) -> str:
@@ -63,18 +65,26 @@ class Dataset:
 
     def require_positives(self, remedy: str) -> None:
         if empty := [repr(name) for name, count in zip(self.classes, self.positives, strict=True) if not count]:
-            raise DDPError(f"No training image is a positive for {listing(empty)}. {remedy}")
+            raise DDPError(f"No training image is a positive for {join_some(empty)}. {remedy}")
 
 
 def choose_classes(wanted: Sequence[str], available: Sequence[str], option: str) -> list[str]:
     chosen = list(dict.fromkeys(map(clean_name, wanted)))
     if missing := [repr(name) for name in chosen if name not in available]:
-        raise DDPError(f"{option} names {listing(missing)}, which the data lacks. It has: {listing(available)}.")
+        raise DDPError(f"{option} names {join_some(missing)}, which the data lacks. It has: {join_some(available)}.")
     return chosen
 
 
-def known_class(name: str, classes: Sequence[str]) -> str:
+def find_class(name: str, classes: Sequence[str]) -> str:
     """The one of a model's classes that a user means."""
     if clean_name(name) not in classes:
-        raise DDPError(f"The model has no class {name!r}. It has: {listing(classes) or 'none'}.")
+        raise DDPError(f"The model has no class {name!r}. It has: {join_some(classes) or 'none'}.")
     return clean_name(name)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    name: str
+    classes: list[str]
+    train: Examples
+    test: Examples

@@ -1,24 +1,22 @@
 """Opening and checking image files."""
 
-import hashlib
 import os
 import stat
 import struct
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
-from tqdm import tqdm
+from tqdm.contrib.concurrent import thread_map
 
-from ddp.base.errors import DDPError, listing
+from ddp.base.errors import DDPError, join_some
+from ddp.base.files import digest_file
 
 MAX_PIXELS = 120_000_000
 MAX_JPEG_PIXELS = 260_000_000  # a JPEG past MAX_PIXELS is decoded at half its size
@@ -40,15 +38,14 @@ HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"
 Result = TypeVar("Result")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(
-    Image.MAX_IMAGE_PIXELS, MAX_JPEG_PIXELS // 2
-)  # it refuses twice that
+# Pillow refuses an image of twice its limit.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_JPEG_PIXELS // 2)
 warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # about tags that play no part
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # editors keep megabytes of history in a PNG
 _large_image = threading.Lock()
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _turn_upright(image: Image.Image) -> Image.Image:
     """Only the one tag is read. Pillow's own function writes all the others back, and fails on an odd one."""
     try:
         orientation = image.getexif().get(ORIENTATION)
@@ -60,7 +57,7 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
-def _white_of(values: np.ndarray) -> float:
+def _find_white(values: np.ndarray) -> float:
     """Floating-point and 32-bit files do not say. It is the usual range that all but a few of the values fit."""
     sample = values.ravel()[:: 1 + values.size // 1_000_003]
     lit = sample[np.isfinite(sample) & (sample > 0)]
@@ -72,10 +69,10 @@ def _white_of(values: np.ndarray) -> float:
     return high if 1 < white > 8 * high else white  # between two ranges, the brightest is white
 
 
-def _eight_bit(image: Image.Image, tiff_tags: Mapping[int, Any]) -> Image.Image:
+def _as_eight_bit(image: Image.Image, tiff_tags: Mapping[int, Any]) -> Image.Image:
     values = np.array(image, dtype=np.float32)
     (bits, *_) = tiff_tags.get(BITS_PER_SAMPLE, [16])
-    values *= 255 / (2**bits - 1 if image.mode.startswith("I;16") else _white_of(values))
+    values *= 255 / (2**bits - 1 if image.mode.startswith("I;16") else _find_white(values))
     grey = np.nan_to_num(values, copy=False).round(out=values).clip(0, 255, out=values).astype(np.uint8)
     return Image.fromarray(255 - grey if tiff_tags.get(PHOTOMETRIC) == 0 else grey)
 
@@ -84,9 +81,9 @@ def as_rgb(image: Image.Image) -> Image.Image:
     """8-bit RGB: upright, on white where transparent, deep pixels scaled. A colour profile is not applied."""
     image.load()
     tiff_tags = getattr(image, "tag_v2", {})
-    image = _upright(image)
+    image = _turn_upright(image)
     if image.mode.startswith(("I", "F")):
-        image = _eight_bit(image, tiff_tags)
+        image = _as_eight_bit(image, tiff_tags)
     if not image.has_transparency_data:
         return image if image.mode == "RGB" else image.convert("RGB")
     image = image if image.mode == "RGBA" else image.convert("RGBA")
@@ -95,7 +92,7 @@ def as_rgb(image: Image.Image) -> Image.Image:
     return ground
 
 
-def _opened(path: Path) -> ImageFile:
+def _open(path: Path) -> ImageFile:
     """By its content, whatever its name says."""
     try:
         return Image.open(path)
@@ -123,13 +120,13 @@ def _check_regular(path: Path) -> None:
 
 
 @contextmanager
-def opened_image(path: Path) -> Iterator[ImageFile]:
+def open_undecoded(path: Path) -> Iterator[ImageFile]:
     """Not yet decoded. Whatever goes wrong while it is open counts as the file's fault."""
     _check_regular(path)
     limit = f"{MAX_PIXELS // 10**6} megapixels, or {MAX_JPEG_PIXELS // 10**6} for a JPEG"
     too_large = DDPError(f"{path}: the image is past the limit of {limit}")
     try:
-        with _opened(path) as image:
+        with _open(path) as image:
             if image.width * image.height > (MAX_JPEG_PIXELS if image.format in ("JPEG", "MPO") else MAX_PIXELS):
                 raise too_large
             yield image
@@ -147,7 +144,7 @@ def read_image(path: Path, shrink: Callable[[Image.Image], Result], least: int |
     With `least`, a JPEG is decoded at a fraction of its size, with sides of at least so many pixels.
     """
     with ExitStack() as stack:
-        with opened_image(path) as image:
+        with open_undecoded(path) as image:
             whole = image.width * image.height
             if least:
                 image.draft(None, (least, least))
@@ -172,12 +169,11 @@ def squash(image: Image.Image, size: int) -> Image.Image:
     return image.resize((size, size), Image.Resampling.BILINEAR)
 
 
-def file_digest(path: Path) -> str:
+def digest_image(path: Path) -> str:
     """What identifies an image, wherever it lies."""
     _check_regular(path)
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return digest_file(path)
     except OSError as error:
         raise DDPError(f"{path}: cannot be read ({error.strerror})") from None
 
@@ -187,45 +183,39 @@ def _decode(path: Path) -> None:
 
 
 def _read_header(path: Path) -> None:
-    with opened_image(path):
+    with open_undecoded(path):
         pass
 
 
 def check_images(paths: Sequence[Path], known: Callable[[str], bool] = lambda digest: False) -> list[str]:
     """Each file's digest. Every image that is not `known` to be good is decoded, and the bad ones named together."""
-    return _checked(paths, known, _decode)
+    return _check(paths, known, _decode)
 
 
 @contextmanager
-def named_if_bad(paths: Sequence[Path], known: Callable[[str], bool]) -> Iterator[list[str]]:
+def naming_bad_images(paths: Sequence[Path], known: Callable[[str], bool]) -> Iterator[list[str]]:
     """The same, around work that decodes the images anyway. Only their headers are read, until one proves bad."""
     try:
-        yield _checked(paths, known, _read_header)
+        yield _check(paths, known, _read_header)
     except DDPError:
         check_images(paths, known)
         raise
 
 
-def _checked(paths: Sequence[Path], known: Callable[[str], bool], attempt: Callable[[Path], None]) -> list[str]:
+def _check(paths: Sequence[Path], known: Callable[[str], bool], attempt: Callable[[Path], None]) -> list[str]:
     def check(path: Path) -> str | DDPError:
         try:
-            digest = file_digest(path)
+            digest = digest_image(path)
             if not known(digest):
                 attempt(path)
         except DDPError as error:
             return error
         return digest
 
-    digests = []
-    problems = []
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        results = chain.from_iterable(pool.map(check, paths[at : at + 512]) for at in range(0, len(paths), 512))
-        for result in tqdm(results, "checking images", len(paths), leave=False, unit="image", disable=None):
-            if isinstance(result, DDPError):
-                problems.append(str(result))
-            else:
-                digests.append(result)
+    progress = {"desc": "checking images", "unit": "image", "leave": False, "disable": None}
+    results = thread_map(check, paths, max_workers=min(os.cpu_count() or 1, 8), **progress)
+    problems = [str(result) for result in results if isinstance(result, DDPError)]
     if problems:
-        lines = listing(problems, "\n  ", most=100)
+        lines = join_some(problems, "\n  ", most=100)
         raise DDPError(f"{len(problems):,} of {len(paths):,} images cannot be used:\n  {lines}")
-    return digests
+    return results

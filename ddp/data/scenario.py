@@ -2,28 +2,13 @@
 
 import re
 from itertools import accumulate, pairwise
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+from pydantic import BaseModel
 
-from ddp.base.errors import DDPError, listing
-from ddp.base.settings import Settings
+from ddp.base.errors import DDPError, join_some
 from ddp.data.dataset import Dataset, choose_classes
-
-
-class ScenarioConfig(Settings):
-    base: NonNegativeInt = 0
-    increment: PositiveInt = 4
-    order: Literal["sorted", "shuffle"] | list[str] = "sorted"
-    disjoint: bool = False
-    unlabelled: Literal["auto", "keep", "drop"] = "auto"
-    seed: NonNegativeInt = 0
-    tasks: dict[str, str] = Field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        return f"B{self.base}-C{self.increment}"
+from ddp.sections import ScenarioConfig
 
 
 class TaskRows(BaseModel):
@@ -56,7 +41,7 @@ def parse_scenario(name: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def boundaries(scenario: ScenarioConfig, classes: int) -> list[int]:
+def find_boundaries(scenario: ScenarioConfig, classes: int) -> list[int]:
     """The number of classes seen before the first task and after each one."""
     if scenario.base > classes:
         raise DDPError(
@@ -65,44 +50,44 @@ def boundaries(scenario: ScenarioConfig, classes: int) -> list[int]:
     return [0, *range(scenario.base or scenario.increment, classes, scenario.increment), classes]
 
 
-def task_map(scenario: ScenarioConfig, classes: int) -> dict[str, str]:
+def chain_tasks(scenario: ScenarioConfig, classes: int) -> dict[str, str]:
     """Each task with its predecessor, which is what dvc.yaml loops over."""
-    return {f"t{number}": f"t{number - 1}" for number in range(1, len(boundaries(scenario, classes)))}
+    return {f"t{number}": f"t{number - 1}" for number in range(1, len(find_boundaries(scenario, classes)))}
 
 
-def class_order(scenario: ScenarioConfig, classes: list[str]) -> list[str]:
+def order_classes(scenario: ScenarioConfig, classes: list[str]) -> list[str]:
     if scenario.order == "sorted":
         return sorted(classes)
     if scenario.order == "shuffle":
         return [sorted(classes)[index] for index in np.random.default_rng(scenario.seed).permutation(len(classes))]
     order = choose_classes(scenario.order, classes, "scenario.order")
     if missing := [repr(name) for name in classes if name not in order]:
-        raise DDPError(f"scenario.order must list every class, and lacks {listing(missing)}.")
+        raise DDPError(f"scenario.order must list every class, and lacks {join_some(missing)}.")
     return order
 
 
-def kept_negatives(scenario: ScenarioConfig, dataset: Dataset) -> np.ndarray:
+def find_kept_negatives(scenario: ScenarioConfig, dataset: Dataset) -> np.ndarray:
     """Which images count although they have no label. The benchmarks' protocol drops them all."""
     keep = scenario.unlabelled == "keep" or (scenario.unlabelled == "auto" and dataset.benchmark is None)
     return ~(dataset.labels == 1).any(1) & keep
 
 
-def evaluation_rows(scenario: ScenarioConfig, held: Dataset, seen: list[str]) -> np.ndarray:
-    return np.flatnonzero((held.columns(seen).labels == 1).any(1) | kept_negatives(scenario, held))
+def find_evaluation_rows(scenario: ScenarioConfig, held: Dataset, seen: list[str]) -> np.ndarray:
+    return np.flatnonzero((held.columns(seen).labels == 1).any(1) | find_kept_negatives(scenario, held))
 
 
 def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset) -> Split:
-    expected = task_map(scenario, len(train.classes))
+    expected = chain_tasks(scenario, len(train.classes))
     if scenario.tasks != expected:
         raise DDPError(
             f"scenario.tasks does not fit {scenario.name}, which has {len(expected)} tasks on {len(train.classes)} "
             f"classes. Mend it with: ddp configure --scenario {scenario.name}"
         )
     train.require_positives("Raise data.limit, add images, or list the classes to keep in data.classes.")
-    order = class_order(scenario, train.classes)
-    groups = [order[start:stop] for start, stop in pairwise(boundaries(scenario, len(order)))]
+    order = order_classes(scenario, train.classes)
+    groups = [order[start:stop] for start, stop in pairwise(find_boundaries(scenario, len(order)))]
     member = np.stack([(train.columns(group).labels == 1).any(1) for group in groups], 1)
-    member |= kept_negatives(scenario, train)[:, None]
+    member |= find_kept_negatives(scenario, train)[:, None]
     if scenario.disjoint:
         draws = np.random.default_rng(scenario.seed).random(member.shape) * member
         member &= np.arange(len(groups)) == draws.argmax(1)[:, None]
@@ -113,7 +98,7 @@ def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset) -> Spli
         rows = np.flatnonzero(chosen)
         train.rows(rows).columns(group).require_positives("scenario.disjoint gave them all to other tasks.")
         seen += group
-        evaluate = evaluation_rows(scenario, held, seen)
+        evaluate = find_evaluation_rows(scenario, held, seen)
         if not held.columns(seen).positives.any():
             raise DDPError(f"No evaluation image shows a class of task {name}. Raise data.limit, or add images.")
         tasks[name] = TaskRows(classes=group, train=rows.tolist(), evaluate=evaluate.tolist())

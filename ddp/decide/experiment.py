@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddp import extensions
-from ddp.base.numbers import logit
 from ddp.config import Config
 from ddp.decide.evidence import Decision, Evidence
-from ddp.decide.metrics import Outcome, Ranking, forgetting, judged, summary
-from ddp.decide.rules.pcd import PcdConfig, temperatures
+from ddp.decide.metrics import Outcome, Ranking, judge, measure_forgetting, summarise
+from ddp.paper.pcd import PcdConfig, compute_least_margin, compute_temperatures
 
 TAU_GRID = (1, 2, 3, 4, 5, 6, 7, 8, 10)
 GAMMA_GRID = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -43,7 +42,7 @@ class Result(NamedTuple):
     fixed_ap: list[np.ndarray]  # of each seen class after each task, on all evaluation images
 
     def summary(self) -> Row:
-        return summary(self.outcomes) | {"fixed_forgetting": forgetting(self.fixed_ap)}
+        return summarise(self.outcomes) | {"fixed_forgetting": measure_forgetting(self.fixed_ap)}
 
     def ap_matrix(self) -> np.ndarray:
         """The mean AP of each task's classes (columns) after each task (rows). NaN where there is none."""
@@ -70,7 +69,7 @@ class Experiment:
     def _decisions(self, steps: list[Step]) -> dict[str, list[Decision]]:
         evidence = [Evidence(step.classes, step.scores, task, self.seen) for task, step in enumerate(steps)]
         found = {}
-        for name in extensions.listed("rules"):
+        for name in extensions.list_modules("rules"):
             rule = extensions.load("rules", name)
             decisions = [rule.decide(known, self.config.section("rules", name)) for known in evidence]
             if all(decisions):
@@ -85,7 +84,7 @@ class Experiment:
         on_whole = self._decisions(whole)
         results = {}
         for name, decisions in self._decisions(self.steps).items():
-            outcomes = [judged(*decision, step.labels) for decision, step in zip(decisions, self.steps, strict=True)]
+            outcomes = [judge(*decision, step.labels) for decision, step in zip(decisions, self.steps, strict=True)]
             pairs = zip(on_whole[name], whole, strict=True)
             fixed_ap = [Ranking(decision.scores, step.labels).ap for decision, step in pairs]
             title = self.methods.get(name) or self.config.title("rules", name)
@@ -108,7 +107,8 @@ class Experiment:
                 yield {"method": name, "after_task": after + 1, "task": task + 1, "AP": float(matrix[after, task])}
 
     def per_task(self) -> Iterator[Row]:
-        for index, (step, tau) in enumerate(zip(self.steps, temperatures(self.seen, self.config.pcd), strict=True)):
+        taus = compute_temperatures(self.seen, self.config.pcd)
+        for index, (step, tau) in enumerate(zip(self.steps, taus, strict=True)):
             row = {"task": index + 1, "classes": len(step.classes), "images": len(step.labels), "tau": tau}
             for result in self.results.values():
                 row |= {result.prefix + name: value for name, value in result.outcomes[index].metrics.items()}
@@ -130,9 +130,8 @@ class Experiment:
         pcd = self.config.pcd
         rankings = [Ranking(step.scores["prompts"], step.labels) for step in self.steps]
         for tau_max, gamma in product(sorted({*TAU_GRID, pcd.tau_max}), sorted({*GAMMA_GRID, pcd.gamma})):
-            taus = temperatures(self.seen, PcdConfig(tau_max=tau_max, gamma=gamma))
-            figures = summary(
-                [ranking.above(tau * logit(pcd.threshold)) for ranking, tau in zip(rankings, taus, strict=True)]
-            )
+            taus = compute_temperatures(self.seen, PcdConfig(tau_max=tau_max, gamma=gamma))
+            margins = [compute_least_margin(tau, pcd) for tau in taus]
+            figures = summarise(list(map(Ranking.above, rankings, margins)))
             row = {f"{kind}_{name}": figures[kind][name] for kind in ("last", "avg") for name in ("CF1", "OF1", "FPR")}
             yield {"tau_max": float(tau_max), "gamma": gamma} | row

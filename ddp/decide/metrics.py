@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ddp.base.errors import listing
+from ddp.base.errors import join_some
 
 log = logging.getLogger(__name__)
 
@@ -20,16 +20,21 @@ class Outcome:
 
     @property
     def f1(self) -> np.ndarray:
-        return _f1(self.confusion)
+        return _compute_f1(self.confusion)
 
     @property
     def metrics(self) -> dict[str, float]:
         pooled = self.confusion.sum(1)
-        values = np.nanmean(self.ap), np.nanmean(self.f1), _f1(pooled), 100 * pooled[1] / max(pooled[1] + pooled[3], 1)
+        values = (
+            np.nanmean(self.ap),
+            np.nanmean(self.f1),
+            _compute_f1(pooled),
+            100 * pooled[1] / max(pooled[1] + pooled[3], 1),
+        )
         return {name: float(value) for name, value in zip(NAMES, values, strict=True)}
 
 
-def _f1(confusion: np.ndarray) -> np.ndarray:
+def _compute_f1(confusion: np.ndarray) -> np.ndarray:
     tp, fp, fn, _ = confusion
     return np.where(tp + fn > 0, 200 * tp / np.maximum(2 * tp + fp + fn, 1), np.nan)
 
@@ -40,7 +45,7 @@ class Ranking:
     def __init__(self, scores: np.ndarray, labels: np.ndarray) -> None:
         columns = zip(scores.T.astype(np.float64), labels.T, strict=True)
         self.classes = [(np.sort(values[truth == 1]), np.sort(values[truth == 0])) for values, truth in columns]
-        self.ap = np.array([_average_precision(*pair) for pair in self.classes])
+        self.ap = np.array([_compute_average_precision(*pair) for pair in self.classes])
 
     def above(self, threshold: float) -> Outcome:
         """The outcome when a class is present above `threshold`."""
@@ -52,13 +57,13 @@ class Ranking:
         return Outcome(self.ap, np.array(counts).T)
 
 
-def judged(scores: np.ndarray, present: np.ndarray, labels: np.ndarray) -> Outcome:
+def judge(scores: np.ndarray, present: np.ndarray, labels: np.ndarray) -> Outcome:
     """The outcome of any decision. All arguments are [images, C]."""
     cells = [(present, 1), (present, 0), (~present, 1), (~present, 0)]
     return Outcome(Ranking(scores, labels).ap, np.array([(said & (labels == truth)).sum(0) for said, truth in cells]))
 
 
-def _average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
+def _compute_average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
     """Not interpolated. Tied images are retrieved together."""
     if not len(positives):
         return np.nan
@@ -66,7 +71,7 @@ def _average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
     return 100 * float(np.mean(hits / (hits + false)))
 
 
-def forgetting(aps: list[np.ndarray]) -> float:
+def measure_forgetting(aps: list[np.ndarray]) -> float:
     """The mean, over the classes of earlier tasks, of the best earlier AP minus the last."""
     *earlier, last = aps
     best = np.full(len(last), np.nan)
@@ -76,32 +81,35 @@ def forgetting(aps: list[np.ndarray]) -> float:
     return float(drops.mean()) if len(drops) else 0.0
 
 
-def summary(outcomes: list[Outcome]) -> dict:
+def summarise(outcomes: list[Outcome]) -> dict:
     """From the outcome after each task."""
     per_task = [outcome.metrics for outcome in outcomes]
     average = {name: float(np.mean([metrics[name] for metrics in per_task])) for name in NAMES}
-    return {"last": per_task[-1], "avg": average, "forgetting": forgetting([outcome.ap for outcome in outcomes])}
+    return {
+        "last": per_task[-1],
+        "avg": average,
+        "forgetting": measure_forgetting([outcome.ap for outcome in outcomes]),
+    }
 
 
 def warn_of_one_sided_classes(classes: list[str], labels: np.ndarray) -> None:
     if absent := [repr(name) for name, found in zip(classes, (labels == 1).any(0), strict=True) if not found]:
-        log.warning("Left out of the means, for want of a positive among the evaluation images: %s.", listing(absent))
+        log.warning("Left out of the means, for want of a positive among the evaluation images: %s.", join_some(absent))
     if everywhere := [repr(name) for name, lacking in zip(classes, (labels == 0).any(0), strict=True) if not lacking]:
         log.warning(
             "No evaluation image is a negative for %s, so no tag can be wrong: an AP of 100 says nothing, and F1 "
             "flatters. Add images of other things.",
-            listing(everywhere),
+            join_some(everywhere),
         )
 
 
-def rounded(value: Any) -> Any:
+def round_figures(value: Any) -> Any:
     """Figures as the metrics files give them: to four places, and blank where undefined."""
     if isinstance(value, dict):
-        return {key: rounded(item) for key, item in value.items()}
+        return {key: round_figures(item) for key, item in value.items()}
     return (None if np.isnan(value) else round(value, 4)) if isinstance(value, float) else value
 
 
 def describe_overlap(overlap: int, images: int) -> str:
-    return (
-        f"{overlap:,} of the {images:,} images that judge the model were also learned from, so these figures flatter."
-    )
+    count = f"{overlap:,} of the {images:,}"
+    return f"{count} images that judge the model were also learned from, so these figures flatter."

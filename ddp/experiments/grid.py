@@ -12,16 +12,15 @@ from ddp import extensions
 from ddp.base.errors import DDPError
 from ddp.base.settings import Settings
 from ddp.config import Config
-from ddp.experiments.settings import Survey, configured, survey
-from ddp.experiments.watching import absolute
-from ddp.readers.config import DataConfig
+from ddp.experiments.settings import Survey, derive_settings, survey
 from ddp.readers.named import is_named
+from ddp.sections import DataConfig
 
 MOST_CELLS = 1000
 Order = Literal["sorted", "shuffle"] | NonNegativeInt | list[str]
 
 
-def _flat(settings: Any) -> Any:
+def _flatten(settings: Any) -> Any:
     """Sections may be nested as in params.yaml, or keys written as on the command line."""
     if not isinstance(settings, Mapping):
         return settings or {}
@@ -32,12 +31,12 @@ def _flat(settings: Any) -> Any:
     return flat
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-Changes = Annotated[dict[str, Any], BeforeValidator(_flat)]
-LIST = BeforeValidator(_listed), Field(min_length=1)
+Changes = Annotated[dict[str, Any], BeforeValidator(_flatten)]
+LIST = BeforeValidator(_as_list), Field(min_length=1)
 
 
 class Scenario(Settings):
@@ -67,13 +66,8 @@ class Cell:
 
     def __str__(self) -> str:
         own = self.config.scenario
-        order = (
-            "a listed order"
-            if isinstance(own.order, list)
-            else "sorted"
-            if own.order == "sorted"
-            else f"order {own.seed}"
-        )
+        named = {"sorted": "sorted", "shuffle": f"order {own.seed}"}
+        order = "a listed order" if isinstance(own.order, list) else named[own.order]
         return ", ".join(filter(None, [self.scenario, self.variant, order, f"seed {self.config.train.seed}"]))
 
 
@@ -90,7 +84,7 @@ class Grid(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        known = [*extensions.listed("rules"), *extensions.listed("methods")]
+        known = [*extensions.list_modules("rules"), *extensions.list_modules("methods")]
         if unknown := [name for name in self.methods if name not in known]:
             raise ValueError(f"There is no method {unknown[0]!r}. Choose from: {', '.join(known)}.")
         for name in ("scenarios", "seeds", "orders", "methods"):
@@ -114,7 +108,7 @@ class Grid(Settings):
         titled: dict[str, Scenario] = {}
         seen = set()
         for own, variant, order, seed in product(self.scenarios, self.variants, self.orders, self.seeds):
-            changes = self._switches() | _order_settings(order, seed) | _seed_settings(seed, self.methods)
+            changes = self._switches() | _set_order(order, seed) | _set_seed(seed, self.methods)
             changes |= self.settings | own.settings | self.variants[variant] | dict(last or {})
             config = self._config(params, own, changes, look_at)
             title = own.title or (f"{own.data} {config.scenario.name}" if own.data else config.scenario.name)
@@ -124,7 +118,7 @@ class Grid(Settings):
                 seen.add(key)
                 found = look_at(config.data)
                 if not is_named(Path(config.data.path)):  # an experiment's folder has only what git tracks
-                    config = config.updated({"data.path": str(absolute(Path(config.data.path)))})
+                    config = config.updated({"data.path": str(found.place)})
                 yield Cell(title, variant, config, found)
 
     def _config(
@@ -136,19 +130,18 @@ class Grid(Settings):
         recipe = changes.pop("recipe", self.recipe)
         if data and backbone and recipe:
             params = Config().model_dump() | {"runtime": params.get("runtime") or {}}
-        return configured(
-            params, data, own.scenario, backbone and str(backbone), recipe and str(recipe), changes, look_at
-        )[0]
+        names = backbone and str(backbone), recipe and str(recipe)
+        return derive_settings(params, data, own.scenario, *names, changes, look_at)[0]
 
     def _switches(self) -> dict[str, Any]:
         return {f"{name}.enabled": True for name in self.methods if _has_setting(name, "enabled")}
 
 
 def _has_setting(name: str, key: str) -> bool:
-    return name in extensions.listed("methods") and f"{name}.{key}" in Config.with_sections([name]).paths()
+    return name in extensions.list_modules("methods") and f"{name}.{key}" in Config.with_sections([name]).paths()
 
 
-def _order_settings(order: Order | None, seed: int | None) -> dict[str, Any]:
+def _set_order(order: Order | None, seed: int | None) -> dict[str, Any]:
     if isinstance(order, int):
         return {"scenario.order": "shuffle", "scenario.seed": order}
     if order == "shuffle" and seed is not None:
@@ -156,6 +149,6 @@ def _order_settings(order: Order | None, seed: int | None) -> dict[str, Any]:
     return {} if order is None else {"scenario.order": order}
 
 
-def _seed_settings(seed: int | None, methods: list[str]) -> dict[str, Any]:
+def _set_seed(seed: int | None, methods: list[str]) -> dict[str, Any]:
     sections = ["train", *(name for name in methods if _has_setting(name, "seed"))]
     return {} if seed is None else {f"{section}.seed": seed for section in sections}

@@ -7,17 +7,16 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
 
 from ddp.base.errors import DDPError
-from ddp.base.numbers import logit
-from ddp.base.yaml_text import ValueLoader, read_yaml
+from ddp.base.yaml_text import read_yaml
 from ddp.data.dataset import Dataset
 from ddp.data.index import Index
 from ddp.data.scenario import Split
 from ddp.decide.metrics import Ranking
-from ddp.decide.rules.pcd import PcdConfig, temperatures
-from ddp.methods.prompts.similarities import margins_by_task
+from ddp.methods.prompts.similarities import load_margins
+from ddp.paper.pcd import PcdConfig, compute_least_margin, compute_temperatures
 
 Row = dict[str, Any]
 
@@ -25,13 +24,13 @@ Row = dict[str, Any]
 def measure_tasks(split: Split, held: Dataset, similarities: Sequence[Path], pcd: PcdConfig) -> Iterator[Row]:
     """A row for each of the first tasks, which `similarities` belong to. The columns are named as in per_task.csv."""
     seen = list(split.seen.values())
-    for index, (margins, task) in enumerate(zip(margins_by_task(similarities), split.tasks.values(), strict=False)):
+    for index, (margins, task) in enumerate(zip(load_margins(similarities), split.tasks.values(), strict=False)):
         labels = held.rows(task.evaluate).columns(split.classes[: seen[index]]).labels
         ranking = Ranking(margins[task.evaluate], labels)
-        tau = temperatures(seen, pcd)[index]
-        plain = ranking.above(logit(pcd.threshold)).metrics
+        tau = compute_temperatures(seen, pcd)[index]
+        plain = ranking.above(compute_least_margin(1, pcd)).metrics
         row = {"task": index + 1, "classes": seen[index], "tau": tau}
-        row |= ranking.above(tau * logit(pcd.threshold)).metrics
+        row |= ranking.above(compute_least_margin(tau, pcd)).metrics
         yield row | {f"plain_{name}": plain[name] for name in ("CF1", "OF1", "FPR")}
 
 
@@ -41,7 +40,7 @@ def find_finished_stages(folder: Path) -> set[str]:
     Any other stage's outputs may still lie in the folder, from an earlier experiment.
     """
     params = read_yaml(folder / "params.yaml")
-    stages = yaml.load((folder / "dvc.lock").read_bytes(), ValueLoader)["stages"]
+    stages = YAML(typ="safe").load(folder / "dvc.lock")["stages"]
     makers = {out["path"]: name for name, stage in stages.items() for out in stage["outs"]}
 
     def is_unchanged(dep: dict[str, Any]) -> bool:

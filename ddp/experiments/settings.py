@@ -4,38 +4,50 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ruamel.yaml import CommentedMap, CommentedSeq
+
+from ddp import presets
 from ddp.base.errors import DDPError
+from ddp.base.settings import parse_assignments
+from ddp.base.yaml_text import edit_yaml, read_yaml
 from ddp.config import Config
-from ddp.data.scenario import parse_scenario, task_map
-from ddp.experiments.watching import portable
-from ddp.readers.config import DataConfig
-from ddp.readers.named import NamedData, is_named, named
-from ddp.readers.read import both_sets
-from ddp.tagger import presets
+from ddp.data.scenario import chain_tasks, parse_scenario
+from ddp.experiments.watching import (
+    keep_out_of_git,
+    list_further_places,
+    list_weights,
+    make_absolute,
+    make_portable,
+    watch,
+)
+from ddp.readers.named import NamedData, find_named, is_named
+from ddp.readers.read import read_both_sets
+from ddp.sections import DataConfig
 
 
-def _data_path(data: str) -> str:
-    path = portable(named(data) or Path(data))
+def _locate_data(data: str) -> str:
+    path = make_portable(find_named(data) or Path(data))
     if "${" in path:
         raise DDPError(f"DVC would expand the ${{…}} in {path}. Rename it, or link to it from another path.")
     return path
 
 
 class Survey(NamedTuple):
+    place: Path
     classes: int
     benchmark: str | None
-    images: list[Path]  # none for data that is downloaded or generated
+    images: tuple[Path, ...]  # none for data that is downloaded or generated
 
 
 def survey(data: DataConfig) -> Survey:
     if is_named(path := Path(data.path)):
         described = NamedData.read(path)
-        return Survey(len(set(data.classes)) if data.classes else described.classes, described.benchmark, [])
-    train, held = both_sets(path, data.updated({"limit": None}))
-    return Survey(len(train.classes), train.benchmark, train.paths + held.paths)
+        return Survey(path, len(set(data.classes)) if data.classes else described.classes, described.benchmark, ())
+    train, held = read_both_sets(path, data.updated({"limit": None}))
+    return Survey(make_absolute(path), len(train.classes), train.benchmark, (*train.paths, *held.paths))
 
 
-def configured(
+def derive_settings(
     values: Any,
     data: str | None,
     scenario: str | None,
@@ -45,16 +57,16 @@ def configured(
     look_at: Callable[[DataConfig], Survey] = survey,
 ) -> tuple[Config, Survey | None]:
     """`values` are those of params.yaml, and `last` has the last word. The data is looked at only if that is needed."""
-    changes: dict[str, Any] = presets.recipe(recipe) if recipe else {}
+    changes: dict[str, Any] = presets.choose_recipe(recipe) if recipe else {}
     if data:
-        changes["data"] = DataConfig(path=_data_path(data))
+        changes["data"] = DataConfig(path=_locate_data(data))
     if backbone:
-        changes["backbone"] = presets.backbone(backbone)
+        changes["backbone"] = presets.choose_backbone(backbone)
     if scenario:
         changes["scenario.base"], changes["scenario.increment"] = parse_scenario(scenario)
-    config = Config.parse(Config.merged(values, {**changes, **last}))
+    config = Config.parse(Config.merge(values, {**changes, **last}))
     before = values.get("backbone", {}).get("name", config.backbone.name)
-    if backbone and (chosen := presets.gate(backbone)) != presets.gate(str(before)):
+    if backbone and (chosen := presets.choose_gate(backbone)) != presets.choose_gate(str(before)):
         config = config.updated({"gate": chosen, "gate.enabled": config.gate.enabled, **last})
     config.check_loss()
 
@@ -63,10 +75,36 @@ def configured(
     nothing_named = not (changes or last)
     if data or scenario or nothing_named or any(key.startswith(("data.", "scenario.")) for key in last):
         found = look_at(config.data)
-        derived["scenario.tasks"] = task_map(config.scenario, found.classes)
+        derived["scenario.tasks"] = chain_tasks(config.scenario, found.classes)
     own_recipe = recipe or presets.recognise_recipe(config.train)
     if own_recipe and (data or scenario or recipe or (backbone and own_recipe == "fast")):
         benchmark = (found or look_at(config.data)).benchmark if own_recipe == "paper" else None
-        pcd = presets.pcd(own_recipe, config.backbone.name, benchmark, config.scenario.name)
+        pcd = presets.choose_pcd(own_recipe, config.backbone.name, benchmark, config.scenario.name)
         derived |= {"pcd.tau_max": pcd.tau_max, "pcd.gamma": pcd.gamma}
     return config.updated({**derived, **last}), found
+
+
+def write_settings(file: Path, config: Config) -> None:
+    with edit_yaml(file) as document:
+        for section, values in config.model_dump(exclude={"teaching"}).items():  # which the pipeline never reads
+            for key, value in values.items():
+                if document.setdefault(section, {}).get(key, ...) != value:
+                    if isinstance(value, dict | list):  # on one line, which keeps the comment beside it
+                        value = CommentedMap(value) if isinstance(value, dict) else CommentedSeq(value)
+                        value.fa.set_flow_style()
+                    document[section][key] = value
+
+
+def configure(
+    file: Path, data: str | None, scenario: str | None, backbone: str | None, recipe: str | None, assignments: list[str]
+) -> Config:
+    if not file.is_file():
+        raise DDPError(f"There is no {file} here. `ddp configure` runs in a checkout of the project.")
+    config, found = derive_settings(read_yaml(file), data, scenario, backbone, recipe, parse_assignments(assignments))
+    if (pipeline := file.with_name("dvc.yaml")).is_file():
+        if found:
+            watch(pipeline, "download", list_further_places(Path(config.data.path), found.images))
+        watch(pipeline, "backbone", list_weights(config.backbone.name))
+        keep_out_of_git(pipeline, config.data.path)
+    write_settings(file, config)
+    return config

@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
-from ddp.features.store import DAY, DRAFTS, ENTRIES, notes_folder, store_folder
+from ddp.features.store import DAY, DRAFTS, ENTRIES, locate_notes, locate_store
 
 PROBE = "probe.safetensors"
 FOLDERS = "[0-9a-f]" * 16 + "-" + "[0-9a-f]" * 8  # the encoding, and the generation of the code
@@ -33,23 +33,23 @@ def _read_probe(folder: Path) -> tuple[np.ndarray | None, dict[str, Any]]:
     return arrays["probe"], header
 
 
-def folder_for(encoding: dict[str, Any], probe: np.ndarray, backbone_name: str) -> Path:
+def find_folder(encoding: dict[str, Any], probe: np.ndarray, backbone_name: str) -> Path:
     """The folder of this encoding whose probe the present code reproduces, or else the name for a new one."""
     key = hashlib.sha256(json.dumps(encoding, sort_keys=True).encode()).hexdigest()[:16]
     values = probe.astype(np.float64)
     tolerance = TOLERANCE[encoding["precision"]] * np.linalg.norm(values)
-    for folder in sorted(store_folder().glob(f"{key}-*")):
+    for folder in sorted(locate_store().glob(f"{key}-*")):
         stored, _ = _read_probe(folder)
         if stored is not None and stored.shape == values.shape and np.linalg.norm(stored - values) <= tolerance:
             return folder
-    folder = store_folder() / f"{key}-{hashlib.sha256(probe.tobytes()).hexdigest()[:8]}"
+    folder = locate_store() / f"{key}-{hashlib.sha256(probe.tobytes()).hexdigest()[:8]}"
     with suppress(DDPError, OSError):  # a store that cannot be written says so when features are put into it
         write_arrays(folder / PROBE, {"probe": probe}, encoding | {"name": backbone_name})
     return folder
 
 
 @dataclass(frozen=True)
-class Holding:
+class CacheSummary:
     folder: Path
     description: str
     images: int
@@ -57,7 +57,7 @@ class Holding:
     last_used: float
 
 
-def _files(folder: Path, pattern: str) -> Iterator[tuple[Path, int, float]]:
+def _list_files(folder: Path, pattern: str) -> Iterator[tuple[Path, int, float]]:
     """With each file's size and time. Another process may be removing them."""
     for path in folder.glob(pattern):
         with suppress(FileNotFoundError):
@@ -65,8 +65,8 @@ def _files(folder: Path, pattern: str) -> Iterator[tuple[Path, int, float]]:
             yield path, status.st_size, status.st_mtime
 
 
-def _folders() -> list[Path]:
-    return list(store_folder().glob(FOLDERS))
+def _list_folders() -> list[Path]:
+    return list(locate_store().glob(FOLDERS))
 
 
 def _describe(folder: Path) -> str:
@@ -80,34 +80,34 @@ def _describe(folder: Path) -> str:
     return f"{encoding['name']}, {encoding['backbone']['image_size']} pixels, {blocks}, {precision}"
 
 
-def holdings() -> list[Holding]:
+def list_caches() -> list[CacheSummary]:
     """The latest used first."""
     found = []
-    for folder in _folders():
-        entries = list(_files(folder, ENTRIES))
-        size = sum(size for _, size, _ in _files(folder, "??/*"))
+    for folder in _list_folders():
+        entries = list(_list_files(folder, ENTRIES))
+        size = sum(size for _, size, _ in _list_files(folder, "??/*"))
         last_used = max((used for _, _, used in entries), default=folder.stat().st_mtime)
-        found.append(Holding(folder, _describe(folder), len(entries), size, last_used))
-    return sorted(found, key=lambda holding: -holding.last_used)
+        found.append(CacheSummary(folder, _describe(folder), len(entries), size, last_used))
+    return sorted(found, key=lambda cache: -cache.last_used)
 
 
 def prune(days: float = UNUSED_DAYS) -> None:
     """Remove the features that nothing has used for so long, and what killed runs left behind."""
     now = time.time()
-    for folder in _folders():
+    for folder in _list_folders():
         for pattern, seconds in ((ENTRIES, days * DAY), (DRAFTS, 60)):
-            for path, _, used in _files(folder, pattern):
+            for path, _, used in _list_files(folder, pattern):
                 if now - used > seconds:
                     path.unlink(missing_ok=True)
         if next(folder.glob("??/*"), None) is None:
             shutil.rmtree(folder)
-    for path, _, written in _files(notes_folder(), "*.safetensors"):
+    for path, _, written in _list_files(locate_notes(), "*.safetensors"):
         if now - written > NOTE_DAYS * DAY:
             path.unlink(missing_ok=True)
 
 
 def clear() -> None:
     """Only the store's own folders go, wherever DDP_CACHE points."""
-    for folder in _folders():
+    for folder in _list_folders():
         shutil.rmtree(folder)
-    shutil.rmtree(notes_folder(), ignore_errors=True)
+    shutil.rmtree(locate_notes(), ignore_errors=True)

@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ddp.backbone.tokens import Tokens
-from ddp.backbone.towers import ImageTower
-from ddp.features.regions import regions, usual_regions
+from ddp.backbone.towers import ImageTower, Tokens
+from ddp.features.regions import choose_region_count, cluster_patches
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,13 @@ class Encoder:
 
     def encode(self, pixels: Tensor) -> Tensor:
         """The values as they are stored."""
-        return self.finished(self.tower.blocks(self.tower.embed(pixels), stop=self.depth))
+        return self.finish(self.tower.blocks(self.tower.embed(pixels), stop=self.depth))
 
-    def finished(self, x: Tensor) -> Tensor:
+    def finish(self, x: Tensor) -> Tensor:
         """The same, from the output of the last block that is run."""
         values = self.tower.tokens(x).every if self.final else x
         values = values.to(torch.float16 if self.storable else torch.float32)
-        return regions(Tokens(values.float(), self.tower.grid), self.regions) if self.regions else values
+        return cluster_patches(Tokens(values.float(), self.tower.grid), self.regions) if self.regions else values
 
     def decode(self, stored: Tensor) -> Tensor:
         values = stored.float()
@@ -78,7 +77,7 @@ class Features:
     @property
     def region_tokens(self) -> Tokens:
         """As a library's index has them, whatever the encoder keeps."""
-        count = usual_regions(self.encoder.tower)
+        count = choose_region_count(self.encoder.tower)
         if self.encoder.regions or not count:
             return self.tokens
-        return Tokens(F.normalize(regions(self.tokens, count).float(), dim=-1), (1, count))
+        return Tokens(F.normalize(cluster_patches(self.tokens, count).float(), dim=-1), (1, count))

@@ -1,6 +1,7 @@
 """From images to their features: out of the store where it has them, and otherwise through the encoder into it."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,23 +12,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Encoder, Features
-from ddp.features.fetching import Fetched, Fetcher, Stacked, stacked
-from ddp.features.quick import quick_blocks
-from ddp.features.store import Shelf
+from ddp.features.fetching import Fetched, Fetcher, Stacked, stack
+from ddp.features.probe import open_cache
+from ddp.features.quick import choose_blocks
+from ddp.features.store import FeatureCache
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Extractor:
-    """New features go to the first of `shelves` that takes them."""
+    """New features go to the first of `caches` that takes them."""
 
     encoder: Encoder
     runtime: Runtime
-    shelves: Sequence[Shelf] = ()
+    caches: Sequence[FeatureCache] = ()
     partner: Self | None = None  # for the second backbone of A+B
     quick: bool = False  # for regions: whether it decodes JPEGs at a reduced size, and may use 8-bit products
     _reported: set[Path] = field(default_factory=set)
@@ -39,16 +42,16 @@ class Extractor:
     @cached_property
     def fetcher(self) -> Fetcher:
         sizes = [part.encoder.tower.size for part in self.each]
-        return Fetcher(sizes, [part.shelves for part in self.each], reduced=self.quick)
+        return Fetcher(sizes, [part.caches for part in self.each], reduced=self.quick)
 
     def holds(self, digest: str) -> bool:
-        return all(any(digest in shelf for shelf in part.shelves) for part in self.each)
+        return all(any(digest in cache for cache in part.caches) for part in self.each)
 
     def features(self, images: Sequence[Sequence[Fetched]]) -> Features:
-        return self.features_of_stacked(stacked(images, len(self.each)))
+        return self.extract_stacked(stack(images, len(self.each)))
 
-    def features_of_stacked(self, batches: Sequence[Stacked]) -> Features:
-        partner = self.partner.features_of_stacked(batches[1:]) if self.partner else None
+    def extract_stacked(self, batches: Sequence[Stacked]) -> Features:
+        partner = self.partner.extract_stacked(batches[1:]) if self.partner else None
         return Features(self.encoder, self._values(batches[0]), partner)
 
     @torch.no_grad()
@@ -64,7 +67,7 @@ class Extractor:
         if new:
             encoded = self._encode(self.runtime.to_device(batch.pixels))
             values[new] = encoder.decode(encoded)
-            if self.shelves:
+            if self.caches:
                 self._keep([batch.digests[index] for index in new], encoded.numpy(force=True))
         return values
 
@@ -72,19 +75,34 @@ class Extractor:
         if not self.quick:
             return self.encoder.encode(pixels)
         tower = self.encoder.tower
-        return self.encoder.finished(quick_blocks(tower)(tower.embed(pixels)))
+        return self.encoder.finish(choose_blocks(tower)(tower.embed(pixels)))
 
     def _keep(self, digests: Sequence[str | None], encoded: np.ndarray) -> None:
         if not np.isfinite(encoded).all():
             raise DDPError("This backbone's tokens overflow half precision. Set train.augment=true to skip the store.")
         for digest, values in zip(digests, encoded, strict=True):
-            for shelf in self.shelves:
-                if digest is None or self._put(shelf, digest, values):
+            for cache in self.caches:
+                if digest is None or cache.put(digest, values):
                     break
+                if cache.most and cache.folder not in self._reported:
+                    self._reported.add(cache.folder)
+                    log.warning("No more features are kept in %s, which %s.", cache.folder.parent, cache.refusal)
 
-    def _put(self, shelf: Shelf, digest: str, values: np.ndarray) -> bool:
-        kept = shelf.put(digest, values)
-        if not kept and shelf.most and shelf.folder not in self._reported:
-            self._reported.add(shelf.folder)
-            log.warning("No more features are kept in %s, which %s.", shelf.folder.parent, shelf.refusal)
-        return kept
+
+def make_partner_encoder(backbone: Backbone, encoder: Encoder) -> Encoder | None:
+    if backbone.partner is None:
+        return None
+    tower = backbone.partner.image
+    return Encoder(tower, len(tower.blocks), encoder.storable, encoder.regions)
+
+
+def open_extractor(
+    backbone: Backbone, encoder: Encoder, runtime: Runtime, reserve: float, most: float = math.inf, quick: bool = False
+) -> Extractor:
+    """Each cache may grow to `most` bytes, while `reserve` bytes of the disk stay free."""
+    caches = [open_cache(encoder, backbone.spec, runtime, most, reserve, quick)] if encoder.storable else []
+    second = make_partner_encoder(backbone, encoder)
+    partner = None
+    if backbone.partner and second:
+        partner = open_extractor(backbone.partner, second, runtime, reserve, most, quick)
+    return Extractor(encoder, runtime, caches, partner, quick)

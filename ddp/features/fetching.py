@@ -11,8 +11,8 @@ from PIL import Image
 from torch import Tensor
 
 from ddp.base.errors import DDPError
-from ddp.data.images import file_digest, read_image, squash
-from ddp.features.store import Shelf
+from ddp.data.images import digest_image, read_image, squash
+from ddp.features.store import FeatureCache
 
 OVERSIZE = 1.5  # a reduced JPEG keeps at least so many pixels for each that a tower gets
 
@@ -34,26 +34,26 @@ class Stacked(NamedTuple):
     pixels: Tensor  # of the others
 
 
-def _stored(shelves: Sequence[Shelf], digest: str | None) -> np.ndarray | None:
-    for shelf in shelves:
-        if digest and (values := shelf.get(digest)) is not None:
+def _read_stored(caches: Sequence[FeatureCache], digest: str | None) -> np.ndarray | None:
+    for cache in caches:
+        if digest and (values := cache.get(digest)) is not None:
             return values
     return None
 
 
 @dataclass(frozen=True)
 class Fetcher:
-    """With an image size and shelves for each backbone."""
+    """With an image size and caches for each backbone."""
 
     sizes: Sequence[int]
-    shelves: Sequence[Sequence[Shelf]]
+    caches: Sequence[Sequence[FeatureCache]]
     reduced: bool = False  # whether a large JPEG is decoded at a fraction of its size
 
     def fetch(self, image: Path | Image.Image, digest: str | None = None) -> list[Fetched]:
         """`image` is a file or upright RGB, and is decoded once at most. `digest` is the file's, if that is known."""
-        if isinstance(image, Path) and any(self.shelves):
-            digest = digest or file_digest(image)
-        stored = [_stored(shelves, digest) for shelves in self.shelves]
+        if isinstance(image, Path) and any(self.caches):
+            digest = digest or digest_image(image)
+        stored = [_read_stored(caches, digest) for caches in self.caches]
         sizes = {size for size, values in zip(self.sizes, stored, strict=True) if values is None}
         pixels = self._pixels(image, sizes, digest) if sizes else {}
         return [
@@ -63,13 +63,9 @@ class Fetcher:
 
     def stored(self, digest: str | None) -> list[Fetched] | None:
         """The same, if every backbone's values are stored."""
-        fetched = []
-        for shelves in self.shelves:
-            values = _stored(shelves, digest)
-            if values is None:
-                return None
-            fetched.append(Fetched(digest, True, values))
-        return fetched
+        stored = [_read_stored(caches, digest) for caches in self.caches]
+        fetched = [Fetched(digest, True, values) for values in stored if values is not None]
+        return fetched if len(fetched) == len(stored) else None
 
     def _pixels(self, image: Path | Image.Image, sizes: set[int], digest: str | None) -> dict[int, np.ndarray]:
         def squashed(whole: Image.Image) -> dict[int, np.ndarray]:
@@ -78,12 +74,12 @@ class Fetcher:
         if isinstance(image, Image.Image):
             return squashed(image)
         pixels = read_image(image, squashed, round(OVERSIZE * max(self.sizes)) if self.reduced else None)
-        if digest and file_digest(image) != digest:
+        if digest and digest_image(image) != digest:
             raise DDPError(f"{image}: the file has changed since it was first read")
         return pixels
 
 
-def stacked(images: Sequence[Sequence[Fetched]], backbones: int) -> list[Stacked]:
+def stack(images: Sequence[Sequence[Fetched]], backbones: int) -> list[Stacked]:
     """From each image's results to a batch for each backbone."""
     batches = []
     for backbone in range(backbones):

@@ -1,4 +1,4 @@
-"""A list of image files, as batches of features."""
+"""A list of image files, as batches of pixels or of features."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,22 +6,52 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from ddp.compute.acceleration import Compiled, Graphed
 from ddp.compute.batches import Batch, read_ahead, sweep
-from ddp.compute.compiled import Compiled
-from ddp.compute.graphs import Graphed
 from ddp.compute.runtime import Runtime
-from ddp.data.images import squash
+from ddp.data.images import read_image, squash
 from ddp.features.encoder import Encoder, Features
 from ddp.features.extractor import Extractor
-from ddp.features.fetching import Fetcher, Stacked, stacked
-from ddp.features.pixels import Pixels, Transform
+from ddp.features.fetching import Fetcher, Stacked, stack
+
+Transform = Callable[[Image.Image, int], Image.Image]
+"""From an image and a side to a square of that side. Its randomness comes from torch's default generator."""
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """Images as uint8 [B, size, size, 3]."""
+
+    paths: Sequence[Path]
+    size: int
+    augment: Transform = squash
+    plain: Transform = squash
+
+    def _one(self, row: int, seed: int | None) -> Image.Image:
+        if seed is None:
+            return read_image(self.paths[row], lambda image: self.plain(image, self.size))
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            return read_image(self.paths[row], lambda image: self.augment(image, self.size))
+
+    def read(self, batch: Batch) -> Tensor:
+        pixels = np.empty((len(batch.rows), self.size, self.size, 3), np.uint8)
+        for index, row in enumerate(batch.rows):
+            pixels[index] = np.asarray(self._one(row, None if batch.seeds is None else batch.seeds[index]))
+        return torch.from_numpy(pixels)
+
+    def load(self, batches: Iterable[Batch], runtime: Runtime) -> Iterator[tuple[Tensor, Tensor]]:
+        for rows, pixels in read_ahead(self.read, batches, runtime):
+            yield rows, runtime.to_device(pixels)
 
 
 def _fetch(fetcher: Fetcher, paths: Sequence[Path], digests: Sequence[str], batch: Batch) -> list[Stacked]:
-    return stacked([fetcher.fetch(paths[row], digests[row]) for row in batch.rows], len(fetcher.sizes))
+    return stack([fetcher.fetch(paths[row], digests[row]) for row in batch.rows], len(fetcher.sizes))
 
 
 @dataclass(frozen=True)
@@ -30,7 +60,7 @@ class Images:
     paths: Sequence[Path]
     digests: Sequence[str] = ()  # of the files, if the extractor has a store
     augment: Transform = squash  # for a batch with seeds, which never meets the store
-    compile: bool = False
+    compile: bool = False  # this and `graph` are for a long run that encodes every batch anew
     graph: bool = False
 
     @property
@@ -41,15 +71,11 @@ class Images:
         """The same files on each backbone by itself, the main one first."""
         return [replace(self, extractor=replace(part, partner=None)) for part in self.extractor.each]
 
-    def tuned(self, compile: bool, graph: bool = False) -> Self:
-        """For a long run that encodes every batch anew."""
-        return replace(self, compile=compile, graph=graph)
-
     def load(self, batches: Iterable[Batch], runtime: Runtime) -> Iterator[tuple[Tensor, Features]]:
-        if self.extractor.shelves:
+        if self.extractor.caches:
             fetch = partial(_fetch, self.extractor.fetcher, self.paths, self.digests)
             for rows, batch in read_ahead(fetch, batches, runtime):
-                yield rows, self.extractor.features_of_stacked(batch)
+                yield rows, self.extractor.extract_stacked(batch)
             return
         encode: Callable[[Tensor], Tensor] = Compiled(self.encoder.encode, self.compile)
         if self.graph:
@@ -60,7 +86,7 @@ class Images:
                 values = encode(pixels) if len(pixels) else pixels.new_empty(0, *self.encoder.shape)
             yield rows, Features(self.encoder, self.encoder.decode(values))
 
-    def unstored(self) -> list[int]:
+    def list_unstored(self) -> list[int]:
         """A row for each content that the store lacks."""
         first_rows = {digest: row for row, digest in reversed(list(enumerate(self.digests)))}
         return sorted(row for digest, row in first_rows.items() if not self.extractor.holds(digest))
@@ -68,5 +94,5 @@ class Images:
     def encode(self, rows: Sequence[int], runtime: Runtime) -> None:
         """Put this process's share of `rows` into the store, until that takes no more."""
         for _ in sweep(self, rows, runtime, "encoding"):
-            if any(all(shelf.refusal for shelf in part.shelves) for part in self.extractor.each):
+            if any(all(cache.refusal for cache in part.caches) for part in self.extractor.each):
                 break

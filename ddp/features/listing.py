@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
-from ddp.features.store import notes_folder
+from ddp.features.store import locate_notes
 
 STAMP_BYTES = 16
 HAS_CHANGE_TIME = os.name != "nt"  # Windows gives the time of creation in its place
@@ -21,18 +21,18 @@ SAMPLES = 4
 Listing = dict[bytes, str]  # a digest for each stamp
 
 
-def stamp(path: Path) -> bytes | None:
+def read_stamp(path: Path) -> bytes | None:
     """It changes when the file is written or replaced. None where there is no such file."""
     try:
         status = path.stat()
     except (OSError, ValueError):
         return None
     state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    sample = b"" if HAS_CHANGE_TIME else _sample(path, status.st_size)
+    sample = b"" if HAS_CHANGE_TIME else _read_sample(path, status.st_size)
     return hashlib.sha256(os.fsencode(path.name) + repr(state).encode() + sample).digest()[:STAMP_BYTES]
 
 
-def _sample(path: Path, size: int) -> bytes:
+def _read_sample(path: Path, size: int) -> bytes:
     """A few kilobytes from all over the file. An edit of a compressed picture changes all that comes after it."""
     parts = []
     with suppress(OSError), path.open("rb") as file:
@@ -42,8 +42,8 @@ def _sample(path: Path, size: int) -> bytes:
     return b"".join(parts)
 
 
-def _file_of(folder: Path) -> Path:
-    return notes_folder() / f"folder-{hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]}.safetensors"
+def _locate_listing(folder: Path) -> Path:
+    return locate_notes() / f"folder-{hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]}.safetensors"
 
 
 @lru_cache(maxsize=8)
@@ -62,20 +62,20 @@ class Listings:
     def __init__(self) -> None:
         self._found: dict[str, list[Listing]] = {}
 
-    def _covering(self, folder: str) -> list[Listing]:
+    def _find_covering(self, folder: str) -> list[Listing]:
         if folder not in self._found:
             path = Path(folder).absolute()
-            file = _file_of(path)
-            version = stamp(file)
+            file = _locate_listing(path)
+            version = read_stamp(file)
             own = [_read_listing(file, version)] if version else []
-            above = self._covering(str(path.parent)) if path.parent != path else []
+            above = self._find_covering(str(path.parent)) if path.parent != path else []
             self._found[folder] = own + above
         return self._found[folder]
 
     def digest(self, path: Path, present_stamp: bytes | None) -> str | None:
         if present_stamp is None:
             return None
-        for listing in self._covering(os.path.dirname(path)):  # noqa: PTH120 (pathlib takes several times as long)
+        for listing in self._find_covering(os.path.dirname(path)):  # noqa: PTH120 (pathlib takes several times as long)
             if present_stamp in listing:
                 return listing[present_stamp]
         return None
@@ -84,4 +84,4 @@ class Listings:
 def write_listing(folder: Path, digests: Mapping[bytes, str]) -> None:
     content = b"".join(key + bytes.fromhex(digest) for key, digest in digests.items())
     with suppress(DDPError, OSError):  # the store says so when it cannot be written
-        write_arrays(_file_of(folder), {"rows": np.frombuffer(content, np.uint8).reshape(-1, STAMP_BYTES + 32)})
+        write_arrays(_locate_listing(folder), {"rows": np.frombuffer(content, np.uint8).reshape(-1, STAMP_BYTES + 32)})

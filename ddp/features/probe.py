@@ -9,20 +9,20 @@ import torch
 import torch.nn.functional as F
 
 from ddp.backbone.spec import BackboneSpec
-from ddp.backbone.tokens import Tokens
+from ddp.backbone.towers import Tokens
 from ddp.compute.runtime import Runtime
 from ddp.data.images import open_image, squash
-from ddp.features.catalogue import folder_for
+from ddp.features.catalogue import find_folder
 from ddp.features.encoder import Encoder
-from ddp.features.regions import regions
-from ddp.features.store import Shelf
+from ddp.features.regions import cluster_patches
+from ddp.features.store import FeatureCache
 
 # A large JPEG that lies on its side, a transparent PNG, a floating-point TIFF, and a JPEG with a colour profile.
 PROBES = Path(__file__).with_name("probes")
 FILES = ("sideways.jpg", "transparent.png", "deep.tif", "profiled.jpg")
 
 
-def probe_pixels(size: int) -> np.ndarray:
+def read_probe(size: int) -> np.ndarray:
     """A strip of each file, read as any photograph is, so that a change in decoding shows too."""
     pixels = np.empty((size, size, 3), np.uint8)
     for name, rows in zip(FILES, np.array_split(np.arange(size), len(FILES)), strict=True):
@@ -30,29 +30,29 @@ def probe_pixels(size: int) -> np.ndarray:
     return pixels
 
 
-def encoding_of(encoder: Encoder, spec: BackboneSpec) -> dict[str, Any]:
+def describe_encoding(encoder: Encoder, spec: BackboneSpec) -> dict[str, Any]:
     """All that decides an image's features, on any machine. A backbone's name does not."""
     backbone = spec.model_dump(mode="json", exclude={"name", "text", "tokenizer"}, exclude_defaults=True)
     clustered = {"regions": encoder.regions} if encoder.regions else {}
     return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final} | clustered
 
 
-def _regions_probe(width: int) -> np.ndarray:
+def _probe_regions(width: int) -> np.ndarray:
     """Clustering turns rounding into jumps, so its code is tried on fixed patches and on the CPU."""
     patches = np.random.RandomState(0).normal(size=(1, 65, width)).astype(np.float32)
-    found = regions(Tokens(F.normalize(torch.from_numpy(patches), dim=-1), (8, 8)), 8)[0]
+    found = cluster_patches(Tokens(F.normalize(torch.from_numpy(patches), dim=-1), (8, 8)), 8)[0]
     return F.normalize(found.float(), dim=-1).half().numpy()
 
 
 @torch.no_grad()
-def shelf_for(
+def open_cache(
     encoder: Encoder, spec: BackboneSpec, runtime: Runtime, most: float, reserve: float, quick: bool = False
-) -> Shelf:
+) -> FeatureCache:
     """Quick features lie apart from exact ones. The probe is exact for both, being what they stay close to."""
-    pixels = torch.from_numpy(probe_pixels(encoder.tower.size))[None]
+    pixels = torch.from_numpy(read_probe(encoder.tower.size))[None]
     probe = replace(encoder, regions=None).encode(pixels.to(runtime.device))[0].numpy(force=True)
     if encoder.regions:
-        probe = np.concatenate([probe, _regions_probe(probe.shape[1])])
+        probe = np.concatenate([probe, _probe_regions(probe.shape[1])])
     exactness = {"precision": runtime.precision} | ({"quick": True} if quick else {})
-    folder = folder_for(encoding_of(encoder, spec) | exactness, probe, spec.name)
-    return Shelf(folder, encoder.shape, encoder.stored_type, most, reserve)
+    folder = find_folder(describe_encoding(encoder, spec) | exactness, probe, spec.name)
+    return FeatureCache(folder, encoder.shape, encoder.stored_type, most, reserve)

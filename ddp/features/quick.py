@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ddp.backbone.towers import ImageTower
-from ddp.features.probe import probe_pixels
+from ddp.features.probe import read_probe
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def _choose(tower: ImageTower) -> RunBlocks:
     from ddp.backbone.eight_bit import EightBitBlocks  # importing onnx takes a second
 
     blocks = EightBitBlocks(tower.blocks, tower.length, tower.width)
-    x = tower.embed(torch.from_numpy(probe_pixels(tower.size))[None])
+    x = tower.embed(torch.from_numpy(read_probe(tower.size))[None])
     cosines = (tower.tokens(blocks(x)).every * tower.tokens(tower.blocks(x)).every).sum(-1)
     if cosines.mean() >= LEAST_COSINE:
         return blocks
@@ -49,7 +49,7 @@ def _choose(tower: ImageTower) -> RunBlocks:
     return tower.blocks
 
 
-def quick_blocks(tower: ImageTower) -> RunBlocks:
+def choose_blocks(tower: ImageTower) -> RunBlocks:
     """All of them, in 8 bits where the processor and the backbone allow it. A tower is converted once."""
     with _choosing:
         if tower not in _chosen:

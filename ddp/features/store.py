@@ -9,9 +9,7 @@ import os
 import shutil
 import stat
 import time
-import uuid
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,13 +18,16 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+from ddp.base.errors import DDPError
+from ddp.base.files import write_bytes
+
 DAY = 24 * 3600
 CHECKSUM_BYTES = 4
 ENTRIES = "??/*.bin"
 DRAFTS = "??/*.tmp"
 
 
-def store_folder() -> Path:
+def locate_store() -> Path:
     cache = Path(os.environ.get("DDP_CACHE") or user_cache_path("ddp", appauthor=False))
     folder = cache.expanduser().absolute() / "features"
     with suppress(OSError):  # a store that cannot be written says so when features are put into it
@@ -43,23 +44,23 @@ def _make_private(folder: Path) -> None:
     shutil.rmtree(folder / "thumbnails", ignore_errors=True)  # which 0.2 kept, also of deleted photographs
 
 
-def notes_folder() -> Path:
+def locate_notes() -> Path:
     """For what is not an image's features: folders' listings, words' vectors and withdrawn tags."""
-    return store_folder() / "notes"
+    return locate_store() / "notes"
 
 
-def _checksum(content: bytes | memoryview) -> bytes:
+def _compute_checksum(content: bytes | memoryview) -> bytes:
     return zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
 
 
 @dataclass
-class Shelf:
+class FeatureCache:
     """One encoding's features, under the SHA-256 of each image file."""
 
     folder: Path
     shape: tuple[int, ...]
     dtype: str = "<f2"
-    most: float = math.inf  # bytes that the shelf may grow to
+    most: float = math.inf  # bytes that the cache may grow to
     reserve: float = 0  # bytes that stay free on the disk
     refusal: str = ""  # why it takes no more, once that is so
     added: int = 0
@@ -68,15 +69,9 @@ class Shelf:
     def entry_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize * math.prod(self.shape) + CHECKSUM_BYTES
 
-    def path(self, digest: str) -> Path:
-        return Path(self._file(digest))
-
     def _file(self, digest: str) -> str:
         """Making a Path takes longer than reading an image's regions."""
         return f"{self.folder}/{digest[:2]}/{digest}.bin"
-
-    def entries(self) -> Iterator[Path]:
-        return self.folder.glob(ENTRIES)
 
     def __contains__(self, digest: str) -> bool:
         return os.path.isfile(self._file(digest))  # noqa: PTH113 (an unreadable folder is an empty one)
@@ -90,7 +85,7 @@ class Shelf:
         except OSError:
             return None
         values = content[:-CHECKSUM_BYTES]
-        if not values or _checksum(values) != content[-CHECKSUM_BYTES:]:
+        if not values or _compute_checksum(values) != content[-CHECKSUM_BYTES:]:
             return None
         if time.time() - last_used > DAY:
             with suppress(OSError):
@@ -102,10 +97,10 @@ class Shelf:
         try:
             self.refusal = self.refusal or self._limit_reached()
             if not self.refusal:
-                self._write(self.path(digest), content)
+                write_bytes(Path(self._file(digest)), content + _compute_checksum(content), sync=False)
                 self.added += 1
-        except OSError as error:
-            self.refusal = f"cannot be written ({error.strerror})"
+        except (OSError, DDPError) as error:
+            self.refusal = f"cannot be written ({getattr(error.__cause__ or error, 'strerror', error)})"
         return not self.refusal
 
     def get(self, digest: str) -> np.ndarray | None:
@@ -123,7 +118,7 @@ class Shelf:
 
     @cached_property
     def _entries_at_start(self) -> int:
-        return sum(1 for _ in self.entries())
+        return sum(1 for _ in self.folder.glob(ENTRIES))
 
     def _limit_reached(self) -> str:
         if self.most < math.inf and (self._entries_at_start + self.added + 1) * self.entry_bytes > self.most:
@@ -131,12 +126,3 @@ class Shelf:
         if self.free_bytes() < self.entry_bytes:
             return f"is on a disk with less than {self.reserve / 1e9:g} GB free"
         return ""
-
-    def _write(self, path: Path, content: bytes) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
-        try:
-            draft.write_bytes(content + _checksum(content))
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)

@@ -5,45 +5,40 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+from matplotlib import color_sequences
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ddp.decide.experiment import Experiment
 from ddp.decide.metrics import NAMES
-from ddp.decide.rules.gated import before_prompts, gated_logit
-from ddp.decide.rules.pcd import temperatures
-from ddp.figures.canvas import encoded, plain_text
+from ddp.decide.rules.gated import add_names, add_prompts
+from ddp.figures.canvas import encode_figure, plain_text
+from ddp.paper.pcd import compute_temperatures
 
 COLOURS = {"plain": "#999999", "pcd": "#0072b2", "gate": "#e69f00", "gated": "#009e73"}
-MORE_COLOURS = (
-    "#cc79a7",
-    "#d55e00",
-    "#56b4e9",
-    "#000000",
-    "#8c564b",
-    "#9467bd",
-    "#bcbd22",
-    "#17becf",
-    "#7f1d5a",
-    "#556b2f",
-)
 LEGEND_COLUMNS = 5
 LEAST_RANGE = 1.0  # of a colour bar, so that rounding does not look like a trend
 MATRIX_COLUMNS = 4
 MOST_NUMBERED = 6  # tasks
 
 
-def _row(count: int) -> tuple[Figure, np.ndarray]:
+def _make_row(count: int) -> tuple[Figure, np.ndarray]:
     """Fixed margins: automatic layout would double the time that a report takes."""
     figure = Figure((10, 2.9))
     figure.subplots_adjust(left=0.06, right=0.96, top=0.89, bottom=0.17, wspace=0.3)
     return figure, figure.subplots(1, count, squeeze=False)[0]
 
 
-@plain_text()
-def over_tasks(experiment: Experiment) -> bytes:
-    figure, panels = _row(4)
-    spare = cycle(MORE_COLOURS)
+def _label_classes_seen(axes: Axes, title: str, experiment: Experiment) -> None:
+    ticks = experiment.seen[:: math.ceil(len(experiment.seen) / MOST_NUMBERED)]
+    axes.set(title=title, xlabel="classes seen", xticks=ticks)
+
+
+@plain_text
+def draw_metrics(experiment: Experiment) -> bytes:
+    figure, panels = _make_row(4)
+    spare = cycle(color_sequences["tab20b"][::2])
     for rule, result in experiment.results.items():
         style: dict[str, Any] = {
             "color": COLOURS.get(rule) or next(spare),
@@ -54,17 +49,17 @@ def over_tasks(experiment: Experiment) -> bytes:
             values = [outcome.metrics[name] for outcome in result.outcomes]
             axes.plot(experiment.seen, values, label=result.title, **style)
     for axes, name in zip(panels, NAMES, strict=True):
-        axes.set(title=f"{name}, %", xlabel="classes seen", xticks=experiment.seen[:: -(-len(experiment.seen) // 6)])
+        _label_classes_seen(axes, f"{name}, %", experiment)
     legend = 0.2 * math.ceil(len(experiment.results) / LEGEND_COLUMNS)  # inches
     height = 2.9 + (2 if len(experiment.results) > LEGEND_COLUMNS else 0)
     figure.set_figheight(height)
     figure.subplots_adjust(top=1 - (0.4 + legend) / height, bottom=0.5 / height)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=LEGEND_COLUMNS, frameon=False)
-    return encoded(figure)
+    return encode_figure(figure)
 
 
-@plain_text()
-def ap_matrices(experiment: Experiment) -> bytes:
+@plain_text
+def draw_ap_matrices(experiment: Experiment) -> bytes:
     """On one colour scale. PCD has the prompts' own."""
     matrices = [(result.title, result.ap_matrix()) for name, result in experiment.results.items() if name != "pcd"]
     rows = math.ceil(len(matrices) / MATRIX_COLUMNS)
@@ -82,51 +77,43 @@ def ap_matrices(experiment: Experiment) -> bytes:
             colour = "black" if matrix[after, task] > (lowest + 100) / 2 else "white"
             axes.text(task, after, f"{matrix[after, task]:.0f}", ha="center", va="center", color=colour, fontsize=8)
     figure.colorbar(image, ax=figure.axes, label="AP, %", pad=0.02, aspect=20 * rows)
-    return encoded(figure)
+    return encode_figure(figure)
 
 
-@plain_text()
-def confidences(experiment: Experiment) -> bytes:
+@plain_text
+def draw_confidences(experiment: Experiment) -> bytes:
     step = experiment.steps[-1]
     pcd = experiment.config.pcd
     margins = step.scores["prompts"]
-    logits = {"plain": margins, "pcd": margins / temperatures(experiment.seen, pcd)[-1]}
+    logits = {"plain": margins, "pcd": margins / compute_temperatures(experiment.seen, pcd)[-1]}
     if "gate" in step.scores:
-        logits["gated"] = gated_logit(
-            margins, before_prompts(step.scores, experiment.config.gate), experiment.config.gate
-        )
-    figure, panels = _row(len(logits))
+        gate = experiment.config.gate
+        logits["gated"] = add_prompts(margins, add_names(step.scores, gate), gate)
+    figure, panels = _make_row(len(logits))
     for axes, (rule, values) in zip(panels, logits.items(), strict=True):
         for label, name, colour in ((0, "absent", "#d55e00"), (1, "present", "#0072b2")):
             counts, edges = np.histogram((1 + np.tanh(values[step.labels == label] / 2)) / 2, 25, (0, 1))
-            axes.stairs(
-                100 * counts / max(counts.sum(), 1), edges, fill=True, alpha=0.55, color=colour, label=f"truly {name}"
-            )
+            shares = 100 * counts / max(counts.sum(), 1)
+            axes.stairs(shares, edges, fill=True, alpha=0.55, color=colour, label=f"truly {name}")
         axes.axvline(0.5 if rule == "gated" else pcd.threshold, color="black", linewidth=0.8, linestyle="--")
         result = experiment.results[rule]
         rate = result.outcomes[-1].metrics["FPR"]
         axes.set(title=f"{result.title}: FPR {rate:.1f}%", xlabel="confidence", ylabel="% of its kind")
     panels[0].legend(fontsize=8, framealpha=0.7, loc="upper center")
-    return encoded(figure)
+    return encode_figure(figure)
 
 
-@plain_text()
-def pcd_sweep(experiment: Experiment) -> bytes:
+@plain_text
+def draw_sweep(experiment: Experiment) -> bytes:
     pcd = experiment.config.pcd
     rows = list(experiment.sweep())
-    figure, (schedule, last, *grids) = _row(4)
+    figure, (schedule, last, *grids) = _make_row(4)
     figure.subplots_adjust(wspace=0.38)
     for gamma in sorted({0.2, 0.5, 0.9, pcd.gamma}):
         style = {"color": "black", "marker": "."} if gamma == pcd.gamma else {"alpha": 0.6}
-        schedule.plot(
-            experiment.seen,
-            temperatures(experiment.seen, pcd.updated({"gamma": gamma})),
-            label=f"γ = {gamma:g}",
-            **style,
-        )
-    schedule.set(
-        title="τ after each task", xlabel="classes seen", xticks=experiment.seen[:: -(-len(experiment.seen) // 6)]
-    )
+        taus = compute_temperatures(experiment.seen, pcd.updated({"gamma": gamma}))
+        schedule.plot(experiment.seen, taus, label=f"γ = {gamma:g}", **style)
+    _label_classes_seen(schedule, "τ after each task", experiment)
     schedule.legend(fontsize=8, frameon=False)
     taus, gammas = (sorted({row[key] for row in rows}) for key in ("tau_max", "gamma"))
     for axes, name in zip(grids, ("CF1", "OF1"), strict=True):
@@ -143,4 +130,4 @@ def pcd_sweep(experiment: Experiment) -> bytes:
     last.axvline(pcd.tau_max, color="black", linewidth=0.8, linestyle="--")
     last.set(title="Last F1, %", xlabel="τ_max")
     last.legend(fontsize=8, frameon=False)
-    return encoded(figure)
+    return encode_figure(figure)

@@ -6,14 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from ddp.figures.canvas import encoded, plain_text, shortened
+from ddp.figures.canvas import encode_figure, plain_text, shorten
 from ddp.methods.prompts.bank import Bank
 
 MOST_POINTS = 1280
 MOST_NAMED = 24
 
 
-def _kinds(bank: Bank) -> dict[str, tuple[np.ndarray, list[str]]]:
+def _list_arrays(bank: Bank) -> dict[str, tuple[np.ndarray, list[str]]]:
     """Each learned array as [rows, S, vectors, W], with the names of its rows."""
     tasks = [f"task {number + 1}" for number in range(len(bank.tasks))]
     owners = {"class": bank.classes, "task": tasks, "global": ["all classes"]}[bank.sharing]
@@ -31,7 +31,7 @@ def _label_at_the_sides(axes: Axes, points: np.ndarray, names: list[str]) -> Non
         upwards = half[points[half, 1].argsort()]
         for place, index in enumerate(upwards):
             axes.annotate(
-                shortened(names[index], 16),
+                shorten(names[index], 16),
                 tuple(points[index]),
                 (side, (place + 0.5) / len(upwards)),
                 textcoords="axes fraction",
@@ -42,12 +42,12 @@ def _label_at_the_sides(axes: Axes, points: np.ndarray, names: list[str]) -> Non
             )
 
 
-@plain_text()
-def embedding(bank: Bank, polarities: list[str]) -> bytes | None:
+@plain_text
+def draw_embedding(bank: Bank, polarities: list[str]) -> bytes | None:
     """t-SNE of every prompt's vectors, coloured by owner. None where there are too few."""
     panels = {
         f"{polarity.capitalize()} {kind}": (array[:, index, : max(1, MOST_POINTS // len(array))], names)
-        for kind, (array, names) in _kinds(bank).items()
+        for kind, (array, names) in _list_arrays(bank).items()
         for index, polarity in enumerate(polarities)
         if len(array) * array.shape[2] > 3 and np.ptp(array[:, index], axis=(0, 1)).any()
     }
@@ -61,26 +61,21 @@ def embedding(bank: Bank, polarities: list[str]) -> bytes | None:
         placed = tsne.fit_transform(points).reshape(len(array), -1, 2)
         axes = figure.add_subplot(rows, 2, place)
         for index, (name, own) in enumerate(zip(names, placed, strict=True)):
-            axes.scatter(
-                own[:, 0],
-                own[:, 1],
-                s=14,
-                label=shortened(name, 16),
-                color=colormaps["tab20"]((2 * index + index // 10) % 20),
-            )
+            colour = colormaps["tab20"]((2 * index + index // 10) % 20)
+            axes.scatter(own[:, 0], own[:, 1], s=14, label=shorten(name, 16), color=colour)
         axes.set(title=title, xticks=[], yticks=[])
         axes.margins(0.1)
         if len(names) <= MOST_NAMED and placed.shape[1] == 1:
             _label_at_the_sides(axes, placed[:, 0], names)
     if len(names) <= MOST_NAMED and placed.shape[1] > 1:
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=7, fontsize=8, frameon=False)
-    return encoded(figure)
+    return encode_figure(figure)
 
 
-@plain_text()
-def similarity_map(bank: Bank) -> bytes | None:
+@plain_text
+def draw_similarities(bank: Bank) -> bytes | None:
     """The cosine of each positive prompt with each negative one. None with one polarity."""
-    kind, (array, names) = list(_kinds(bank).items())[-1]
+    kind, (array, names) = list(_list_arrays(bank).items())[-1]
     if array.shape[1] == 1:
         return None
     flat = array.reshape(len(array), 2, -1)
@@ -90,8 +85,8 @@ def similarity_map(bank: Bank) -> bytes | None:
     axes = figure.add_subplot(title=f"Cosine of the {kind}", ylabel="positive", xlabel="negative")
     figure.colorbar(axes.imshow(positive @ negative.T), shrink=0.7)
     ticks = range(0, len(names), -(-len(names) // 80))
-    labels = [shortened(names[tick], 16) for tick in ticks]
+    labels = [shorten(names[tick], 16) for tick in ticks]
     size = 8 if len(names) <= MOST_NAMED else 6
     axes.set_xticks(ticks, labels, rotation=90, fontsize=size)
     axes.set_yticks(ticks, labels, fontsize=size)
-    return encoded(figure)
+    return encode_figure(figure)

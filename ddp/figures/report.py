@@ -10,21 +10,21 @@ from ddp.backbone.spec import BackboneSpec
 from ddp.config import Baselines, Config
 from ddp.data.index import Index
 from ddp.decide.experiment import Experiment
-from ddp.decide.metrics import describe_overlap, rounded
+from ddp.decide.metrics import describe_overlap, round_figures
 from ddp.figures import curves
-from ddp.figures.canvas import data_uri
-from ddp.figures.published import PUBLISHED, SIZES
-from ddp.methods.prompts.config import PAPERS_TRAINING
+from ddp.figures.canvas import as_data_uri
+from ddp.paper.published import PUBLISHED, SIZES
+from ddp.sections import PAPERS_TRAINING
 
 PAPERS_BACKBONES = ("clip-b16", "ViT-B-16-quickgelu:openai")
 
 
-def _whole_benchmark(index: Index) -> bool:
+def _is_whole_benchmark(index: Index) -> bool:
     sizes = len(index.images.classes), index.train_count, len(index.eval_rows)
     return sizes in SIZES.get(index.images.benchmark or "", [])
 
 
-def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str]:
+def list_departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str]:
     """How the experiment differs from the paper's."""
     notes = []
     paper = Config(train=PAPERS_TRAINING)
@@ -35,17 +35,14 @@ def departures(config: Config, backbone: BackboneSpec, index: Index) -> list[str
     def changed(*sections: str) -> str:
         pairs = [(section, key, value) for section in sections for key, value in getattr(config, section)]
         free = ("seed", "base", "increment", "tasks")
-        return ", ".join(
-            f"{s}.{key}={value}"
-            for s, key, value in pairs
-            if key not in free and value != getattr(getattr(paper, s), key)
-        )
+        differing = [(s, key, value) for s, key, value in pairs if value != getattr(getattr(paper, s), key)]
+        return ", ".join(f"{section}.{key}={value}" for section, key, value in differing if key not in free)
 
     if recipe := changed("prompts", "train"):
         notes.append(f"The recipe is not the paper's: {recipe}.")
     if protocol := changed("scenario"):
         notes.append(f"The protocol is not the paper's: {protocol}.")
-    if not _whole_benchmark(index):
+    if not _is_whole_benchmark(index):
         notes.append("The images and classes are not the whole of VOC 2007 or COCO 2014 as the paper splits them.")
     return notes
 
@@ -60,11 +57,12 @@ def render(
     config = experiment.config
     benchmark = index.images.benchmark or ""
     plots = {
-        "over_tasks": curves.over_tasks(experiment),
-        "ap_matrices": curves.ap_matrices(experiment),
-        "confidences": curves.confidences(experiment),
-        "pcd_sweep": curves.pcd_sweep(experiment),
+        "over_tasks": curves.draw_metrics(experiment),
+        "ap_matrices": curves.draw_ap_matrices(experiment),
+        "confidences": curves.draw_confidences(experiment),
+        "pcd_sweep": curves.draw_sweep(experiment),
     }
+    without_columns = ("pcd", "plain", "gate", *Baselines.model_fields)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
     return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
@@ -74,18 +72,14 @@ def render(
         backbone_name=mask_name(config.backbone.name),
         overlap=index.overlap and describe_overlap(index.overlap, len(index.eval_rows)),
         index=index,
-        notes=departures(config, backbone, index),
+        notes=list_departures(config, backbone, index),
         rows=[(result.title, result.summary()) for result in experiment.results.values()],
         pcd_losses=experiment.pcd_losses(),
         # Beside PCD's, the columns of the gated score and of whatever has been added. The baselines' would not fit.
-        columns=[
-            result
-            for name, result in experiment.results.items()
-            if name not in ("pcd", "plain", "gate", *Baselines.model_fields)
-        ],
-        published=PUBLISHED.get((benchmark, config.scenario.name), {}) if _whole_benchmark(index) else {},
-        classes=list(map(rounded, experiment.per_class())),
-        plots={name: data_uri(content) for name, content in plots.items()},
+        columns=[result for name, result in experiment.results.items() if name not in without_columns],
+        published=PUBLISHED.get((benchmark, config.scenario.name), {}) if _is_whole_benchmark(index) else {},
+        classes=list(map(round_figures, experiment.per_class())),
+        plots={name: as_data_uri(content) for name, content in plots.items()},
         environments=environments,
         visuals=visuals,
     )

@@ -1,7 +1,8 @@
-"""What a method is, and the one function that adds a task, for the pipeline's stages and the tagger alike."""
+"""What a task and a method are, and a method's way through a scenario."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -27,7 +28,7 @@ class Task:
     labels: np.ndarray  # [rows, classes]: 1, 0, or -1 for unknown
     runtime: Runtime
     earlier: list[list[str]] = field(default_factory=list)  # the classes of each earlier task
-    start: np.ndarray | None = None  # [classes, 2, E]: directions for and against each class, if a method offered any
+    start: np.ndarray | None = None  # [classes, 2, E]: where the class vectors start, with train.start=prototype
     checkpoint: Path | None = None  # where unfinished training may be kept
 
     def labels_by_row(self) -> Tensor:
@@ -37,7 +38,7 @@ class Task:
         return torch.from_numpy(table).to(self.runtime.device)
 
 
-def task_of(split: Split, name: str, data: Dataset, images: Images) -> Task:
+def build_task(split: Split, name: str, data: Dataset, images: Images) -> Task:
     """Its own images and its own classes' labels: nothing else reaches a method."""
     own = split.tasks[name]
     earlier = [other.classes for other in split.tasks.values()][: list(split.tasks).index(name)]
@@ -48,28 +49,36 @@ def task_of(split: Split, name: str, data: Dataset, images: Images) -> Task:
 class Learned(NamedTuple):
     state: Arrays  # all that the method knows, of this task and the earlier ones
     losses: Sequence[float] = ()  # of each epoch
-    start: np.ndarray | None = None  # what it offers to the methods after it
-
-
-class Learner(Protocol):
-    def learn(self, earlier: Arrays, task: Task) -> Learned:
-        """`earlier` is its own state after the previous task, and empty before the first."""
 
 
 Scorer = Callable[[Features], Tensor]
 """From a batch to the scores of all classes so far, [B, classes]."""
 
 
-class Method(Learner, Protocol):
+class Method(Protocol):
+    def learn(self, earlier: Arrays, task: Task) -> Learned:
+        """`earlier` is its own state after the previous task, and empty before the first."""
+
     def scorer(self, state: Arrays, runtime: Runtime) -> Scorer:
         """A class is present where its score is above 0."""
 
 
-def add_task(states: Mapping[str, Arrays], task: Task, methods: Mapping[str, Learner]) -> dict[str, Learned]:
-    """Each method learns in turn, from its own earlier state."""
-    learned = {}
-    for name, method in methods.items():
-        learned[name] = method.learn(states.get(name, {}), task)
-        if learned[name].start is not None:
-            task = replace(task, start=learned[name].start)
-    return learned
+def _keep_columns(scorer: Scorer, count: int) -> Scorer:
+    return lambda features: scorer(features)[:, :count]
+
+
+def learn_all(
+    method: Method, split: Split, data: Dataset, images: Images, at_once: bool = False
+) -> tuple[dict[str, Scorer], Arrays]:
+    """The scorer after each task, and the last state. `at_once` makes one task of them all."""
+    runtime = images.extractor.runtime
+    if at_once:
+        state = method.learn({}, build_task(split.as_one(), "t1", data, images)).state
+        scorer = method.scorer(state, runtime)
+        return {name: _keep_columns(scorer, count) for name, count in split.seen.items()}, state
+    state = {}
+    scorers = {}
+    for name in split.tasks:
+        state = method.learn(state, build_task(split, name, data, images)).state
+        scorers[name] = method.scorer(copy.deepcopy(state), runtime)
+    return scorers, state

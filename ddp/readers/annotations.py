@@ -33,7 +33,7 @@ def glance(file: Path) -> bytes:
         return b""
 
 
-def xml_root(file: Path) -> str | None:
+def read_xml_root(file: Path) -> str | None:
     if file.suffix.lower() != ".xml":
         return None
     root = XML_ROOT.search(re.sub(rb"<!--.{0,2000}?-->", b"", glance(file)[:8192].replace(b"\0", b""), flags=re.DOTALL))
@@ -60,10 +60,10 @@ def is_annotation(file: Path) -> bool:
         return True
     if suffix in (".csv", ".tsv"):
         return bool(IMAGE_NAME.search(glance(file).replace(b"\0", b"")))
-    return suffix in OWN_SUFFIXES or xml_root(file) in ("annotation", "annotations")
+    return suffix in OWN_SUFFIXES or read_xml_root(file) in ("annotation", "annotations")
 
 
-def annotation_among(files: list[Path], root: Path) -> Path | None:
+def find_annotation(files: list[Path], root: Path) -> Path | None:
     """One that shows that the folders of `root` are not classes."""
     images = [file for file in files if file.suffix.lower() in SUFFIXES]
     stems = {image.stem for image in images}

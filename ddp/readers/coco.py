@@ -1,6 +1,5 @@
 """COCO's layout: one JSON file for each split, which lists the images, the categories and the annotations."""
 
-import json
 import logging
 import re
 from collections import Counter
@@ -12,14 +11,13 @@ from typing import Any
 
 from pycocotools.coco import COCO
 
-from ddp.base.errors import DDPError, listing
-from ddp.base.files import read_text
+from ddp.base.errors import DDPError, join_some
+from ddp.base.files import read_json
 from ddp.data.dataset import Dataset
 from ddp.readers.annotations import resembles_coco
 from ddp.readers.locate import locate
-from ddp.readers.records import Record, dataset_of
-from ddp.readers.splits import UNSPLIT, Splits, by_split, split_folders, split_name
-from ddp.readers.walk import child, entries, is_file, subfolders
+from ddp.readers.records import UNSPLIT, Record, Splits, build_dataset, list_split_folders, name_splits, recognise_split
+from ddp.readers.walk import find_child, is_file, list_entries, list_subfolders
 
 log = logging.getLogger(__name__)
 
@@ -31,33 +29,36 @@ def find(path: Path) -> Splits:
     """A JSON file itself, or those with the usual names."""
     if is_file(path):
         return {UNSPLIT: partial(_read, path, "")} if path.suffix.lower() == ".json" else {}
-    listed = entries(child(path, "annotations") or path / "annotations")
+    listed = list_entries(find_child(path, "annotations") or path / "annotations")
     files = [(file.stem.removeprefix("instances_"), file) for file in listed if file.match("instances_*.json")]
-    files += [(folder.name, file) for folder in subfolders(path) if is_file(file := folder / "_annotations.coco.json")]
+    of_roboflow = [folder / "_annotations.coco.json" for folder in list_subfolders(path)]
+    files += [(file.parent.name, file) for file in of_roboflow if is_file(file)]
     alone = [(UNSPLIT, file) for name in ("_annotations.coco.json", "annotations.json") if is_file(file := path / name)]
     if files:  # another split's file may have another name
-        known = {split_name(_without_year(name)) for name, _ in files}
+        known = {recognise_split(_without_year(name)) for name, _ in files}
         files += [
-            (name, file) for name, file in _by_content(path) if split_name(_without_year(name)) not in {*known, None}
+            (name, file)
+            for name, file in _recognise_files(path)
+            if recognise_split(_without_year(name)) not in {*known, None}
         ]
-    return _splits(files or alone[:1], path)
+    return _name_splits(files or alone[:1], path)
 
 
 def find_by_content(path: Path) -> Splits:
     """Label Studio's result.json, FiftyOne's labels.json, or any other name."""
-    return _splits(_by_content(path), path)
+    return _name_splits(_recognise_files(path), path)
 
 
-def _by_content(path: Path) -> list[tuple[str, Path]]:
-    files = [(folder.name, file) for folder in split_folders(path) for file in _coco_files(folder)]
-    for file in _coco_files(path):
-        words = [word for word in re.split(r"[\W_]", file.stem) if split_name(_without_year(word))]
+def _recognise_files(path: Path) -> list[tuple[str, Path]]:
+    files = [(folder.name, file) for folder in list_split_folders(path) for file in _list_files(folder)]
+    for file in _list_files(path):
+        words = [word for word in re.split(r"[\W_]", file.stem) if recognise_split(_without_year(word))]
         files.append((words[0] if len(words) == 1 else file.stem.removeprefix("person_keypoints_"), file))
     return files
 
 
-def _coco_files(folder: Path) -> list[Path]:
-    candidates = entries(folder) + entries(child(folder, "annotations") or folder / "annotations")
+def _list_files(folder: Path) -> list[Path]:
+    candidates = list_entries(folder) + list_entries(find_child(folder, "annotations") or folder / "annotations")
     return list(filter(resembles_coco, candidates))
 
 
@@ -65,11 +66,11 @@ def _without_year(name: str) -> str:
     return re.sub(r"\d{4}$", "", name)
 
 
-def _splits(files: list[tuple[str, Path]], path: Path) -> Splits:
+def _name_splits(files: list[tuple[str, Path]], path: Path) -> Splits:
     readers = [(name, partial(_read, file, name)) for name, file in sorted(files)]
-    splits: Splits = dict(by_split(readers, path))
+    splits: Splits = dict(name_splits(readers, path))
     for name, reader in readers:
-        if name[-4:].isdigit() and (standard := split_name(_without_year(name))):
+        if name[-4:].isdigit() and (standard := recognise_split(_without_year(name))):
             splits.pop(UNSPLIT, None)
             splits[name] = reader
             splits.setdefault(standard, reader)  # train2014 is also `train`, and ahead of train2017
@@ -85,7 +86,7 @@ def _drop_outline(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _load(file: Path) -> COCO:
-    content = json.loads(read_text(file, MAX_BYTES), object_hook=_drop_outline)
+    content = read_json(file, MAX_BYTES, object_hook=_drop_outline)
     coco = COCO()
     coco.dataset = {key: content[key] for key in ("images", "categories")}
     coco.dataset["annotations"] = content.get("annotations") or []
@@ -94,7 +95,7 @@ def _load(file: Path) -> COCO:
     return coco
 
 
-def _class_names(categories: dict[Any, dict[str, Any]], used: set[Any]) -> dict[Any, str]:
+def _name_classes(categories: dict[Any, dict[str, Any]], used: set[Any]) -> dict[Any, str]:
     """A category that only groups others is no class."""
     names = {key: "" if item["name"] is None else str(item["name"]) for key, item in categories.items()}
     members = Counter(item.get("supercategory") for item in categories.values())
@@ -121,14 +122,14 @@ def _check_ids(coco: COCO, file: Path) -> None:
             raise DDPError(f"{file}: two {kind} have the id {shared[0]!r}, so their labels cannot be told apart.")
         if strays := sorted(map(repr, used.keys() - known.keys())):
             raise DDPError(
-                f"{file}: annotations have the {key} {listing(strays, most=5)}, which the file does not list."
+                f"{file}: annotations have the {key} {join_some(strays, most=5)}, which the file does not list."
             )
     counts = Counter(item["id"] for item in coco.dataset["annotations"] if item["id"] is not None)
     if repeated := [repr(key) for key, count in counts.items() if count > 1]:
-        log.warning("%s: several annotations have the id %s. All of them count.", file, listing(repeated, most=5))
+        log.warning("%s: several annotations have the id %s. All of them count.", file, join_some(repeated, most=5))
 
 
-def _folders(file: Path, split: str) -> list[Path]:
+def _list_image_folders(file: Path, split: str) -> list[Path]:
     beside = file.parent
     root = beside.parent
     split = split or file.stem.removeprefix("instances_")
@@ -140,12 +141,8 @@ def _read(file: Path, split: str) -> Dataset:
     try:
         coco = _load(file)
         _check_ids(coco, file)
-        names = _class_names(coco.cats, set(coco.catToImgs))
+        names = _name_classes(coco.cats, set(coco.catToImgs))
         file_names = [image["file_name"].strip() for image in coco.imgs.values()]
-    except json.JSONDecodeError as error:
-        raise DDPError(f"{file} is not valid JSON: {error}.") from None
-    except RecursionError:
-        raise DDPError(f"{file} is nested too deeply to be a COCO annotation file.") from None
     except (KeyError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise DDPError(
             f"{file} is not a COCO annotation file: a key, id or value is missing or wrong ({error}). "
@@ -155,12 +152,12 @@ def _read(file: Path, split: str) -> Dataset:
         raise DDPError(f"{file} is not a COCO annotation file: it lists no `categories`.")
 
     benchmark = _is_benchmark(file, names)
-    paths = dict(zip(coco.imgs, locate(file_names, _folders(file, split), file), strict=True))
+    paths = dict(zip(coco.imgs, locate(file_names, _list_image_folders(file, split), file), strict=True))
     present: dict[Path, list[str]] = {path: [] for path in paths.values()}
     if twice := [path.name for path, count in Counter(paths.values()).items() if count > 1]:
-        log.warning("%s lists %s under several ids. Each gets the labels of all.", file, listing(twice, most=5))
+        log.warning("%s lists %s under several ids. Each gets the labels of all.", file, join_some(twice, most=5))
     for image, annotations in coco.imgToAnns.items():
         counted = [item for item in annotations if not (benchmark and item["iscrowd"])]
         present[paths[image]] += [names[item["category_id"]] for item in counted]
-    dataset = dataset_of([Record(*labelled) for labelled in present.items()], names.values())
+    dataset = build_dataset([Record(*labelled) for labelled in present.items()], names.values())
     return replace(dataset, benchmark="coco") if benchmark else dataset

@@ -20,7 +20,7 @@ Labels = Callable[[dict[str, str], str], dict[str, bool]]
 """From a row's cells, and where it stands, to the classes that it says are present or absent."""
 
 
-def _joined(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
+def _read_joined(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
     if "\n" in row[column] or "\r" in row[column]:
         raise DDPError(f"{where}: a cell has a line break in it, or a quotation mark is not closed on its line.")
     if row[column].startswith(("['", '["')):
@@ -28,7 +28,7 @@ def _joined(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
     return {name: True for name in map(clean_name, row[column].split("|")) if name}
 
 
-def _flags(classes: Sequence[str], row: dict[str, str], where: str) -> dict[str, bool]:
+def _read_flags(classes: Sequence[str], row: dict[str, str], where: str) -> dict[str, bool]:
     known = {}
     for name in classes:
         if (text := row[name.lower()]).lower() not in VALUES:
@@ -41,30 +41,32 @@ def _flags(classes: Sequence[str], row: dict[str, str], where: str) -> dict[str,
     return known
 
 
-def _answer(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
+def _read_answer(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
     """Label Studio's: one choice, or JSON with several choices or with regions."""
     if not row[column].startswith(("[", "{")):
         return dict.fromkeys(filter(None, [clean_name(row[column])]), True)
     try:
         content = json.loads(row[column])
         items = content if isinstance(content, list) else [content]
-        lists = [[item] if isinstance(item, str) else _names_in(item) for item in items]
+        lists = [[item] if isinstance(item, str) else _find_names(item) for item in items]
         return {clean_name(name): True for names in lists for name in names}
     except (ValueError, TypeError, AttributeError, LookupError, StopIteration, RecursionError):
         raise DDPError(f"{where}: the column {column!r} holds neither choices nor labelled regions.") from None
 
 
-def _names_in(item: dict[str, Any]) -> list[str]:
+def _find_names(item: dict[str, Any]) -> list[str]:
     if "taxonomy" in item:
         return [path[-1] for path in item["taxonomy"]]
     return next(names for key, names in item.items() if key.endswith(("choices", "labels")) and isinstance(names, list))
 
 
-def _with_commas(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
-    return _joined(column, {column: row[column].replace(",", "|")}, where)
+def _read_with_commas(column: str, row: dict[str, str], where: str) -> dict[str, bool]:
+    return _read_joined(column, {column: row[column].replace(",", "|")}, where)
 
 
-def labels_of(where: str, image_key: str, names: list[str], rows: Iterable[dict[str, str]]) -> tuple[list[str], Labels]:
+def choose_reader(
+    where: str, image_key: str, names: list[str], rows: Iterable[dict[str, str]]
+) -> tuple[list[str], Labels]:
     """From the columns beside the image's and `split`: the classes that they declare, and how to read a row."""
     keys = [name.lower() for name in names]
 
@@ -75,19 +77,19 @@ def labels_of(where: str, image_key: str, names: list[str], rows: Iterable[dict[
         answers = [key for key in keys if key not in LABEL_STUDIO]
         if len(answers) != 1:
             raise DDPError(f"{where}: the labels could be in any of {answers}. Delete the columns that hold none.")
-        return [], partial(_answer, answers[0])
+        return [], partial(_read_answer, answers[0])
     if "labels" in keys and (image_key == "image" or holds_names("labels")):
-        return [], partial(_joined, "labels")
+        return [], partial(_read_joined, "labels")
     if set(keys) == BOX | {"class"}:  # a row for each box
-        return [], partial(_joined, "class")
+        return [], partial(_read_joined, "class")
     if len(keys) == 1 and keys[0].endswith(".label"):  # FiftyOne
-        return [], partial(_joined if keys[0].count(".") == 1 else _with_commas, keys[0])
+        return [], partial(_read_joined if keys[0].count(".") == 1 else _read_with_commas, keys[0])
     if len(keys) == 1 and keys[0] in NAME_COLUMNS and holds_names(keys[0]):
-        return [], partial(_joined, keys[0])
+        return [], partial(_read_joined, keys[0])
     classes = [name for name in names if (image_key, name) != ("filename", "Unlabeled")]  # Roboflow's negatives
     if not classes:
         raise DDPError(f"{where}: add a `labels` column, or one 0/1 column for each class.")
-    return classes, partial(_flags, classes)
+    return classes, partial(_read_flags, classes)
 
 
 def check_separators(table: Path, first_lines: Mapping[str, int], alone: Container[str]) -> None:
@@ -103,4 +105,4 @@ def check_separators(table: Path, first_lines: Mapping[str, int], alone: Contain
 
 def is_joined(labels: Labels) -> bool:
     """Whether its cells hold names that are joined by hand, and not a tool's own list."""
-    return isinstance(labels, partial) and labels.func is _joined
+    return isinstance(labels, partial) and labels.func is _read_joined

@@ -20,15 +20,15 @@ Row = tuple[int, list[str]]
 """A line's number, and its cells."""
 
 
-def _lines(text: str) -> Iterator[str]:
+def _split_lines(text: str) -> Iterator[str]:
     for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text):  # StringIO would take four times the memory
         if line.end() - line.start() > MAX_LINE:
             raise csv.Error(f"it is past the limit of {MAX_LINE:,} characters")
         yield line[0]
 
 
-def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[Row]:
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+def _parse_rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterator[Row]:
+    reader = csv.reader(_split_lines(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for row in reader:
@@ -41,10 +41,10 @@ def _rows(path: Path, text: str, delimiter: str, strict: bool = True) -> Iterato
         raise DDPError(f"{path}, line {line}: {error}.") from None
 
 
-def _delimiter(path: Path, text: str) -> str:
+def _find_delimiter(path: Path, text: str) -> str:
     """The delimiter under which the first row has a column of images."""
     for delimiter in DELIMITERS:
-        for index, (line, cells) in enumerate(islice(_rows(path, text[:100_000], delimiter, strict=False), 20)):
+        for index, (line, cells) in enumerate(islice(_parse_rows(path, text[:100_000], delimiter, strict=False), 20)):
             if any(cell.lower() in IMAGE_COLUMNS for cell in cells):
                 if index:
                     raise DDPError(f"{path}: the header is on line {line}, below a title. Delete the lines above it.")
@@ -55,4 +55,4 @@ def _delimiter(path: Path, text: str) -> str:
 def read_rows(path: Path) -> Iterator[Row]:
     """Those that hold something, the header first."""
     text = read_text(path, MAX_BYTES)
-    return _rows(path, text, _delimiter(path, text))
+    return _parse_rows(path, text, _find_delimiter(path, text))

@@ -16,26 +16,29 @@ SIDE = 224
 Outline = list[tuple[float, float]]
 
 
-def _round(radii: list[float]) -> Outline:
+def _trace_round(radii: list[float]) -> Outline:
     angles = [2 * math.pi * i / len(radii) for i in range(len(radii))]
     return [(r * math.sin(a), -r * math.cos(a)) for r, a in zip(radii, angles, strict=True)]
 
 
-def _mirrored(right: Outline) -> Outline:
+def _mirror(right: Outline) -> Outline:
     return right + [(-x, y) for x, y in reversed(right)]
 
 
 # Polygons in [-1, 1]², with y downwards. The first is the thing itself, and any others are white details.
 THINGS: dict[str, list[Outline]] = {
-    "arrow": [_mirrored([(0, -1), (0.7, -0.1), (0.22, -0.1), (0.22, 1)])],
-    "cross": [_mirrored([(0.28, -0.9), (0.28, -0.28), (0.9, -0.28), (0.9, 0.28), (0.28, 0.28), (0.28, 0.9)])],
-    "flower": [_round([0.4 + 0.6 * abs(math.sin(6 * math.pi * i / 96)) for i in range(96)]), _round([0.25] * 16)],
-    "house": [
-        _mirrored([(0, -1), (1, -0.1), (0.7, -0.1), (0.7, 0.9)]),
-        _mirrored([(0.2, 0.2), (0.2, 0.85)]),
+    "arrow": [_mirror([(0, -1), (0.7, -0.1), (0.22, -0.1), (0.22, 1)])],
+    "cross": [_mirror([(0.28, -0.9), (0.28, -0.28), (0.9, -0.28), (0.9, 0.28), (0.28, 0.28), (0.28, 0.9)])],
+    "flower": [
+        _trace_round([0.4 + 0.6 * abs(math.sin(6 * math.pi * i / 96)) for i in range(96)]),
+        _trace_round([0.25] * 16),
     ],
-    "ring": [_round([0.9] * 40), _round([0.5] * 40)],
-    "star": [_round([1.0, 0.4] * 5)],
+    "house": [
+        _mirror([(0, -1), (1, -0.1), (0.7, -0.1), (0.7, 0.9)]),
+        _mirror([(0.2, 0.2), (0.2, 0.85)]),
+    ],
+    "ring": [_trace_round([0.9] * 40), _trace_round([0.5] * 40)],
+    "star": [_trace_round([1.0, 0.4] * 5)],
 }
 
 

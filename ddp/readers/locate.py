@@ -16,7 +16,7 @@ SAMPLE = 40
 MOST_DROPPED = 12
 
 
-def _dropping(count: int, name: str) -> str:
+def _drop_folders(count: int, name: str) -> str:
     return "/".join(name.split("/")[count:]) if count else name
 
 
@@ -30,7 +30,7 @@ def _as_path(name: str) -> str:
     return (unquote(file) if address else name).replace("\\", "/")
 
 
-def _spelled_as_on_disk(folder: Path, name: str) -> Path:
+def _spell_as_on_disk(folder: Path, name: str) -> Path:
     """macOS stores accents decomposed, while spreadsheets compose them."""
     spellings = [] if name.isascii() else [folder / unicodedata.normalize(form, name) for form in ("NFC", "NFD")]
     return next(filter(is_file, spellings), folder / name)
@@ -45,17 +45,17 @@ def locate(names: Sequence[str], folders: Sequence[Path], source: Path) -> list[
     names = list(map(_as_path, names))
     sample = names[:: 1 + len(names) // SAMPLE]
     depth = min(MOST_DROPPED, max((name.count("/") for name in sample), default=0))
-    readings: list[Callable[[str], str]] = [partial(_dropping, count) for count in range(depth + 1)]
+    readings: list[Callable[[str], str]] = [partial(_drop_folders, count) for count in range(depth + 1)]
     readings += [_base_name, lambda name: _base_name(unquote(name))]
 
     def found(choice: tuple[Callable[[str], str], Path]) -> int:
         reading, folder = choice
-        return sum(is_file(_spelled_as_on_disk(folder, reading(name))) for name in sample)
+        return sum(is_file(_spell_as_on_disk(folder, reading(name))) for name in sample)
 
     if any(found((readings[0], folder)) for folder in folders):
         del readings[1:]
     reading, folder = max(((reading, folder) for reading in readings for folder in folders), key=found)
-    paths = [_spelled_as_on_disk(folder, reading(name)) for name in names]
+    paths = [_spell_as_on_disk(folder, reading(name)) for name in names]
     if reading is not readings[0]:
         log.info("%s: its paths are not of this machine, so %s is taken to be %s.", source.name, names[0], paths[0])
         first_names: dict[Path, str] = {}

@@ -7,11 +7,16 @@ from pydantic import Field, PositiveInt, model_validator
 
 from ddp.base.settings import Settings
 from ddp.readers.demo import Scenes, generate
-from ddp.readers.download import Archive, download
 from ddp.readers.walk import is_file
 from ddp.readers.yolo_settings import from_yaml, is_yaml
 
 DOWNLOADS = Path("data", "downloads")
+
+
+class Archive(Settings):
+    name: str = Field(pattern=r"^\w[\w.-]*$")
+    checksum: str = Field(pattern=r"^(md5|sha256):[0-9a-f]+$")
+    urls: list[str] = Field(min_length=1)
 
 
 class NamedData(Settings):
@@ -28,15 +33,15 @@ class NamedData(Settings):
         return values
 
 
-def named(name: str) -> Path | None:
+def find_named(name: str) -> Path | None:
     """The file of a data set such as `voc2007`, in a checkout of the project."""
     path = Path("data", f"{name}.yaml")
     return path if name.isidentifier() and path.is_file() else None
 
 
-def resolved(data: str) -> Path:
+def resolve(data: str) -> Path:
     """A file or folder of that name comes before the data set."""
-    return Path(data) if Path(data).exists() else named(data) or Path(data)
+    return Path(data) if Path(data).exists() else find_named(data) or Path(data)
 
 
 def is_named(path: Path) -> bool:
@@ -51,5 +56,7 @@ def obtain(path: Path, downloads: Path, generated: Path) -> Path:
     source = NamedData.read(path)
     if source.scenes:
         return generate(source.scenes, generated)
+    from ddp.readers.download import download  # its libraries take a moment to import
+
     download(source.archives, downloads / path.stem)
     return downloads / path.stem

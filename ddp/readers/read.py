@@ -13,9 +13,9 @@ import numpy as np
 from ddp.base.errors import DDPError
 from ddp.data.dataset import Dataset, check_names, choose_classes
 from ddp.readers import coco, folders, table, voc, yolo
-from ddp.readers.config import DataConfig
-from ddp.readers.splits import STANDARD, UNSPLIT, Splits, split_name
+from ddp.readers.records import STANDARD, UNSPLIT, Splits, recognise_split
 from ddp.readers.walk import is_file, is_folder, report_skipped
+from ddp.sections import DataConfig
 
 log = logging.getLogger(__name__)
 
@@ -44,15 +44,15 @@ def open_splits(path: Path) -> Splits:
     raise DDPError(f"{path} holds no images in a folder per class, and no VOC, COCO or YOLO data. Name a label table.")
 
 
-def _first_with_images(splits: Splits, names: list[str]) -> str | None:
+def _find_filled(splits: Splits, names: list[str]) -> str | None:
     """An empty split counts as absent."""
     return next((name for name in names if name in splits and len(splits[name]())), None)
 
 
 def _read(splits: Splits, config: DataConfig, key: str, preferred: list[str]) -> Dataset:
     wanted = getattr(config, key)
-    names = preferred if wanted == "auto" else [wanted, split_name(wanted) or wanted]
-    name = _first_with_images(splits, names)
+    names = preferred if wanted == "auto" else [wanted, recognise_split(wanted) or wanted]
+    name = _find_filled(splits, names)
     if name is None:
         others = [other for other in splits if other not in names]
         if not others:
@@ -68,20 +68,19 @@ def _read(splits: Splits, config: DataConfig, key: str, preferred: list[str]) ->
     return dataset.rows(range(len(dataset))[: config.limit])
 
 
-def training_set(splits: Splits, config: DataConfig) -> Dataset:
+def read_training_set(splits: Splits, config: DataConfig) -> Dataset:
     # Without a test split, `val` is the evaluation split and must stay out of training.
-    tested = "trainval" in splits and _first_with_images(splits, ["test"])
-    return _read(
-        splits, config, "train_split", ["trainval", "train", UNSPLIT] if tested else ["train", "trainval", UNSPLIT]
-    )
+    tested = "trainval" in splits and _find_filled(splits, ["test"])
+    preferred = ["trainval", "train"] if tested else ["train", "trainval"]
+    return _read(splits, config, "train_split", [*preferred, UNSPLIT])
 
 
-def evaluation_set(splits: Splits, config: DataConfig) -> Dataset:
+def read_evaluation_set(splits: Splits, config: DataConfig) -> Dataset:
     """With neither a test nor a val split, whichever there is."""
     return _read(splits, config, "eval_split", ["test", "val", *splits])
 
 
-def _held_out(path: Path, whole: Dataset, limit: int | None) -> tuple[Dataset, Dataset]:
+def _hold_out(path: Path, whole: Dataset, limit: int | None) -> tuple[Dataset, Dataset]:
     log.info("The data has no val or test split, so about one image in %d, chosen by its name, is held out.", HELD_OUT)
     out = np.array([zlib.crc32(os.fsencode(image.name)) % HELD_OUT == 0 for image in whole.paths])
     if out.all() or not out.any():
@@ -89,16 +88,16 @@ def _held_out(path: Path, whole: Dataset, limit: int | None) -> tuple[Dataset, D
     return whole.rows(np.flatnonzero(~out)[:limit]), whole.rows(np.flatnonzero(out)[:limit])
 
 
-def both_sets(path: Path, config: DataConfig) -> tuple[Dataset, Dataset]:
+def read_both_sets(path: Path, config: DataConfig) -> tuple[Dataset, Dataset]:
     """The training and the evaluation images, with the same classes."""
     splits = open_splits(path)
-    judged_on = [name for name in ("test", "val") if name != split_name(config.train_split)]
+    judged_on = [name for name in ("test", "val") if name != recognise_split(config.train_split)]
     if UNSPLIT in splits:
-        train, held = _held_out(path, splits[UNSPLIT](), config.limit)
-    elif config.eval_split == "auto" and not _first_with_images(splits, judged_on):
-        train, held = _held_out(path, training_set(splits, config.updated({"limit": None})), config.limit)
+        train, held = _hold_out(path, splits[UNSPLIT](), config.limit)
+    elif config.eval_split == "auto" and not _find_filled(splits, judged_on):
+        train, held = _hold_out(path, read_training_set(splits, config.updated({"limit": None})), config.limit)
     else:
-        train = training_set(splits, config)
+        train = read_training_set(splits, config)
         held = _read(splits, config, "eval_split", judged_on)
     classes = sorted({*train.classes, *held.classes})
     check_names(classes)

@@ -1,16 +1,15 @@
 """Any number of files, folders and PIL images, a batch at a time."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TypeVar
 
 from PIL import Image
 
-from ddp.base.errors import DDPError
+from ddp.base.errors import DDPError, fail
 from ddp.data.images import as_rgb
 from ddp.readers.walk import Walk, is_folder
 
@@ -22,11 +21,11 @@ Item = TypeVar("Item")
 LONG_BATCH = 64  # for images that need no decoding
 
 
-def several(pictures: Pictures) -> Iterable[Picture]:
+def as_iterable(pictures: Pictures) -> Iterable[Picture]:
     return [pictures] if isinstance(pictures, str | os.PathLike | Image.Image) else pictures
 
 
-def _each(pictures: Iterable[Picture], walk: Walk) -> Iterator[tuple[str, Path | Image.Image]]:
+def _list_pictures(pictures: Iterable[Picture], walk: Walk) -> Iterator[tuple[str, Path | Image.Image]]:
     for index, picture in enumerate(pictures):
         if isinstance(picture, Image.Image):
             yield getattr(picture, "filename", "") or f"<image {index}>", as_rgb(picture)
@@ -36,7 +35,7 @@ def _each(pictures: Iterable[Picture], walk: Walk) -> Iterator[tuple[str, Path |
             yield from ((str(file), file) for file in chain([next(found, path)], found))
 
 
-def _started(
+def _start_batches(
     pictures: Iterable[tuple[str, Path | Image.Image]], start: Callable[[Path | Image.Image], Item], batch_size: int
 ) -> Iterator[list[tuple[str, Item]]]:
     """A batch is full when `batch_size` of its images have gone to threads, or when it is long."""
@@ -53,42 +52,11 @@ def _started(
     yield batch
 
 
-def _one_behind(items: Iterable[Item]) -> Iterator[Item]:
-    """Each item, once the next has been taken."""
-    taken: deque[Item] = deque()
-    for item in items:
-        taken.append(item)
-        if len(taken) > 1:
-            yield taken.popleft()
-    yield from taken
-
-
-def _fail(error: DDPError, on_error: Callable[[DDPError], None] | None) -> None:
-    if on_error is None:
-        raise error
-    on_error(error)
-
-
-def _finished(
-    batch: list[tuple[str, Read | Future[Read | DDPError]]], on_error: Callable[[DDPError], None] | None
-) -> tuple[list[str], list[Read]]:
-    names = []
-    results = []
-    for name, started in batch:
-        result = started.result() if isinstance(started, Future) else started
-        if not isinstance(result, DDPError):
-            names.append(name)
-            results.append(result)
-        else:
-            _fail(result, on_error)
-    return names, results
-
-
 def read_batches(
     pictures: Iterable[Picture],
     read: Callable[[Path | Image.Image], Read],
     batch_size: int,
-    on_error: Callable[[DDPError], None] | None = None,
+    on_error: Callable[[DDPError], None] = fail,
     at_hand: Callable[[Path], Read | None] = lambda path: None,
     ahead: bool = False,
     exclude: Iterable[str] = (),
@@ -114,13 +82,23 @@ def read_batches(
     walk = Walk(exclude)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        batches = _started(_each(pictures, walk), start, batch_size)
-        for batch in _one_behind(batches) if ahead else batches:
-            names, results = _finished(batch, on_error)
+        batches = _start_batches(_list_pictures(pictures, walk), start, batch_size)
+        if ahead:  # each batch comes once the next has been started
+            batches = (batch for batch, _ in pairwise(chain(batches, [[]])))
+        for batch in batches:
+            names = []
+            results = []
+            for name, started in batch:
+                result = started.result() if isinstance(started, Future) else started
+                if isinstance(result, DDPError):
+                    on_error(result)
+                else:
+                    names.append(name)
+                    results.append(result)
             if names:
                 yield names, results
     finally:
         pool.shutdown(cancel_futures=True)
     walk.report()
     for error in walk.unreadable:
-        _fail(error, on_error)
+        on_error(error)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from ddp.base.errors import DDPError, counted, listing, printable
+from ddp.base.errors import DDPError, format_count, join_some, make_printable
 from ddp.readers.foreign import is_foreign
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def _scan(folder: Path) -> list[os.DirEntry[str]]:
         return sorted(found, key=lambda entry: os.path.normcase(entry.name))
 
 
-def entries(folder: Path) -> list[Path]:
+def list_entries(folder: Path) -> list[Path]:
     """A folder's content in order, without what systems and programs leave there. Empty if it cannot be listed."""
     try:
         names = [entry.name for entry in _scan(folder)]
@@ -54,20 +54,19 @@ def require_places(places: Iterable[Path]) -> None:
 
 def _leads_upwards(folder: Path, *above: Path) -> bool:
     """Whether it is a link to a folder that holds it, or that holds one of `above`."""
-    return folder.is_symlink() and any(
-        place.resolve().is_relative_to(folder.resolve()) for place in (folder.parent, *above)
-    )
+    places = (folder.parent, *above)
+    return folder.is_symlink() and any(place.resolve().is_relative_to(folder.resolve()) for place in places)
 
 
-def subfolders(folder: Path) -> list[Path]:
+def list_subfolders(folder: Path) -> list[Path]:
     """Those that can be read and that lead somewhere new."""
-    found = [path for path in entries(folder) if is_folder(path)]
+    found = [path for path in list_entries(folder) if is_folder(path)]
     return [path for path in found if os.access(path, os.R_OK | os.X_OK) and not _leads_upwards(path)]
 
 
-def child(folder: Path, *names: str) -> Path | None:
+def find_child(folder: Path, *names: str) -> Path | None:
     """The first of these that the folder holds, in any letter case."""
-    found = {path.name.lower(): path for path in entries(folder)}
+    found = {path.name.lower(): path for path in list_entries(folder)}
     return next((found[name] for name in names if name in found), None)
 
 
@@ -112,15 +111,12 @@ class Walk:
         except OSError as error:
             self.unreadable.append(DDPError(f"{folder}: the folder cannot be read ({error.strerror})"))
         if not is_named and is_foreign(folder.name, [entry.name for entry in found]):
-            self.foreign.append(printable(str(folder)))
+            self.foreign.append(make_printable(str(folder)))
             return []
         reachable = os.access(folder, os.X_OK)
         shown = [(folder / entry.name, entry) for entry in found if not entry.name.startswith(".")]
-        return [
-            (path, reachable and entry.is_file(follow_symlinks=False))
-            for path, entry in shown
-            if not self._is_excluded(path)
-        ]
+        kept = [(path, entry) for path, entry in shown if not self._is_excluded(path)]
+        return [(path, reachable and entry.is_file(follow_symlinks=False)) for path, entry in kept]
 
     def files(self, folder: Path, *above: Path) -> Iterator[Path]:
         """A link that leads back up, or to one of `above`, is not followed. No folder is entered twice."""
@@ -163,7 +159,7 @@ class Walk:
     def report(self) -> None:
         """All but what is unreadable, which the caller treats as it does an unreadable photograph."""
         if self.problems:
-            log.warning("Passed over:\n  %s", listing(list(map(printable, self.problems)), "\n  "))
+            log.warning("Passed over:\n  %s", join_some(list(map(make_printable, self.problems)), "\n  "))
         if note := self.skipped_note():
             log.warning("%s", note)
 
@@ -171,13 +167,13 @@ class Walk:
         notes = []
         if total := self.skipped.total():
             kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
-            notes.append(f"Skipped {counted(total, 'file')} that ddp does not read: {kinds}.")
+            notes.append(f"Skipped {format_count(total, 'file')} that ddp does not read: {kinds}.")
         if self.foreign:
-            folders = counted(len(self.foreign), "folder")
-            names = listing(self.foreign, most=10)
+            folders = format_count(len(self.foreign), "folder")
+            names = join_some(self.foreign, most=10)
             notes.append(f"Skipped {folders} of other programs, or marked .nomedia: {names}. Name one to read it.")
         if self.excluded:
-            notes.append(f"--exclude left out {counted(self.excluded, 'file or folder', 'files or folders')}.")
+            notes.append(f"--exclude left out {format_count(self.excluded, 'file or folder', 'files or folders')}.")
         return " ".join(notes)
 
 
@@ -191,4 +187,4 @@ def report_skipped(folder: Path) -> None:
         pass
     walk.report()
     for error in walk.unreadable:
-        log.warning("%s", printable(str(error)))
+        log.warning("%s", make_printable(str(error)))

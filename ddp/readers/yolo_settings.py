@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from ddp.base.errors import DDPError
 from ddp.base.files import read_text
 from ddp.base.yaml_text import read_yaml
-from ddp.readers.splits import split_name
-from ddp.readers.walk import entries, is_file, subfolders
+from ddp.readers.records import recognise_split
+from ddp.readers.walk import is_file, list_entries, list_subfolders
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,8 @@ def is_yaml(file: Path) -> bool:
 
 def _is_path_of_split(key: Any, value: Any) -> bool:
     """CVAT also writes subsets of any name, each with its list."""
-    return isinstance(key, str) and bool(split_name(key) or (isinstance(value, str) and value.endswith(f"{key}.txt")))
+    is_list = isinstance(value, str) and value.endswith(f"{key}.txt")
+    return isinstance(key, str) and bool(recognise_split(key) or is_list)
 
 
 def from_yaml(file: Path) -> Declared | None:
@@ -45,15 +46,10 @@ def from_yaml(file: Path) -> Declared | None:
     for key, value in content.items():
         if _is_path_of_split(key, value):
             places = value if isinstance(value, list) else [value]
-            splits.append(
-                (key, [place for place in places if isinstance(place, str) and place not in ("", "null", "~")])
-            )
-    return Declared(
-        file,
-        {str(index): name for index, name in pairs},
-        splits,
-        base if isinstance(base := content.get("path"), str) else "",
-    )
+            paths = [place for place in places if isinstance(place, str) and place not in ("", "null", "~")]
+            splits.append((key, paths))
+    base = content["path"] if isinstance(content.get("path"), str) else ""
+    return Declared(file, {str(index): name for index, name in pairs}, splits, base)
 
 
 def _from_lines(file: Path) -> Declared:
@@ -61,18 +57,18 @@ def _from_lines(file: Path) -> Declared:
     return Declared(file, {str(index): name for index, name in enumerate(lines)}, [])
 
 
-def _darknet_settings(root: Path) -> dict[str, str]:
+def _read_darknet(root: Path) -> dict[str, str]:
     """From a file such as obj.data, whose lines read `train = data/train.txt`."""
-    files = [file for file in entries(root) if file.suffix == ".data" and is_file(file)]
+    files = [file for file in list_entries(root) if file.suffix == ".data" and is_file(file)]
     if len(files) > 1:
         raise DDPError(f"{root} holds {files[0].name} and {files[1].name}. Move one away.")
     lines = [line.partition("=") for file in files for line in read_text(file, MAX_BYTES).splitlines()]
     return {key.strip(): value.strip().replace("\\", "/") for key, _, value in lines if value.strip()}
 
 
-def declared_in(root: Path) -> Declared | None:
+def read_declared(root: Path) -> Declared | None:
     """data.yaml or dataset.yaml decides. Without one, all the files that name classes must agree."""
-    yamls = list(filter(is_yaml, entries(root)))
+    yamls = list(filter(is_yaml, list_entries(root)))
     usual = [found for file in yamls if file.stem.lower() in USUAL_STEMS and (found := from_yaml(file))]
     others: list[Declared] = []
     refusals: list[DDPError] = []
@@ -81,10 +77,10 @@ def declared_in(root: Path) -> Declared | None:
             others += filter(None, [from_yaml(file)])
         except DDPError as error:  # it may be a stray file, which matters only if no other names the classes
             refusals.append(error)
-    folders = [root, *(inner for outer in subfolders(root) for inner in (outer, *subfolders(outer)))]
-    lists = [file for file in entries(root) if file.suffix == ".names"]
+    folders = [root, *(inner for outer in list_subfolders(root) for inner in (outer, *list_subfolders(outer)))]
+    lists = [file for file in list_entries(root) if file.suffix == ".names"]
     lists += [folder / name for folder in folders for name in NAME_FILES]
-    darknet = _darknet_settings(root)
+    darknet = _read_darknet(root)
     lists = [file for file in lists if file.name == darknet.get("names", "").rpartition("/")[2]] or lists
     sources = usual or others + [_from_lines(file) for file in lists if is_file(file)]
     if not sources and refusals:

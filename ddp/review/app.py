@@ -1,21 +1,26 @@
 """The page's addresses, and who may ask for them."""
 
+import io
 import secrets
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from flask import Blueprint, Flask, Response, abort, request, send_from_directory
-from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, TypeAdapter, ValidationError
+from PIL import Image
+from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
 
 from ddp.base.errors import BusyError, DDPError
-from ddp.review.pictures import LARGE, SMALL, reduced
+from ddp.data.images import read_image
+from ddp.review.session import ReviewSession
+from ddp.review.store import Change
 from ddp.review.views import Json, Views
-from ddp.review.workbench import Workbench
 
 PAGE = Path(__file__).with_name("page")
 MAX_REQUEST = 2**20
 MAX_SHIFT = 12
+SMALL = 360  # pixels on a picture's longer side
+LARGE = 1800
 KEPT_THUMBNAILS = 3000
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -26,7 +31,6 @@ HEADERS = {
 
 Key = Annotated[bytes, BeforeValidator(lambda text: bytes.fromhex(str(text)))]
 Shift = Annotated[float, Field(ge=-MAX_SHIFT, le=MAX_SHIFT)]
-KEY: TypeAdapter[bytes] = TypeAdapter(Key)
 
 
 class Asked(BaseModel):
@@ -45,110 +49,103 @@ class Asked(BaseModel):
     version: str = ""
 
 
-def _asked() -> Asked:
-    return Asked.model_validate(request.get_json())
+def _draw_picture(path: Path, side: int) -> bytes:
+    """An upright JPEG, without the photograph's metadata."""
+
+    def encode(image: Image.Image) -> bytes:
+        image.thumbnail((side, side))
+        content = io.BytesIO()
+        image.save(content, "JPEG", quality=82, comment=b"", xmp=b"")
+        return content.getvalue()
+
+    return read_image(path, encode, least=side * 3 // 4)
 
 
-def _picture(content: bytes) -> Response:
-    return Response(content, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=86400, immutable"})
+def _show(views: Views, what: str, asked: Asked) -> Json:
+    match what, asked.view:
+        case "state", _:
+            return views.show_state()
+        case "photo", _:
+            return views.show_photo(asked.photo)
+        case "where", _:
+            return views.show_map(asked.photo, asked.name)
+        case "grid", "all":
+            return views.show_all(asked.page)
+        case "grid", "search":
+            return views.show_search(asked.text, asked.like, asked.page)
+        case "grid", view:
+            return views.show_class(view, asked.name, asked.page, asked.shown, asked.shift)
+    abort(404)
 
 
-def _showing(bench: Workbench, views: Views) -> Blueprint:
-    routes = Blueprint("showing", __name__)
+def _change(session: ReviewSession, what: str, asked: Asked) -> None:
+    name = asked.name
+    change = session.store.change
+    match what:
+        case "make":
+            session.make(name, asked.text, asked.like)
+        case "answer":
+            change(session.plan_answers(name, asked.answers))
+        case "threshold":
+            change(Change(f"moving the threshold of {name}", lambda tagger: tagger.move_threshold(name, asked.shift)))
+        case "rename":
+            library = session.library or None
+            change(Change(f"renaming {name}", lambda tagger: tagger.rename(name, asked.new_name, library)))
+        case "remove":
+            change(Change(f"removing {name}", lambda tagger: tagger.remove(name)))
+        case "undo":
+            session.store.undo(asked.version)
+        case "preview-sidecars" | "write-sidecars":
+            session.run_sidecars(dry_run=what == "preview-sidecars")
+        case _:
+            abort(404)
+
+
+def _build_routes(session: ReviewSession) -> Blueprint:
+    routes = Blueprint("page", __name__)
+    views = Views(session)
 
     @lru_cache(KEPT_THUMBNAILS)  # in memory alone, so that none outlasts its photograph
-    def thumbnail(row: int) -> bytes:
-        return reduced(bench.album.file(row), SMALL)
+    def draw_thumbnail(key: bytes) -> bytes:
+        return _draw_picture(session.find_file(key), SMALL)
 
     @routes.get("/")
     @routes.get("/<name>")
-    def page(name: str = "index.html") -> Response:
+    def send_page(name: str = "index.html") -> Response:
         kind = "text/javascript" if name.endswith(".js") else None  # Windows may know the suffix as plain text
         return send_from_directory(PAGE, name, mimetype=kind)
 
-    @routes.get("/small/<key>")
-    def small(key: str) -> Response:
-        return _picture(thumbnail(bench.album.row(KEY.validate_python(key))))
+    @routes.get("/<any(small, large):size>/<photo>")
+    def send_picture(size: str, photo: str) -> Response:
+        key = Asked.model_validate({"photo": photo}).photo
+        content = draw_thumbnail(key) if size == "small" else _draw_picture(session.find_file(key), LARGE)
+        return Response(content, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=86400, immutable"})
 
-    @routes.get("/large/<key>")
-    def large(key: str) -> Response:
-        return _picture(reduced(bench.album.file(bench.album.row(KEY.validate_python(key))), LARGE))
-
-    @routes.post("/api/state")
-    def state() -> Json:
-        return views.state()
-
-    @routes.post("/api/grid")
-    def grid() -> Json:
-        asked = _asked()
-        match asked.view:
-            case "all":
-                return views.everything(asked.page)
-            case "search":
-                return views.search(asked.text, asked.like, asked.page)
-            case "tagged":
-                return views.tagged(asked.name, asked.page)
-            case "questions":
-                return views.questions(asked.name, asked.shown)
-            case "answered":
-                return views.answered(asked.name, asked.page)
-            case "threshold":
-                return views.threshold(asked.name, asked.shift, asked.page)
-
-    @routes.post("/api/photo")
-    def photo() -> Json:
-        return views.photo(_asked().photo)
-
-    @routes.post("/api/where")
-    def where() -> Json:
-        asked = _asked()
-        return views.where(asked.photo, asked.name)
-
-    return routes
-
-
-def _changing(bench: Workbench) -> Blueprint:
-    routes = Blueprint("changing", __name__)
+    @routes.post("/api/<what>")
+    @session.using_device()
+    def show(what: str) -> Json:
+        return _show(views, what, Asked.model_validate(request.get_json()))
 
     @routes.post("/api/change/<what>")
+    @session.using_device()
     def change(what: str) -> Json:
-        asked = _asked()
-        match what:
-            case "make":
-                bench.make(asked.name, asked.text, asked.like)
-            case "answer":
-                bench.answer(asked.name, asked.answers)
-            case "threshold":
-                bench.move_threshold(asked.name, asked.shift)
-            case "rename":
-                bench.rename(asked.name, asked.new_name)
-            case "remove":
-                bench.remove(asked.name)
-            case "undo":
-                bench.document.undo(asked.version)
-            case "preview-sidecars":
-                bench.preview_sidecars()
-            case "write-sidecars":
-                bench.write_sidecars()
-            case _:
-                abort(404)
+        _change(session, what, Asked.model_validate(request.get_json()))
         return {}
 
     return routes
 
 
-def _refusal(error: Exception) -> tuple[dict[str, Any], int]:
+def _refuse(error: Exception) -> tuple[dict[str, Any], int]:
     return {"error": str(error)}, 503 if isinstance(error, BusyError) else 400
 
 
-def create_app(bench: Workbench, port: int, token: str) -> Flask:
+def create_app(session: ReviewSession, port: int, token: str) -> Flask:
     """Every address starts with the token. A cookie would reach the other servers on this machine too."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST
-    for routes in (_showing(bench, Views(bench)), _changing(bench)):
-        app.register_blueprint(routes, url_prefix=f"/{token}")
+    app.register_blueprint(_build_routes(session), url_prefix=f"/{token}")
     for kind in (DDPError, OSError, ValidationError):
-        app.register_error_handler(kind, _refusal)
+        app.register_error_handler(kind, _refuse)
 
     @app.before_request
     def admit() -> None:
@@ -158,10 +155,6 @@ def create_app(bench: Workbench, port: int, token: str) -> Flask:
         given = request.path.split("/")[1]
         if not (own_host and own_origin and secrets.compare_digest(given.encode(), token.encode())):
             abort(403, "Open the whole address that `ddp review` printed. It is new at each start.")
-
-    for name, view in app.view_functions.items():
-        if name not in ("showing.page", "showing.small", "showing.large"):
-            app.view_functions[name] = bench.device.turn()(view)
 
     @app.after_request
     def guard(response: Response) -> Response:

@@ -5,67 +5,49 @@ import secrets
 import socket
 import threading
 import webbrowser
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from waitress import create_server
 
 from ddp.base.errors import DDPError
 from ddp.review.app import MAX_REQUEST, create_app
-from ddp.review.document import Document
-from ddp.review.workbench import Workbench
-from ddp.tagger.tagger import Tagger
-from ddp.tagger.teacher import Teacher
-from ddp.tagger.teaching import require_gate
+from ddp.review.session import ReviewSession
 
 LOOPBACK = "127.0.0.1"
 USUAL_PORT = 8461  # a browser keeps unsaved answers by port, so it should be the same at each start
 THREADS = 8
 
 
-def listener(port: int | None) -> socket.socket:
+def listen(port: int | None) -> socket.socket:
     """Without a port: the usual one, or else any that is free."""
     try:
         return socket.create_server((LOOPBACK, USUAL_PORT if port is None else port))
     except OSError as error:
         if port is None:
-            return listener(0)
+            return listen(0)
         raise DDPError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
-
-
-def open_workbench(
-    path: Path, tagger: Tagger, folder: Path, settings: Mapping[str, Any], exclude: Sequence[str] = ()
-) -> Workbench:
-    """The caller holds the model file's lock. A new model is saved, so that other commands add to the same one."""
-    model = tagger.current()
-    require_gate(model, "The review page")
-    if not path.exists():
-        model.save(path)
-    document = Document(path, model, settings)
-    return Workbench(document, Teacher(tagger.backbone, model.config, tagger.runtime), folder, exclude)
 
 
 def open_browser(address: str, folder: Path) -> None:
     """Through a file in a private folder, since every user of the machine can read a browser's command line."""
     page = folder / "review.html"
-    page.write_text(
-        f'<!doctype html><meta http-equiv="refresh" content="0;url={address}"><a href="{address}">Go on</a>'
-    )
+    redirect = f'<meta http-equiv="refresh" content="0;url={address}">'
+    page.write_text(f'<!doctype html>{redirect}<a href="{address}">Go on</a>')
     # A browser in the terminal would not return.
     threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
 
 
-def serve(bench: Workbench, listening: socket.socket, announce: Callable[[str], None]) -> None:
+def serve(session: ReviewSession, listening: socket.socket, announce: Callable[[str], None]) -> None:
     """Until an interrupt."""
     token = secrets.token_urlsafe(24)
     port = listening.getsockname()[1]
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a grid of thumbnails is no overload
-    app = create_app(bench, port, token)
+    app = create_app(session, port, token)
     server = create_server(app, sockets=[listening], threads=THREADS, max_request_body_size=MAX_REQUEST)
-    bench.start()
+    session.start()
     try:
         announce(f"http://{LOOPBACK}:{port}/{token}/")
         server.run()
     finally:
-        bench.stop()
+        session.stop()

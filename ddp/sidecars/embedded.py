@@ -1,24 +1,85 @@
-"""The metadata inside a photograph, which a sidecar would hide from photo managers unless it repeats it."""
+"""The metadata inside a photograph, and the fields of it that a new sidecar repeats.
+
+Photo managers stop reading those in the photograph once it has a sidecar. No others are repeated. A date or an
+orientation in a sidecar would overrule the photograph's own, and a position or a serial number would be left behind
+when the photograph is cleaned of it.
+"""
 
 import re
 import struct
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from PIL import IptcImagePlugin
 from PIL.ImageFile import ImageFile
 
 from ddp.base.errors import DDPError
-from ddp.data.images import opened_image
-from ddp.sidecars.carried import CARRIED
+from ddp.data.images import open_undecoded
+from ddp.sidecars.fields import FIELDS
 from ddp.sidecars.packet import BLANK, Packet, Property
 
+NAMESPACES = {
+    "dc": "http://purl.org/dc/elements/1.1/",
+    "xmp": "http://ns.adobe.com/xap/1.0/",
+    "xmpRights": "http://ns.adobe.com/xap/1.0/rights/",
+    "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+    "Iptc4xmpCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
+    "Iptc4xmpExt": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
+    "digiKam": "http://www.digikam.org/ns/1.0/",
+    "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
+    "MP": "http://ns.microsoft.com/photo/1.2/",
+}
 IPTC_KEYWORDS = 25
 WINDOWS_KEYWORDS = 0x9C9E
 WINDOWS_TAGS = range(0x9C9B, 0x9CA0)  # of EXIF; they hold UTF-16
 NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+
+
+class Carried(NamedTuple):
+    """A field of XMP, and where the older standards keep the same."""
+
+    place: Property
+    iptc: int | None = None  # its number in IPTC's record 2
+    exif: tuple[int, ...] = ()  # EXIF's own tag, and then that of Windows
+
+
+def _carry(name: str, container: str = "", iptc: int | None = None, exif: tuple[int, ...] = ()) -> Carried:
+    prefix, _, own = name.partition(":")
+    return Carried(Property(prefix, NAMESPACES[prefix], own, container), iptc, exif)
+
+
+CARRIED = (
+    _carry("dc:creator", "Seq", iptc=80, exif=(0x013B, 0x9C9D)),
+    _carry("dc:rights", "Alt", iptc=116, exif=(0x8298,)),
+    _carry("dc:description", "Alt", iptc=120, exif=(0x010E, 0x9C9C)),
+    _carry("dc:title", "Alt", iptc=5, exif=(0x9C9B,)),
+    _carry("dc:publisher", "Bag"),
+    _carry("xmp:Rating", exif=(0x4746,)),
+    _carry("xmp:Label"),
+    _carry("digiKam:ColorLabel"),
+    _carry("digiKam:PickLabel"),
+    _carry("xmpRights:Marked"),
+    _carry("xmpRights:UsageTerms", "Alt"),
+    _carry("xmpRights:WebStatement"),
+    _carry("photoshop:Headline", iptc=105),
+    _carry("photoshop:Credit", iptc=110),
+    _carry("photoshop:Source", iptc=115),
+    _carry("photoshop:Instructions", iptc=40),
+    _carry("photoshop:AuthorsPosition", iptc=85),
+    _carry("photoshop:CaptionWriter", iptc=122),
+    _carry("Iptc4xmpCore:CreatorContactInfo"),
+    _carry("Iptc4xmpCore:Location", iptc=92),
+    _carry("photoshop:City", iptc=90),
+    _carry("photoshop:State", iptc=95),
+    _carry("photoshop:Country", iptc=101),
+    _carry("Iptc4xmpCore:CountryCode", iptc=100),
+    _carry("Iptc4xmpExt:PersonInImage", "Bag"),
+    _carry("mwg-rs:Regions"),  # named faces
+    _carry("MP:RegionInfo"),
+    *(Carried(field.place) for field in FIELDS),
+)
 
 
 def _clean(texts: list[str]) -> list[str]:
@@ -45,7 +106,7 @@ def _read_iptc(image: ImageFile) -> dict[int, list[str]]:
     }
 
 
-def _exif_text(tag: int, value: Any) -> str:
+def _decode_exif(tag: int, value: Any) -> str:
     if tag in WINDOWS_TAGS and not isinstance(value, str):
         return bytes(value).decode("utf-16-le", "ignore")
     if isinstance(value, str):  # Pillow has read its bytes as Latin-1
@@ -58,7 +119,7 @@ def _read_exif(image: ImageFile) -> dict[int, list[str]]:
     found = {}
     for tag in (WINDOWS_KEYWORDS, *(tag for own in CARRIED for tag in own.exif)):
         with suppress(KeyError, SyntaxError, ValueError, TypeError, struct.error):
-            found[tag] = _clean([_exif_text(tag, image.getexif()[tag])])
+            found[tag] = _clean([_decode_exif(tag, image.getexif()[tag])])
     return found
 
 
@@ -79,7 +140,7 @@ class Embedded:
 
     @classmethod
     def of(cls, photo: Path) -> Self:
-        with opened_image(photo) as image:
+        with open_undecoded(photo) as image:
             xmp = _read_xmp(image)
             iptc = _read_iptc(image)
             exif = _read_exif(image)

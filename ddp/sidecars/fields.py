@@ -14,7 +14,7 @@ Tag = tuple[str, ...]  # its levels, such as ("People", "Anna")
 LOOK_ALIKES = {"/": "∕", "|": "∣", ",": "‚"}
 
 
-def identity(tag: Tag) -> Tag:
+def identify(tag: Tag) -> Tag:
     """The same for every spelling of one tag."""
     plain = str.maketrans({alike: letter for letter, alike in LOOK_ALIKES.items()})
     return tuple(unicodedata.normalize("NFC", level).translate(plain).strip().casefold() for level in tag)
@@ -29,43 +29,43 @@ class Field(NamedTuple):
     def name(self) -> str:
         return self.place.name
 
-    def parsed(self, text: str) -> Tag:
+    def parse(self, text: str) -> Tag:
         return tuple(text.split(self.separator)) if self.separator else (text,)
 
-    def spelled(self, tag: Tag) -> str:
+    def spell(self, tag: Tag) -> str:
         if not self.separator:
             return tag[-1]
         return self.separator.join(level.replace(self.separator, LOOK_ALIKES[self.separator]) for level in tag)
 
     def key(self, tag: Tag) -> Tag:
         """The same for the tags that this field cannot tell apart."""
-        return identity(self.parsed(self.spelled(tag)))
+        return identify(self.parse(self.spell(tag)))
 
     def tags(self, packet: Packet) -> list[Tag]:
-        return [self.parsed(text) for text in packet.texts(self.place)]
+        return [self.parse(text) for text in packet.texts(self.place)]
 
-    def lacking(self, packet: Packet, tags: Iterable[Tag]) -> list[Tag]:
-        present = {identity(tag) for tag in self.tags(packet)}
+    def find_lacking(self, packet: Packet, tags: Iterable[Tag]) -> list[Tag]:
+        present = {identify(tag) for tag in self.tags(packet)}
         wanted = {self.key(tag): tag for tag in tags}
         return [tag for key, tag in wanted.items() if key not in present]
 
     def add(self, packet: Packet, tags: Iterable[Tag]) -> None:
-        for tag in self.lacking(packet, tags):
-            packet.add(self.place, self.spelled(tag))
+        for tag in self.find_lacking(packet, tags):
+            packet.add(self.place, self.spell(tag))
 
     def holds(self, packet: Packet, name: str) -> bool:
-        return not self.lacking(packet, [(name,)])
+        return not self.find_lacking(packet, [(name,)])
 
     def add_own(self, packet: Packet, name: str) -> None:
         """One of ddp's tags, spelled so that it stays one tag in every program."""
         if self.cut_at_commas and "," in name:
-            packet.discard(self.place, lambda text: text == self.spelled((name,)))
+            packet.discard(self.place, lambda text: text == self.spell((name,)))
             self.add(packet, [(name.replace(",", LOOK_ALIKES[","]),)])
         else:
             self.add(packet, [(name,)])
 
     def remove(self, packet: Packet, tag: Tag) -> None:
-        packet.discard(self.place, lambda text: identity(self.parsed(text)) == identity(tag))
+        packet.discard(self.place, lambda text: identify(self.parse(text)) == identify(tag))
 
 
 TAGS_LIST = Field(Property("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "Seq"), "/")
@@ -102,15 +102,15 @@ def _without_category(text: str, name: str) -> str:
         if match[1] is None:
             depth -= 1
             continue
-        if not depth and identity((html.unescape(match[1]),)) == identity((name,)):
+        if not depth and identify((html.unescape(match[1]),)) == identify((name,)):
             rest = "" if match[2] else match[0].replace('Assigned="1"', 'Assigned="0"')  # it holds tags of the user's
             return text[: match.start()] + rest + text[match.end() :]
         depth += not match[2]
     return text
 
 
-def merged(with_levels: Iterable[Tag], flat: Iterable[Tag]) -> dict[Tag, Tag]:
+def merge_tags(with_levels: Iterable[Tag], flat: Iterable[Tag]) -> dict[Tag, Tag]:
     """By identity. A flat keyword that repeats a level of another tag is no tag of its own."""
-    tags = {identity(tag): tag for tag in with_levels}
+    tags = {identify(tag): tag for tag in with_levels}
     levels = {(level,) for key in tags for level in key}
-    return tags | {identity(tag): tag for tag in flat if identity(tag) not in levels}
+    return tags | {identify(tag): tag for tag in flat if identify(tag) not in levels}

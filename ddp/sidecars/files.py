@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from ddp.base.errors import DDPError
-from ddp.base.files import writable_target, write_bytes
-from ddp.features.store import Shelf, notes_folder
+from ddp.base.files import resolve_target, write_bytes
+from ddp.features.store import FeatureCache, locate_notes
 from ddp.sidecars.finding import Folder
 from ddp.sidecars.planning import Change, plan_changes
 from ddp.sidecars.record import Scope
@@ -29,7 +29,8 @@ class Writer:
         self.counts: Counter[str] = Counter()  # of each kind of change, and "unchanged" and "skipped"
         self.deleted = 0  # wanted tags that the user has deleted
         self._list_folder = lru_cache(LISTED_FOLDERS)(Folder)
-        self._withdrawn = Shelf(notes_folder() / "withdrawn", ())  # for photographs whose sidecars have no record left
+        # For photographs whose sidecars have no record left:
+        self._withdrawn = FeatureCache(locate_notes() / "withdrawn", ())
 
     def update(self, photo: Path, wanted: Sequence[str]) -> list[Change]:
         key = hashlib.sha256(os.fsencode(os.path.realpath(photo))).hexdigest()
@@ -52,7 +53,7 @@ class Writer:
         self.on_error(DDPError(f"The sidecar of {photo} is left as it is. {reason}"))
 
     def _make(self, photo: Path, changes: list[Change]) -> None:
-        targets = [writable_target(change.sidecar) for change in changes]
+        targets = [resolve_target(change.sidecar) for change in changes]
         if protected := [target.parent for target in targets if not os.access(target.parent, os.W_OK)]:
             raise DDPError(f"The folder {protected[0]} is write-protected.")
         for change, target in [] if self.dry_run else zip(changes, targets, strict=True):

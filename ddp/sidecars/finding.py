@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from ddp.readers.walk import KIND_OF, SUFFIXES, entries
+from ddp.readers.walk import KIND_OF, SUFFIXES, list_entries
 
 DUPLICATE = re.compile(r"(.+)_\d{2,4}(\.[^.]+)\.xmp", re.IGNORECASE)  # darktable's second version of name.jpg
 
@@ -20,7 +20,7 @@ class Folder:
     """Listed once for all its photographs."""
 
     def __init__(self, path: Path) -> None:
-        files = entries(path)
+        files = list_entries(path)
         names = {file.name for file in files}
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self._duplicates: dict[str, list[Path]] = defaultdict(list)

@@ -34,7 +34,7 @@ class Property(NamedTuple):
         return f"{{{self.namespace}}}{self.name}"
 
 
-def _text(element: etree._Element) -> str:
+def _read_text(element: etree._Element) -> str:
     """An item with qualifiers holds its text one level down."""
     value = element.find(f".//{{{RDF}}}value")
     return "".join((element if value is None else value).itertext()).strip()
@@ -141,13 +141,13 @@ class Packet:
     def _simple(self, property: Property) -> Iterator[str]:
         """A list of one may be written as an attribute, or as plain text."""
         yield from (description.get(property.tag, "").strip() for description in self._rdf.findall("*"))
-        yield from (_text(element) for element in self._elements(property) if element.find(f".//{ITEM}") is None)
+        yield from (_read_text(element) for element in self._elements(property) if element.find(f".//{ITEM}") is None)
 
     def _items(self, property: Property) -> list[etree._Element]:
         return self._rdf.findall(f"*/{property.tag}/*/{ITEM}")
 
     def texts(self, property: Property) -> list[str]:
-        return [text for text in [*self._simple(property), *map(_text, self._items(property))] if text]
+        return [text for text in [*self._simple(property), *map(_read_text, self._items(property))] if text]
 
     def has(self, property: Property) -> bool:
         return bool(self._elements(property) or self.texts(property))
@@ -160,9 +160,8 @@ class Packet:
 
     def _container(self, property: Property) -> etree._Element:
         """Made where there is none, with the text that the property had."""
-        lists = [
-            found for kind in ("Bag", "Seq", "Alt") for found in self._rdf.findall(f"*/{property.tag}/{{{RDF}}}{kind}")
-        ]
+        paths = [f"*/{property.tag}/{{{RDF}}}{kind}" for kind in ("Bag", "Seq", "Alt")]
+        lists = [found for path in paths for found in self._rdf.findall(path)]
         if lists:
             return lists[0]
         texts = self.texts(property)
@@ -181,7 +180,7 @@ class Packet:
             return
         self._container(property)
         for item in self._items(property):
-            if unwanted(_text(item)):
+            if unwanted(_read_text(item)):
                 _remove(item)
 
     def replace(self, property: Property, texts: set[str]) -> None:

@@ -8,13 +8,12 @@ from typing import Literal
 
 from ddp.base.errors import DDPError
 from ddp.base.files import read_bytes
-from ddp.sidecars.carried import CARRIED
-from ddp.sidecars.embedded import Embedded
+from ddp.sidecars.embedded import CARRIED, Embedded
 from ddp.sidecars.fields import FIELDS, SUBJECT
 from ddp.sidecars.finding import Folder
 from ddp.sidecars.packet import BLANK, Packet
 from ddp.sidecars.record import CURRENT_FORMAT, FORMAT, MADE, OWN, Record, Scope
-from ddp.sidecars.tags import ReadEmbedded, find_written_back, notice_edits, retag, users_tags
+from ddp.sidecars.tags import ReadEmbedded, find_users_tags, find_written_back, notice_edits, retag
 
 MAX_BYTES = 32 * 2**20
 
@@ -64,7 +63,7 @@ def _start(embedded: Embedded, shared: Path | None) -> tuple[Packet, str]:
             if not packet.has(own.place):
                 packet.copy(source, own.place)
     embedded.fill(packet)
-    inside = users_tags(Packet(), (), lambda: embedded).values()
+    inside = find_users_tags(Packet(), (), lambda: embedded).values()
     for field in FIELDS:
         if packet.has(field.place):
             field.add(packet, inside)

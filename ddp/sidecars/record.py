@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from ddp.base.errors import printable
-from ddp.base.places import digest_place
+from ddp.base.errors import make_printable
+from ddp.base.files import digest_place
 from ddp.sidecars.packet import Packet, Property
 
 NAMESPACE = "urn:ddp:xmp/1.0/"
@@ -41,8 +41,8 @@ class Scope:
         return not self.model or place == own_place or was_its_class or model == self.file_name
 
 
-def scope_of(model: Path, classes: Collection[str], identity: str = "") -> Scope:
-    return Scope(f"{identity}@{digest_place(model)}", classes, file_name=printable(model.resolve().name).strip())
+def make_scope(model: Path, classes: Collection[str], identity: str = "") -> Scope:
+    return Scope(f"{identity}@{digest_place(model)}", classes, file_name=make_printable(model.resolve().name).strip())
 
 
 @dataclass(frozen=True)

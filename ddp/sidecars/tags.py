@@ -3,46 +3,36 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from ddp.sidecars import fields
 from ddp.sidecars.embedded import Embedded
-from ddp.sidecars.fields import (
-    FIELDS,
-    HIERARCHY,
-    SUBJECT,
-    TAGS_LIST,
-    WITH_LEVELS,
-    Field,
-    Tag,
-    identity,
-    merged,
-    remove_echoes,
-)
+from ddp.sidecars.fields import FIELDS, HIERARCHY, SUBJECT, TAGS_LIST, WITH_LEVELS, Field, Tag, identify
 from ddp.sidecars.packet import Packet
 from ddp.sidecars.record import ADDED_FIELDS, COPIES, EMPTY_FIELDS, MADE, Record
 
 ReadEmbedded = Callable[[], Embedded]  # which opens the photograph, and is called only where that is needed
 
 
-def _copies_in(packet: Packet, field: Field) -> set[Tag]:
+def _find_copies(packet: Packet, field: Field) -> set[Tag]:
     entries = (entry.partition("/") for entry in packet.texts(COPIES))
-    return {field.parsed(text) for name, _, text in entries if name == field.name}
+    return {field.parse(text) for name, _, text in entries if name == field.name}
 
 
 def _is_original(packet: Packet, field: Field, name: str) -> bool:
     """Whether the field has the tag, and not as ddp's copy from another field."""
-    return field.holds(packet, name) and identity((name,)) not in map(identity, _copies_in(packet, field))
+    return field.holds(packet, name) and identify((name,)) not in map(identify, _find_copies(packet, field))
 
 
-def users_tags(packet: Packet, own: Collection[str], embedded: ReadEmbedded) -> dict[Tag, Tag]:
+def find_users_tags(packet: Packet, own: Collection[str], embedded: ReadEmbedded) -> dict[Tag, Tag]:
     """What some program would show, had ddp written nothing. For a field that is absent it goes by the photograph."""
     added = [field for field in FIELDS if field.name in packet.texts(ADDED_FIELDS) or not packet.has(field.place)]
     tags = {}
     for field in FIELDS:
-        ours = {identity(tag) for tag in [*((name,) for name in own), *_copies_in(packet, field)]}
-        tags[field] = [tag for tag in field.tags(packet) if identity(tag) not in ours]
+        ours = {identify(tag) for tag in [*((name,) for name in own), *_find_copies(packet, field)]}
+        tags[field] = [tag for tag in field.tags(packet) if identify(tag) not in ours]
         if field in added:
             tags[field] += field.tags(Packet(embedded().xmp))
     keywords = [(keyword,) for keyword in embedded().keywords] if set(WITH_LEVELS) <= set(added) else []
-    return merged((tag for field in WITH_LEVELS for tag in tags[field]), tags[SUBJECT] + keywords)
+    return fields.merge_tags((tag for field in WITH_LEVELS for tag in tags[field]), tags[SUBJECT] + keywords)
 
 
 def _rejoin(packet: Packet, name: str) -> None:
@@ -75,10 +65,10 @@ def find_written_back(packet: Packet, record: Record) -> set[str]:
 
 def _take_out(packet: Packet, name: str, users: Collection[Tag]) -> None:
     """A flat `cat` stays where it also stands for the user's Animals/cat."""
-    is_level = any(identity((name,))[0] in identity(tag) for tag in users if len(tag) > 1)
+    is_level = any(identify((name,))[0] in identify(tag) for tag in users if len(tag) > 1)
     for field in WITH_LEVELS if is_level else FIELDS:
         field.remove(packet, (name,))
-    remove_echoes(packet, name)
+    fields.remove_echoes(packet, name)
 
 
 def _note_fields_without_tags(packet: Packet) -> None:
@@ -95,14 +85,14 @@ def _mirror(packet: Packet, users: Collection[Tag], has_own: bool) -> None:
     entries: set[str] = set()
     for field in FIELDS:
         if field.name in packet.texts(ADDED_FIELDS) + packet.texts(EMPTY_FIELDS):
-            copies = {field.key(tag): tag for tag in _copies_in(packet, field)}
+            copies = {field.key(tag): tag for tag in _find_copies(packet, field)}
             is_read = has_own or any(field.key(tag) not in copies for tag in field.tags(packet))
             wanted = users if is_read else []
             for key in copies.keys() - set(map(field.key, wanted)):
                 field.remove(packet, copies.pop(key))
-            fresh = field.lacking(packet, [tag for tag in wanted if field.key(tag) not in copies])
+            fresh = field.find_lacking(packet, [tag for tag in wanted if field.key(tag) not in copies])
             field.add(packet, fresh)
-            entries.update(f"{field.name}/{field.spelled(tag)}" for tag in [*copies.values(), *fresh])
+            entries.update(f"{field.name}/{field.spell(tag)}" for tag in [*copies.values(), *fresh])
     packet.replace(COPIES, entries)
 
 
@@ -120,9 +110,9 @@ def retag(packet: Packet, present: Collection[str], wanted: Record, embedded: Re
     A tag that the user has set stays the user's.
     """
     if present or wanted.own:
-        users = users_tags(packet, present, embedded)
-        own = {name: model for name, model in wanted.own.items() if identity((name,)) not in users}
-        withdrawn = frozenset(name for name in wanted.withdrawn if identity((name,)) not in users)
+        users = find_users_tags(packet, present, embedded)
+        own = {name: model for name, model in wanted.own.items() if identify((name,)) not in users}
+        withdrawn = frozenset(name for name in wanted.withdrawn if identify((name,)) not in users)
         wanted = Record(own, wanted.deleted, withdrawn)
         if own:
             _note_fields_without_tags(packet)

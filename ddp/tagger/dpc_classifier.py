@@ -8,16 +8,17 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ddp.backbone.layers import with_prefix
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
-from ddp.base.errors import DDPError
+from ddp.base.arrays import take_prefix
+from ddp.base.errors import DDPError, fail
 from ddp.compute.runtime import Runtime
 from ddp.data.images import read_image
-from ddp.decide.scores import Scores, check_threshold
 from ddp.methods.dpc.images import centre_crop
-from ddp.methods.dpc.model import image_features, scale
-from ddp.methods.dpc.model_file import DpcFile
+from ddp.methods.dpc.model import encode_images, read_scale
+from ddp.model.container import read_checked
+from ddp.model.dpc import DpcModel
+from ddp.model.policy import Scores, check_threshold
 from ddp.readers.stream import Picture, read_batches
 
 
@@ -25,7 +26,7 @@ class Classifier:
     """One group's classes. DPC defines nothing for base and new classes together."""
 
     def __init__(self, path: str | Path, group: str | None, settings: Mapping[str, Any] | None = None) -> None:
-        file = DpcFile.load(Path(path))
+        file = DpcModel.unpack(*read_checked(Path(path)))
         if group not in file.groups:
             raise DDPError(f"A DPC model chooses within one group of classes. Give --group {' or '.join(file.groups)}.")
         if fixed := [key for key in settings or {} if not key.startswith("runtime.") and key != "backbone.name"]:
@@ -36,14 +37,14 @@ class Classifier:
         self.backbone = Backbone(checkpoint, self.runtime.device, self.runtime.dtype)
         self.classes = file.groups[group]
         tensors = {name: torch.tensor(array, device=self.runtime.device) for name, array in file.arrays.items()}
-        self.prompts = with_prefix(tensors, f"{group}/")
+        self.prompts = take_prefix(f"{group}/", tensors)
 
     @torch.no_grad()
     def stream(
         self,
         images: Iterable[Picture],
         threshold: float | None = None,
-        on_error: Callable[[DDPError], None] | None = None,
+        on_error: Callable[[DDPError], None] = fail,
         exclude: Iterable[str] = (),
     ) -> Iterator[Scores]:
         """The score is the softmax over the group, and the margin a class's lead over its best rival."""
@@ -57,11 +58,11 @@ class Classifier:
             return read_image(image, cropped) if isinstance(image, Path) else cropped(image)
 
         for names, pixels in read_batches(images, read, self.runtime.batch_size, on_error, exclude=exclude):
-            v = image_features(tower, torch.from_numpy(np.stack(pixels)).to(self.runtime.device), self.prompts)
-            logits = scale(self.backbone) * v @ self.prompts["classes"].T
+            v = encode_images(tower, torch.from_numpy(np.stack(pixels)).to(self.runtime.device), self.prompts)
+            logits = read_scale(self.backbone) * v @ self.prompts["classes"].T
             best = torch.arange(len(self.classes), device=v.device) == logits.argmax(1, keepdim=True)
             ranked = logits.sort(1, descending=True).values
             scores = logits.softmax(1)
             margins = logits - torch.where(best, ranked[:, 1:2] if len(self.classes) > 1 else ranked, ranked[:, :1])
-            parts = (margins, logits, scores, best & (scores > (threshold or 0)))
+            parts = (margins, logits, scores, best & (scores > (threshold or 0)), torch.zeros_like(logits))
             yield Scores(names, self.classes, *(part.numpy(force=True) for part in parts))

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ddp.base.errors import DDPError, listing
-from ddp.base.numbers import logit
-from ddp.base.places import mask_path
+from ddp.base.errors import DDPError, join_some
+from ddp.base.files import mask_path
 from ddp.base.scratch import scratch_folder
 from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.images import check_images
-from ddp.data.scenario import evaluation_rows
-from ddp.decide.metrics import Outcome, Ranking, rounded, warn_of_one_sided_classes
-from ddp.readers.config import DataConfig
-from ddp.readers.named import DOWNLOADS, obtain, resolved
-from ddp.readers.read import both_sets, evaluation_set, open_splits
+from ddp.data.scenario import find_evaluation_rows
+from ddp.decide.metrics import Outcome, Ranking, round_figures, warn_of_one_sided_classes
+from ddp.library.pictures import make_key
+from ddp.paper.pcd import compute_least_margin
+from ddp.readers.named import DOWNLOADS, obtain, resolve
+from ddp.readers.read import open_splits, read_both_sets, read_evaluation_set
+from ddp.sections import DataConfig
 from ddp.tagger.tagger import Tagger
-from ddp.teaching.evidence import key_of
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def evaluate(
     """Laid out like the pipeline's summary.json: `last` under PCD, and `gated` beside it."""
     predictor = tagger.predictor
     with scratch_folder() as scratch:
-        held = _labelled_images(tagger.config, tagger.classes, data, settings, scratch)
+        held = _read_labelled_images(tagger.config, tagger.classes, data, settings, scratch)
         held = _with_one_class(held) if single else held
         digests = check_images(held.paths, known=predictor.extractor.holds)
         paths = tqdm(held.paths, "scoring", leave=False, unit="image", disable=None)
@@ -40,27 +40,26 @@ def evaluate(
     columns = [tagger.classes.index(name) for name in held.classes]
     margins, logits = (np.concatenate(parts) for parts in zip(*batches, strict=True))
     environment = tagger.runtime.environment() | {"quick": predictor.extractor.quick}
-    memory = predictor.model.memory
-    learned = memory.trained.union(*(evidence.answers for evidence in memory.classes.values()))
-    overlap = sum(key_of(digest) in learned for digest in digests)
+    learned = tagger.state.trained.union(*(record.answers for record in tagger.state.records.values()))
+    overlap = sum(make_key(digest) in learned for digest in digests)
     result: dict[str, Any] = {"images": len(held), "overlap": overlap, "environment": environment}
     if single:
-        result["single"] = _confusion(tagger.classes, np.array(columns)[held.labels.argmax(1)], logits.argmax(1))
+        result["single"] = _count_confusions(tagger.classes, np.array(columns)[held.labels.argmax(1)], logits.argmax(1))
     margins = margins[:, columns]
     logits = logits[:, columns]
     warn_of_one_sided_classes(held.classes, held.labels)
 
     def figures(scores: np.ndarray, threshold: float) -> dict[str, Any]:
         outcome = Ranking(scores, held.labels).above(threshold)
-        classes = {name: _of_class(outcome, column) for column, name in enumerate(held.classes)}
+        classes = {name: _measure_class(outcome, column) for column, name in enumerate(held.classes)}
         return {"last": outcome.metrics, "classes": classes}
 
     prompted = np.isin(held.classes, predictor.model.bank.classes)
     if screen and prompted.any():
         result["prompted"] = 100 * float(np.isfinite(margins[:, prompted]).mean())
     elif prompted.all():
-        result |= figures(margins, predictor.model.decision["tau"] * logit(tagger.config.pcd.threshold))
-    return rounded(result | ({"gated": figures(logits, 0)} if tagger.config.gate.enabled else {}))
+        result |= figures(margins, compute_least_margin(tagger.state.decision["tau"], tagger.config.pcd))
+    return round_figures(result | ({"gated": figures(logits, 0)} if tagger.config.gate.enabled else {}))
 
 
 def _with_one_class(held: Dataset) -> Dataset:
@@ -72,7 +71,7 @@ def _with_one_class(held: Dataset) -> Dataset:
     return held.rows(np.flatnonzero(one))
 
 
-def _confusion(classes: list[str], true: np.ndarray, picked: np.ndarray) -> dict[str, Any]:
+def _count_confusions(classes: list[str], true: np.ndarray, picked: np.ndarray) -> dict[str, Any]:
     """For each true class, how often each class was picked."""
     counts = np.zeros((len(classes), len(classes)), int)
     np.add.at(counts, (true, picked), 1)
@@ -80,7 +79,7 @@ def _confusion(classes: list[str], true: np.ndarray, picked: np.ndarray) -> dict
     return {"images": len(true), "accuracy": 100 * float((true == picked).mean()), "confusion": confusion}
 
 
-def _of_class(outcome: Outcome, column: int) -> dict[str, Any]:
+def _measure_class(outcome: Outcome, column: int) -> dict[str, Any]:
     hits, false_tags, misses, rejections = outcome.confusion[:, column].tolist()
     return {
         "AP": float(outcome.ap[column]),
@@ -98,22 +97,21 @@ def _is_same_data(given: Path, stored: Path) -> bool:
     return ends_alike or mask_path(str(given.absolute())) == mask_path(str(stored))
 
 
-def _labelled_images(
+def _read_labelled_images(
     config: Config, classes: list[str], data: str, settings: Mapping[str, Any], scratch: Path
 ) -> Dataset:
-    path = resolved(data)
+    path = resolve(data)
     # A model from the pipeline is judged on the pipeline's own images when it is given the pipeline's data.
     own = bool(config.scenario.tasks) and _is_same_data(path, Path(config.data.path))
-    config = (config if own else config.updated({"data": DataConfig(), "scenario.unlabelled": "auto"})).updated(
-        settings
-    )
+    defaults = {} if own else {"data": DataConfig(), "scenario.unlabelled": "auto"}
+    config = config.updated({**defaults, **settings})
     path = obtain(path, DOWNLOADS, scratch)
-    held = both_sets(path, config.data)[1] if own else evaluation_set(open_splits(path), config.data)
+    held = read_both_sets(path, config.data)[1] if own else read_evaluation_set(open_splits(path), config.data)
     if not held.columns(classes).positives.any():
         raise DDPError(
-            f"No image shows a class of the model. It has {listing(classes)}; the data has {listing(held.classes)}."
+            f"No image shows a class of the model. It has {join_some(classes)}; the data has {join_some(held.classes)}."
         )
     if unlabelled := [repr(name) for name in classes if name not in held.classes]:
-        log.warning("Left out, since the data never names them: %s.", listing(unlabelled))
+        log.warning("Left out, since the data never names them: %s.", join_some(unlabelled))
     held = held.columns([name for name in classes if name in held.classes])
-    return held.rows(evaluation_rows(config.scenario, held, held.classes))
+    return held.rows(find_evaluation_rows(config.scenario, held, held.classes))

@@ -1,122 +1,165 @@
 """The model that `ddp.create` and `ddp.load` return."""
 
+import copy
+import logging
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import replace as changed
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+from scipy.special import expit
+
+from ddp import presets
 from ddp.backbone.load import load_checkpoints
 from ddp.backbone.towers import Backbone
-from ddp.base.checked import lock, read_checked
 from ddp.base.errors import DDPError
 from ddp.base.scratch import scratch_folder
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
-from ddp.data.scenario import ScenarioConfig
-from ddp.decide.scores import COLUMNS
-from ddp.features.regions import usual_regions
-from ddp.methods.gate.pair import apart
-from ddp.methods.prompts.bank import Bank
-from ddp.methods.task import Task
-from ddp.readers.config import DataConfig
-from ddp.readers.stream import Pictures, several
-from ddp.tagger import history, presets
-from ddp.tagger.examples import read_examples
-from ddp.tagger.finding import questions
-from ddp.tagger.learning import methods_for, with_task
-from ddp.tagger.lesson import read_lesson, require_negatives
-from ddp.tagger.library import Library, Places
-from ddp.tagger.model_file import ModelFile
+from ddp.data.dataset import check_names, clean_name
+from ddp.features.extractor import Extractor
+from ddp.features.regions import choose_region_count
+from ddp.fit.background import with_general_background
+from ddp.fit.teacher import Teacher
+from ddp.fit.words import check_words
+from ddp.library.examples import read_examples
+from ddp.library.extractors import choose_index_encoder, open_index_extractor, open_lesson_images, open_model_extractor
+from ddp.library.indexer import Indexer, Places, open_library
+from ddp.library.library import Library
+from ddp.library.pictures import make_key
+from ddp.methods.gate.detectors import PARTNER
+from ddp.model import history
+from ddp.model.container import read_checked, read_checksum
+from ddp.model.description import describe_class
+from ddp.model.file import unpack_model, write_model
+from ddp.model.model import LITTLE, Model
+from ddp.model.policy import COLUMNS, Scores
+from ddp.readers.stream import Pictures, as_iterable
+from ddp.tagger import learning, ranking, scoring
+from ddp.tagger.lesson import configure_lesson, read_lesson, require_negatives
 from ddp.tagger.predictor import Predictor
-from ddp.tagger.shelves import extractor_for, lesson_images
-from ddp.tagger.teacher import Teacher, warn_of_little_background, with_general_background
-from ddp.tagger.teaching import distinct_rows, refitted, renamed, require_gate, taught, with_lesson
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Old classes' margins depend on these, so they cannot change once a model has classes.
-FIXED = {
-    "prompts": ("text", "visual", "length", "blocks", "attach", "sharing", "polarity"),
-    "train": ("augment",),
-    "backbone": ("image_size", "regions"),
-}
+log = logging.getLogger(__name__)
 
 
 class Tagger:
-    def __init__(self, config: Config, file: ModelFile | None = None, chose_regions: bool = True) -> None:
+    """A change replaces its `state`, so a copy.copy of it stays as it was, and shares the loaded backbone."""
+
+    def __init__(self, config: Config, state: Model | None = None, chose_regions: bool = True) -> None:
         self.config = config
-        self.file = file
         self.runtime = Runtime.of(config.runtime)
+        self._state = state
         self._chose_regions = chose_regions
         self._checksums: dict[Path, str] = {}  # of each file as this model last read or wrote it
 
     @classmethod
     def create(cls, backbone: str, recipe: str, settings: Mapping[str, Any]) -> Self:
-        config = Config().updated(
-            {
-                "backbone": presets.backbone(backbone),
-                "gate": presets.gate(backbone),
-                "pcd": presets.pcd(recipe, backbone),
-                "teaching.quick": True,
-                **presets.recipe(recipe),
-                **settings,
-            }
-        )
+        chosen = {
+            "backbone": presets.choose_backbone(backbone),
+            "gate": presets.choose_gate(backbone),
+            **presets.choose_recipe(recipe),
+        }
+        chosen["pcd"] = presets.choose_pcd(recipe, backbone)
+        config = Config().updated({**chosen, "teaching.quick": True, **settings})
         config.check_loss()
         return cls(config, chose_regions="backbone.regions" in settings or "backbone" in settings)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Self:
         arrays, header = read_checked(Path(path))
-        file = ModelFile.of(arrays, header, Path(path))
-        stored = file.config.updated({"backbone.image_size": file.backbone.image_size})
-        config = stored.updated(settings)
-        _check_fixed(stored, config, file)
-        tagger = cls(config, changed(file, config=config))
+        model = unpack_model(arrays, header)
+        model = changed(model, config=model.config.updated({"backbone.image_size": model.backbone.image_size}))
+        config = model.config.updated(settings)
+        model.check_settings(config)
+        tagger = cls(config, changed(model, config=config))
         tagger._checksums[Path(path).resolve()] = header["checksum"]
         return tagger
 
+    def reload(self, path: Path, settings: Mapping[str, Any]) -> Self:
+        """The model that the file holds now, on the backbone that is loaded already."""
+        other = self.load(path, settings)
+        ours, theirs = (
+            [own.config.backbone.regions, *((spec.fingerprint, spec.image_size) for spec in own.state.backbones)]
+            for own in (self, other)
+        )
+        if ours != theirs:
+            raise DDPError(f"{path.name} now holds a model on another backbone. Start again.")
+        other.backbone, other.extractor, other.teacher = self.backbone, self.extractor, self.teacher
+        return other
+
+    @property
+    def state(self) -> Model:
+        if self._state is None:
+            raise DDPError("The model has no classes yet. Call `teach` or `learn` first.")
+        return self._state
+
     @property
     def classes(self) -> list[str]:
-        return self.file.classes if self.file else []
+        return self._state.classes if self._state else []
 
     @property
     def tasks(self) -> list[list[str]]:
-        return self.file.tasks if self.file else []
+        return self._state.tasks if self._state else []
 
     @cached_property
     def backbone(self) -> Backbone:
-        main, *others = load_checkpoints(self.config.backbone, self.file.backbones if self.file else [])
+        main, *others = load_checkpoints(self.config.backbone, self._state.backbones if self._state else [])
         return Backbone(main, self.runtime.device, self.runtime.dtype, *others)
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(self._learned(), self.backbone, self.runtime)
+    def extractor(self) -> Extractor:
+        """Of a library's features, on the main backbone."""
+        return changed(open_index_extractor(self.backbone, self.config, self.runtime), partner=None)
 
     @cached_property
     def teacher(self) -> Teacher:
-        return Teacher(self.backbone, self.config, self.runtime)
+        return Teacher(self.backbone, choose_index_encoder(self.backbone, self.config).shape)
 
-    def current(self, config: Config | None = None) -> ModelFile:
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.state, self.backbone, self.runtime)
+
+    def _prepare(self, config: Config | None = None) -> Model:
         """What has been learned so far, or else what a new model starts from, under these settings."""
         config = (config or self.config).updated({"backbone.image_size": self.backbone.spec.image_size})
-        spec = self.backbone.spec
         partner = self.backbone.partner.spec if self.backbone.partner else None
-        if self.file:
-            return changed(self.file, backbone=spec, partner=partner, config=config)
+        if self._state:
+            self._state.check_settings(config)
+            return changed(self._state, backbone=self.backbone.spec, partner=partner, config=config)
         if not (self._chose_regions or config.prompts.visual or config.train.augment):
-            config = config.updated({"backbone.regions": usual_regions(self.backbone.image)})
-        return with_general_background(ModelFile(spec, config, Bank(), partner=partner, identity=secrets.token_hex(4)))
+            config = config.updated({"backbone.regions": choose_region_count(self.backbone.image)})
+        return with_general_background(Model(self.backbone.spec, config, partner, secrets.token_hex(4)))
 
-    def _become(self, file: ModelFile) -> Self:
-        self.file = file
-        self.config = file.config
+    def _become(self, model: Model) -> Self:
+        self._state = model
+        self.config = model.config
         vars(self).pop("predictor", None)
         return self
+
+    def start(self) -> Self:
+        """Load the backbone, and make a new model one that can be saved before it has a class."""
+        _ = self.extractor, self.teacher  # which its copies then share
+        return self._become(self._prepare())
+
+    def open_library(self, places: Places, exclude: Iterable[str] = ()) -> Library:
+        return open_library(places, self.extractor, exclude)
+
+    def load_library(self, folder: Path, exclude: Iterable[str]) -> tuple[Indexer, Generator[int, None, None]]:
+        """An indexer, and the steps in which it reads the folder into memory."""
+        vocabulary = self.teacher.choose_vocabulary(self.state) if self.backbone.spec.text else None
+        indexer = Indexer([folder], self.extractor, exclude)
+        return indexer, indexer.run_into_memory(vocabulary)
+
+    def prepare_library(self, library: Library) -> None:
+        """Do ahead of time what makes the first teaching with this library slow."""
+        self.teacher.prepare_background(self.teacher.add_library(self.state, library))
 
     def learn(
         self,
@@ -125,119 +168,189 @@ class Tagger:
         replace: bool = False,
         settings: Mapping[str, Any] | None = None,
         add: bool = False,
-        library: Places | Library | None = None,
+        library: Places | None = None,
     ) -> Self:
         """Add the data's new classes, or those in `classes`, as one task.
 
         `replace` learns known classes anew, and `add` improves them. `library` has unlabelled photographs.
         """
-        config = self._config_for(data, classes, settings or {})
+        config = configure_lesson(self.config, data, classes, settings or {})
         with scratch_folder() as scratch:
             lesson = read_lesson(config, self.classes, replace, add, scratch)
-            model = self.current(config).without(lesson.new)
+            model = self._prepare(config).without(lesson.new)
             if library is not None or lesson.data.classes != lesson.new:
-                require_gate(model, "Learning from a library, or more of a known class,")
+                model.require_gate("Learning from a library, or more of a known class,")
                 model = with_general_background(model)
-            last_sums = apart(model.gate).get("partner" if model.partner else "gate")
-            if library is None and not (last_sums and config.gate.enabled):
+            has_background = (PARTNER if model.partner else "") + "images" in model.gate
+            if library is None and not (has_background and config.gate.enabled):
                 require_negatives(lesson.data)
-            methods = methods_for(model, self.backbone)
-            with lesson_images(extractor_for(self.backbone, model.config, self.runtime), lesson.data.paths) as images:
-                indexed = None if library is None else self.teacher.library(library)
+            prompts = learning.build_prompts(model, self.backbone)
+            extractor = open_model_extractor(self.backbone, model.config, self.runtime)
+            with open_lesson_images(extractor, lesson.data.paths) as images:
+                indexed = None if library is None else self.open_library(library)
                 if lesson.new:
-                    labels = lesson.data.columns(lesson.new).labels
-                    rows = distinct_rows(self.teacher, model, labels, images)
-                    task = Task(lesson.new, images, rows, labels[rows], self.runtime, model.bank.tasks)
-                    model = with_task(model, task, methods)
-                model = model.with_trained(Library(images).keys)
+                    model = learning.learn_new_classes(self.teacher, model, lesson, images, prompts)
+                model = changed(model, trained=model.trained.union(map(make_key, images.digests)))
                 if config.gate.enabled:
-                    model = self.teacher.with_library(with_lesson(self.teacher, model, lesson, images), indexed)
-                    model = refitted(self.teacher, model, lesson, indexed)
-        warn_of_little_background(model)
+                    model = learning.teach_lesson(self.teacher, model, lesson, images, indexed)
+        _warn_of_little_background(model)
         return self._become(model)
-
-    def _config_for(
-        self, data: str | os.PathLike[str], classes: Sequence[str] | None, settings: Mapping[str, Any]
-    ) -> Config:
-        source = DataConfig.parse(
-            {"path": os.fspath(data), "classes": [classes] if isinstance(classes, str) else classes}
-        )
-        config = self.config.updated({"data": source, "scenario": ScenarioConfig(), **settings})
-        if (config.backbone, config.runtime) != (self.config.backbone, self.config.runtime):
-            raise DDPError("Give `backbone` and `runtime` settings to ddp.create or ddp.load.")
-        if config.teaching.quick != self.config.teaching.quick:
-            raise DDPError("Give teaching.quick to ddp.create or ddp.load.")
-        if config.prompts.sharing == "global" or config.runtime.processes * config.runtime.nodes > 1:
-            raise DDPError("prompts.sharing=global and several processes are for the pipeline, not for `learn`.")
-        if self.file:
-            _check_fixed(self.config, config, self.file)
-        config.check_loss()
-        return config
 
     def teach(
         self,
         name: str,
         describe: str | None = None,
-        like: Pictures = (),
-        unlike: Pictures = (),
-        library: Places | Library | None = None,
+        like: Pictures | Library = (),
+        unlike: Pictures | Library = (),
+        library: Places | None = None,
     ) -> Self:
         """Make a class from its name or a description, from examples, or from both. A class that exists is added to."""
-        yes = read_examples(like, self.teacher.extractor)
-        no = read_examples(unlike, self.teacher.extractor)
-        model = taught(self.teacher, self.current(), name, describe, yes, no, library)
-        warn_of_little_background(model)
+        yes = read_examples(like, self.extractor)
+        no = read_examples(unlike, self.extractor)
+        model = with_general_background(self._prepare())
+        name = clean_name(name)
+        check_names([*model.classes, name])
+        model.require_gate("Teaching")
+        if both := yes.keys() & no.keys():
+            raise DDPError(f"{no[min(both)].name} is given both as an example and as a counter-example of {name!r}.")
+        if describe is not None:
+            model.backbone.require_text("A description")
+        if not yes and name not in model.classes:
+            model.backbone.require_text("A class without examples")
+        if library is None and not (model.gate or no):
+            raise DDPError(
+                f"No general background ships for {model.backbone.name}, so the first class has nothing to stand out "
+                "from. Add your ordinary photographs with --library FOLDER, or counter-examples with --not."
+            )
+        indexed = None if library is None else self.open_library(library)
+        model = self.teacher.teach(model, name, describe, yes, no, indexed)
+        if model.general and not model.counted:
+            log.info("With --library FOLDER the class would learn from your other photographs, and tag fewer wrongly.")
+        _warn_of_little_background(model)
         return self._become(model)
 
-    def ask(self, name: str, library: Places | Library, top: int = 10) -> "pd.DataFrame":
-        """The photographs whose answers would help the class most, the best first: `image` and `score`."""
-        model = self._learned()
-        require_gate(model, "Asking")
-        name = model.known(name)
-        return questions(self.teacher, self.predictor, name, library, top)
+    def withdraw(self, name: str, photographs: Library) -> Self:
+        """Take their answers back. The class is fitted without them when it is next taught."""
+        name = self.state.find_class(name)
+        keys = photographs.recognise(self.state.recogniser)
+        return self._become(self.state.with_record(name, self.state.records[name].without_answers(keys)))
 
-    def rename(self, old: str, new: str, library: Places | Library | None = None) -> Self:
+    def move_threshold(self, name: str, shift: float) -> Self:
+        """The class's logits fall by `shift`, so that it is still present above a score of 0.5."""
+        name = self.state.find_class(name)
+        return self._become(self.state.with_record(name, changed(self.state.records[name], shift=shift)))
+
+    def rename(self, old: str, new: str, library: Places | None = None) -> Self:
         """A class that is known only by its name then looks for the new one, and learns from `library` anew."""
-        return self._become(renamed(lambda: self.teacher, self._learned(), old, new, library))
+        old = self.state.find_class(old)
+        new = clean_name(new)
+        record = self.state.records[old]
+        renamed = copy.copy(self)._become(self.state.with_name(old, new))
+        has_examples = record.from_sums or any(record.answers.values())
+        if not has_examples and record.words == old and old.casefold() != new.casefold():
+            log.info("The class was known only by its name, so it now looks for %r.", new)
+            renamed.teach(new, new, library=library)
+        return self._become(renamed.state)
 
     def remove(self, name: str) -> Self:
-        model = self._learned()
-        return self._become(model.without([model.known(name)]))
+        return self._become(self.state.without([self.state.find_class(name)]))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Whole or not at all, and `ddp undo` brings back the file that it replaces.
 
         It refuses a file that something else has changed since this model read or wrote it.
         """
-        with lock(Path(path)) as target:
+        with history.lock(Path(path)) as target:
             known = self._checksums.get(target)
-            if known and target.exists() and read_checked(target)[1]["checksum"] != known:
+            if known and target.exists() and read_checksum(target) != known:
                 raise DDPError(f"{path} has changed since it was loaded, and saving would lose that. Save elsewhere.")
-            save = self._learned().save
-            self._checksums[target] = history.replace(target, save) if target.exists() else save(target)
+            write = partial(write_model, self.state)
+            self._checksums[target] = history.replace(target, write) if target.exists() else write(target)
+
+    def describe(self, name: str) -> str:
+        """What the class is known by."""
+        return describe_class(self.state, self.state.find_class(name))
 
     def predict(self, images: Pictures, screen: bool = False, threshold: float | None = None) -> "pd.DataFrame":
         """A row for each image and class: `image`, `class`, `margin` (which may be NaN), `score` and `present`."""
         import pandas as pd
 
-        batches = self.predictor.stream(several(images), screen, threshold)
+        batches = self.predictor.stream(as_iterable(images), screen, threshold)
         rows = [row for batch in batches for row in batch.rows(True)]
         return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"margin": float, "score": float, "present": bool})
 
-    def _learned(self) -> ModelFile:
-        if self.file is None:
-            raise DDPError("The model has no classes yet. Call `teach` or `learn` first.")
-        return self.file
+    def score(self, library: Library) -> Scores:
+        """As `predict`, for a library in memory. A class without a detector has NaN until `score_more` is done."""
+        return scoring.score_library(self.predictor, library)
+
+    def score_more(self, library: Library) -> bool:
+        """Whether there was more to do."""
+        return scoring.score_more(self.predictor, library)
+
+    def list_answered(self, name: str, library: Library) -> list[int]:
+        """The rows that have an answer for the class, the latest first."""
+        keys = scoring.recognise(library, self.state.recogniser)
+        places = {key: place for place, key in enumerate(self.state.records[name].binding)}
+        return sorted((row for row, key in enumerate(keys) if key in places), key=lambda row: -places[keys[row]])
+
+    def map_class(self, name: str, image: Path) -> np.ndarray:
+        """Where in the image the class is, on the grid of patches."""
+        from ddp.tagger.explain import map_classes  # which imports Matplotlib
+
+        return map_classes(self.predictor, image)[self.state.find_class(name)]
+
+    def match(
+        self, places: Places, text: str | None, like: Pictures | Library, top: int, exclude: Iterable[str] = ()
+    ) -> tuple[Library, np.ndarray]:
+        """The library, and how well its rows match some words, some examples or both. Only the `top` are sure."""
+        _check_top(top)
+        examples = read_examples(like, self.extractor)
+        if text is not None:
+            self.backbone.spec.require_text("A search by words")
+            check_words(text)
+        elif not examples:
+            raise DDPError("Say what to search for: some words, or a photograph with --like.")
+        library = self.open_library(places, exclude)
+        return library, ranking.match(self.teacher, self._prepare(), library, text, examples, top)
+
+    def search(
+        self, places: Places, text: str | None, like: Pictures, top: int, exclude: Iterable[str]
+    ) -> "pd.DataFrame":
+        library, scores = self.match(places, text, like, top, exclude)
+        rows = np.argsort(-scores, kind="stable")[:top]
+        return _tabulate([(path, scores[row]) for row in rows for path in library.files[row]][:top])
+
+    def ask(self, name: str, library: Places, top: int = 10) -> "pd.DataFrame":
+        """The photographs whose answers would help the class most, the best first: `image` and `score`."""
+        self.state.require_gate("Asking")
+        name = self.state.find_class(name)
+        _check_top(top)
+        library = self.open_library(library)
+        rows, logits = ranking.choose_questions(self.teacher, self.predictor, name, library, top)
+        return _tabulate([(library.paths[row], expit(logit)) for row, logit in zip(rows, logits, strict=True)])
+
+    def find_doubtful(self, name: str, library: Library, logits: np.ndarray) -> list[int]:
+        """The rows that `ask` would list, given the class's logits."""
+        return ranking.find_doubtful(self.teacher, self.state, name, library, logits)
 
 
-def _check_fixed(stored: Config, wanted: Config, file: ModelFile) -> None:
-    for section, keys in FIXED.items():
-        for key in keys:
-            if (value := getattr(getattr(stored, section), key)) != getattr(getattr(wanted, section), key):
-                raise DDPError(
-                    f"This model was made with {section}.{key}={value}. Another value needs a new model file."
-                )
-    if not wanted.gate.enabled and file.classes != file.bank.classes:
-        raise DDPError("gate.enabled=false leaves only the prompts, and a class that was taught has none.")
-    if wanted.gate.enabled and file.classes and not file.gate:
-        raise DDPError("This model was made with gate.enabled=false, so it has no statistics for a gate.")
+def _tabulate(scores: list[tuple[Path, float]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [(str(path), score) for path, score in scores]
+    return pd.DataFrame(rows, columns=["image", "score"], dtype=object).astype({"score": float})
+
+
+def _check_top(top: int) -> None:
+    if top < 1:
+        raise DDPError(f"The number of photographs to list should be at least 1, not {top}.")
+
+
+def _warn_of_little_background(model: Model) -> None:
+    if model.config.gate.enabled and model.has_little_background:
+        log.warning(
+            "The model knows only %d photographs, so it will tag many that show none of its classes. "
+            "Give it %d or more of your ordinary photographs with --library FOLDER.",
+            model.gate.get("images", 0),
+            LITTLE,
+        )

@@ -1,7 +1,6 @@
 """Fetch the backbone and, for PromptKD, its teacher."""
 
 from ddp.backbone.load import load_checkpoint
-from ddp.base.errors import reporting
 from stages.dpc import layout
 
 
@@ -12,8 +11,3 @@ def main() -> None:
         checkpoint = load_checkpoint(settings)
         checkpoint.spec.require_text("DPC")
         checkpoint.save(layout.BACKBONES / f"{role}.safetensors")
-
-
-if __name__ == "__main__":
-    with reporting():
-        main()

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from ddp.data.single_label import Examples
+from ddp.data.dataset import Examples
 from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.protocol import FewShotSplit, Pool, Shots
 from ddp.readers.named import NamedData, is_named
@@ -14,21 +14,23 @@ ROOT = Path("artifacts", "dpc")
 DATA = ROOT / "data"
 SPLIT = DATA / "split.json"
 POOLS = DATA / "pools.json"
-NEGATIVES = DATA / "negatives.json"
+NEGATIVES = DATA / "negatives.json"  # every training image of the base classes, under parallel.negatives=all
 BACKBONES = ROOT / "backbones"
 MODEL = ROOT / "model.safetensors"
+
+Seed = int | str  # as the settings or the command line give it
 
 
 def plan(stage: str) -> Path:
     return ROOT / "plan" / f"{stage}.json"
 
 
-def trained(stage: str, seed: int) -> Path:
+def trained(stage: str, seed: Seed) -> Path:
     """The folder of the teacher's, the learner's or the parallel prompt's parameters."""
     return ROOT / stage / str(seed)
 
 
-def features(seed: int, group: int) -> Path:
+def features(seed: Seed, group: int) -> Path:
     return ROOT / "features" / str(seed) / f"{group}.safetensors"
 
 
@@ -62,24 +64,15 @@ def read_split() -> FewShotSplit:
     return split
 
 
-def shots(seed: int) -> Path:
+def shots(seed: Seed) -> Path:
     return DATA / "shots" / f"{seed}.json"
 
 
-def _read_shots(file: Path) -> Shots:
+def read_shots(file: Path) -> Shots:
     drawn = Shots.model_validate_json(file.read_bytes())
     return drawn.model_copy(update={"train": locate(drawn.train)})
-
-
-def read_shots(seed: int) -> Shots:
-    return _read_shots(shots(seed))
 
 
 def read_pools() -> list[Pool]:
     """What PromptKD distils on: the source's images, and then each target's."""
     return [Pool.model_validate(pool | {"train": locate(pool["train"])}) for pool in json.loads(POOLS.read_bytes())]
-
-
-def read_negatives() -> Shots:
-    """Every training image of the base classes under parallel.negatives=all, and otherwise none."""
-    return _read_shots(NEGATIVES)

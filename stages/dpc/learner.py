@@ -1,20 +1,19 @@
 """Train the learner's prompts P. PromptKD distils a student for the source and for each target."""
 
-import sys
 from functools import partial
 
-from ddp.base.errors import DDPError, reporting
+from ddp.base.errors import DDPError
 from ddp.methods.dpc.tuning import distil, tune
 from stages.dpc import layout
 from stages.dpc.session import Session
 
 
-def main(seed: int) -> None:
+def main(seed: str) -> None:
     session = Session()
     config = session.config
     schedule = config.learner_schedule
     if not config.kind.distils:
-        shots = layout.read_shots(seed)
+        shots = layout.read_shots(layout.shots(seed))
         work = partial(tune, config.kind, session.backbone, shots.classes, shots.train, config)
         session.train("learner", seed, schedule, work)
         return
@@ -23,8 +22,3 @@ def main(seed: int) -> None:
     for number, pool in enumerate(layout.read_pools()):
         work = partial(distil, session.backbone, session.teacher(seed), pool, config)
         session.train("learner", seed, schedule, work, number)
-
-
-if __name__ == "__main__":
-    with reporting():
-        main(int(sys.argv[1]))

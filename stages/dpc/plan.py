@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from ddp.base.errors import reporting
 from ddp.base.files import write_json
-from stages.digest import digests
+from ddp.experiments.watching import guard_places
+from stages.digest import Target, digest_code
 from stages.dpc import layout
-from stages.guard import guard_places
-from stages.leftovers import remove_others
+from stages.layout import remove_others
 
 SEEDED = ("teacher", "learner", "parallel", "features")
 
@@ -19,7 +18,7 @@ def main() -> None:
     names = [config.backbone.name, *([config.teacher.name] if config.kind.distils else [])]
     weights = guard_places(Path("dpc", "dvc.yaml"), config.data.path, "backbones", *names)
     for stage in ("split", "backbones", *SEEDED, "evaluate"):
-        plan: dict[str, Any] = {"code": digests([f"stages.dpc.{stage}"])}
+        plan: dict[str, Any] = {"code": digest_code([Target(f"stages.dpc.{stage}", "main")])}
         if stage == "backbones":
             plan["weights"] = weights
         elif stage in SEEDED:
@@ -27,8 +26,3 @@ def main() -> None:
         write_json(layout.plan(stage), plan)
     write_json(layout.plan("seeds"), seeds)
     remove_others({layout.trained(stage, seed) for stage in SEEDED for seed in seeds})
-
-
-if __name__ == "__main__":
-    with reporting():
-        main()

@@ -9,14 +9,15 @@ from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.files import write_json
-from ddp.compute.optimizers import Tensors
+from ddp.compute.parameters import Tensors
 from ddp.compute.runtime import Runtime
+from ddp.methods.dpc.config import Schedule
 from ddp.methods.dpc.evaluation import GroupScorer
 from ddp.methods.dpc.fitting import Run, Trained
-from ddp.methods.dpc.kinds import Schedule
 from ddp.methods.dpc.tuning import Tuned
 from stages.dpc import layout
-from stages.resume import resumable
+from stages.dpc.layout import Seed
+from stages.session import resumable
 
 TRAINING = ("teacher", "learner", "parallel")
 
@@ -27,9 +28,8 @@ class Session:
         self.runtime = Runtime.of(self.config.runtime)
 
     def _backbone(self, role: str) -> Backbone:
-        return Backbone(
-            Checkpoint.load(layout.BACKBONES / f"{role}.safetensors"), self.runtime.device, self.runtime.dtype
-        )
+        checkpoint = Checkpoint.load(layout.BACKBONES / f"{role}.safetensors")
+        return Backbone(checkpoint, self.runtime.device, self.runtime.dtype)
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -40,27 +40,27 @@ class Session:
         """The teacher's, under PromptKD."""
         return self._backbone("teacher") if self.config.kind.distils else self.backbone
 
-    def parameters(self, stage: str, seed: int, group: int = 0) -> Tensors:
+    def parameters(self, stage: str, seed: Seed, group: int = 0) -> Tensors:
         arrays, _ = read_arrays(layout.trained(stage, seed) / f"{group}.safetensors")
         return {name: torch.tensor(array, device=self.runtime.device) for name, array in arrays.items()}
 
-    def teacher(self, seed: int) -> Tuned:
+    def teacher(self, seed: Seed) -> Tuned:
         return Tuned(self.text_backbone, self.parameters("teacher", seed))
 
-    def train(self, stage: str, seed: int, schedule: Schedule, work: Callable[[Run], Trained], group: int = 0) -> None:
+    def train(self, stage: str, seed: Seed, schedule: Schedule, work: Callable[[Run], Trained], group: int = 0) -> None:
         """Resumably. The file's header holds each epoch's loss."""
         settings = self.config.model_dump_json(exclude={"runtime", "collaboration"})
         earlier = [layout.trained(other, seed) for other in TRAINING[: TRAINING.index(stage)]]
         files = [layout.plan(stage), layout.BACKBONES, layout.shots(seed), layout.POOLS, layout.NEGATIVES, *earlier]
         with resumable(self.runtime, stage, seed, group, settings, *files) as folder:
-            run = Run(f"the {stage} of seed {seed}", schedule, seed, self.runtime, folder / "epoch")
+            run = Run(f"the {stage} of seed {seed}", schedule, int(seed), self.runtime, folder / "epoch")
             parameters, losses = work(run)
             arrays = {name: value.numpy(force=True) for name, value in parameters.items()}
             write_arrays(layout.trained(stage, seed) / f"{group}.safetensors", arrays, losses)
             write_json(layout.trained(stage, seed) / "environment.json", self.runtime.environment())
         print(f"Loss: {losses[0]:.3f} in the first epoch, {losses[-1]:.3f} in the last.")
 
-    def scorers(self, seed: int, cached: bool = True) -> dict[str, GroupScorer]:
+    def scorers(self, seed: Seed, cached: bool = True) -> dict[str, GroupScorer]:
         source = self.parameters("learner", seed)
         source_parallel = self.parameters("parallel", seed)
         student_for_each = self.config.kind.distils and self.config.transfer
@@ -73,7 +73,6 @@ class Session:
                 parallel = tuned | {key: value for key, value in parallel.items() if key.startswith("text_")}
             cache = read_arrays(layout.features(seed, number))[0] if cached else {}
             backbones = self.backbone, self.text_backbone
-            scorers[name] = GroupScorer(
-                self.config.kind, *backbones, group, not number, tuned, parallel, self.runtime, cache
-            )
+            prompts = tuned, parallel
+            scorers[name] = GroupScorer(self.config.kind, *backbones, group, not number, *prompts, self.runtime, cache)
         return scorers

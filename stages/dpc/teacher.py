@@ -1,14 +1,12 @@
 """Train PromptKD's teacher, which is PromptSRC on a larger backbone. For other learners the folder stays empty."""
 
-import sys
 from functools import partial
 
-from ddp.base.errors import reporting
-from ddp.methods.dpc.kinds import TEACHER
+from ddp.methods.dpc.config import TEACHER
 from stages.dpc import layout
 
 
-def main(seed: int) -> None:
+def main(seed: str) -> None:
     config = layout.read_config()
     layout.trained("teacher", seed).mkdir(parents=True, exist_ok=True)
     if config.kind.distils:
@@ -16,11 +14,6 @@ def main(seed: int) -> None:
         from stages.dpc.session import Session
 
         session = Session()
-        shots = layout.read_shots(seed)
+        shots = layout.read_shots(layout.shots(seed))
         work = partial(tune, TEACHER, session.text_backbone, shots.classes, shots.train, config)
         session.train("teacher", seed, config.teacher_schedule, work)
-
-
-if __name__ == "__main__":
-    with reporting():
-        main(int(sys.argv[1]))

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from ddp.decide.evidence import Decision, Evidence
-from ddp.methods.gate.config import GateConfig
+from ddp.sections import GateConfig
 
 TITLE = "Gate alone"
 Config = GateConfig
 THRESHOLD = 0.65
 
 
-def both_gates(scores: Mapping[str, Any], config: GateConfig) -> Any:
+def blend_gates(scores: Mapping[str, Any], config: GateConfig) -> Any:
     """g, which on A+B is a weighted mean. For arrays or tensors."""
     if "partner" not in scores:
         return scores["gate"]
@@ -21,5 +21,5 @@ def both_gates(scores: Mapping[str, Any], config: GateConfig) -> Any:
 def decide(evidence: Evidence, config: GateConfig) -> Decision | None:
     if "gate" not in evidence.scores:
         return None
-    g = both_gates(evidence.scores, config)
+    g = blend_gates(evidence.scores, config)
     return Decision(g, g > THRESHOLD)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ddp.decide.evidence import Decision, Evidence
-from ddp.decide.rules.gate import both_gates
-from ddp.methods.gate.config import GateConfig
+from ddp.decide.rules.gate import blend_gates
+from ddp.sections import GateConfig
 
 SLOPE = 12.0  # only spreads the scores over (0, 1): it changes no decision and no ranking
 MARGIN_SCALE = 5.0
@@ -17,13 +17,13 @@ SECTION = "gate"
 Config = GateConfig
 
 
-def before_prompts(scores: Mapping[str, Any], config: GateConfig) -> Any:
+def add_names(scores: Mapping[str, Any], config: GateConfig) -> Any:
     """g with the names' vote, where there is one. For arrays or tensors."""
-    g = both_gates(scores, config)
+    g = blend_gates(scores, config)
     return g + config.names * scores["names"] if "names" in scores else g
 
 
-def gated_logit(margin: Any, gate: Any, config: GateConfig, tanh: Callable[[Any], Any] = np.tanh) -> Any:
+def add_prompts(margin: Any, gate: Any, config: GateConfig, tanh: Callable[[Any], Any] = np.tanh) -> Any:
     """Present above 0. For arrays or, with torch.tanh, tensors."""
     return SLOPE * (gate - config.centre + config.vote * tanh(margin / MARGIN_SCALE))
 
@@ -31,5 +31,5 @@ def gated_logit(margin: Any, gate: Any, config: GateConfig, tanh: Callable[[Any]
 def decide(evidence: Evidence, config: GateConfig) -> Decision | None:
     if "gate" not in evidence.scores:
         return None
-    logits = gated_logit(evidence.scores["prompts"], before_prompts(evidence.scores, config), config)
+    logits = add_prompts(evidence.scores["prompts"], add_names(evidence.scores, config), config)
     return Decision(logits, logits > 0)

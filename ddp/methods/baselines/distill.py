@@ -2,12 +2,11 @@
 
 from torch import Tensor
 
-from ddp.backbone.tokens import Tokens
+from ddp.backbone.towers import Tokens
 from ddp.base.arrays import Arrays
-from ddp.compute.optimizers import Tensors
+from ddp.compute.parameters import Tensors
 from ddp.methods.baselines.config import DistillConfig
-from ddp.methods.baselines.network import logits, on_device
-from ddp.methods.baselines.trained import Trained, cross_entropy
+from ddp.methods.baselines.trained import Trained, compute_logits, cross_entropy, to_device
 from ddp.methods.task import Learned, Task
 
 TITLE = "Distillation"
@@ -16,11 +15,11 @@ Config = DistillConfig
 
 class Method(Trained[DistillConfig]):
     def learn(self, earlier: Arrays, task: Task) -> Learned:
-        previous = on_device(earlier, task.runtime.device)
+        previous = to_device(earlier, task.runtime.device)
         temperature = self.config.temperature
 
         def old_loss(network: Tensors, tokens: Tokens, old: Tensor) -> Tensor:
-            targets = (logits(previous, tokens) / temperature).sigmoid()
+            targets = (compute_logits(previous, tokens) / temperature).sigmoid()
             return self.config.weight * temperature**2 * cross_entropy(old / temperature, targets)
 
         return self.train(earlier, task, old_loss)

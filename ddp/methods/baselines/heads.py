@@ -13,5 +13,5 @@ Config = HeadsConfig
 
 class Method(Trained[HeadsConfig]):
     def learn(self, earlier: Arrays, task: Task) -> Learned:
-        own, losses, _ = self.train({}, task)
+        own, losses = self.train({}, task)
         return Learned({name: np.concatenate([earlier[name], own[name]]) for name in own} if earlier else own, losses)

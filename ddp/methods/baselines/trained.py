@@ -1,30 +1,66 @@
-"""What the baselines that learn by gradients have in common. Each adds its own treatment of the old classes."""
+"""What the baselines that learn by gradients share: attention pooling with a linear head, and its training.
 
-import math
-from collections.abc import Callable, Iterator
+The weights are named arrays. Each baseline adds its own treatment of the old classes.
+"""
+
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.special import logit
 from torch import Tensor
 
-from ddp.backbone.tokens import Tokens
-from ddp.backbone.towers import Backbone
+from ddp.backbone.towers import Backbone, Tokens
 from ddp.base.arrays import Arrays
-from ddp.base.numbers import logit
-from ddp.compute.batches import shuffled
-from ddp.compute.loop import Loop
-from ddp.compute.optimizers import Adam, Tensors
+from ddp.compute.batches import Epochs
+from ddp.compute.loop import anneal, differentiate, run_training
+from ddp.compute.parameters import Adam, Tensors
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Features
-from ddp.methods.baselines.config import TrainedConfig
-from ddp.methods.baselines.network import grown, logits, on_device
+from ddp.methods.baselines.config import Pooling, TrainedConfig
 from ddp.methods.task import Learned, Scorer, Task
 
+QUERIES = 16
+SUMMARY_WEIGHT = 0.3  # beside a class's own pooling
+PRIOR = -3.0  # a new class's logit
 BATCH = 32
 Config = TypeVar("Config", bound=TrainedConfig)
 OldLoss = Callable[[Tensors, Tokens, Tensor], Tensor]
 """From the network, a batch and its logits of the old classes to a loss, summed over the batch."""
+
+
+def grow(earlier: Arrays, classes: int, width: int, pooling: Pooling, seed: int) -> Arrays:
+    """With rows for so many more classes."""
+    if pooling == "class":
+        shared = {}
+        shapes = {"class.patch": (width,), "class.summary": (width,), "class.bias": ()}
+    else:
+        shared = {"queries": np.random.default_rng(seed).normal(0, 0.5 * width**-0.5, (QUERIES, width)).astype("f4")}
+        shapes = {"class.head": ((1 + QUERIES) * width,), "class.bias": ()}
+    rows = {name: np.zeros((classes, *shape), np.float32) for name, shape in shapes.items()}
+    if not earlier:
+        return shared | rows
+    return earlier | {name: np.concatenate([earlier[name], new]) for name, new in rows.items()}
+
+
+def to_device(network: Arrays, device: torch.device) -> Tensors:
+    return {name: torch.tensor(array, device=device) for name, array in network.items()}
+
+
+def compute_logits(network: Tensors, tokens: Tokens) -> Tensor:
+    """[B, classes]"""
+    scale = tokens.every.shape[-1] ** 0.5  # which gives unit vectors values of about 1
+    if "queries" in network:
+        attention = (scale * (tokens.patches @ network["queries"].T)).softmax(1)
+        pooled = (attention.mT @ tokens.patches).flatten(1) / QUERIES**0.5
+        evidence = scale * torch.cat([tokens.summary, pooled], 1) @ network["class.head"].T
+    else:
+        answers = scale * (tokens.patches @ network["class.patch"].T)
+        whole = scale * (tokens.summary @ network["class.summary"].T)
+        evidence = (answers.softmax(1) * answers).sum(1) + SUMMARY_WEIGHT * whole
+    return evidence + network["class.bias"] + PRIOR
 
 
 def cross_entropy(found: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -36,37 +72,33 @@ class Trained(Generic[Config]):
         self.config = config
         self.width = backbone.image.output_width
 
+    def learn(self, earlier: Arrays, task: Task) -> Learned:
+        return self.train(earlier, task)
+
     def train(self, earlier: Arrays, task: Task, old_loss: OldLoss | None = None) -> Learned:
         """Adam with a cosine schedule, from the earlier network with the task's classes added."""
         config = self.config
         runtime = task.runtime
-        start = grown(earlier, len(task.classes), self.width, config.pooling, config.seed)
-        network = {name: value.requires_grad_() for name, value in on_device(start, runtime.device).items()}
+        start = grow(earlier, len(task.classes), self.width, config.pooling, config.seed)
+        network = {name: value.requires_grad_() for name, value in to_device(start, runtime.device).items()}
         labels = task.labels_by_row()
-        steps = math.ceil(len(task.rows) / BATCH)
+        number = len(task.earlier)
+        epochs = Epochs(task.images.each()[0], task.rows, config.epochs, BATCH, [config.seed, number])
 
-        def batches(epoch: int) -> Iterator[tuple[Tensor, Features]]:
-            seed = [config.seed, len(task.earlier)]
-            order = shuffled(task.rows, BATCH, seed, range(epoch, config.epochs), False, runtime)
-            return task.images.each()[0].load(order, runtime)
-
-        def gradients(batch: tuple[Tensor, Features]) -> tuple[Tensor, Tensors]:
-            rows, features = batch
-            old, new = logits(network, features.tokens).tensor_split([-len(task.classes)], 1)
+        def compute_gradients(rows: Tensor, features: Features, step: int) -> tuple[Tensor, Tensors]:
+            old, new = compute_logits(network, features.tokens).tensor_split([-len(task.classes)], 1)
             loss = cross_entropy(new, labels[rows] == 1, (labels[rows] >= 0).float())
             if earlier and old_loss:
                 loss = loss + old_loss(network, features.tokens, old)
-            found = torch.autograd.grad(loss / BATCH, list(network.values()))
-            return loss.detach() / BATCH, dict(zip(network, found, strict=True))
+            return differentiate(loss / BATCH, network)
 
-        def rate(step: int) -> float:
-            return config.lr * (1 + math.cos(math.pi * step / (config.epochs * steps))) / 2
+        def compute_rate(step: int) -> float:
+            return anneal(config.lr, step / (epochs.count * epochs.steps))
 
-        loop = Loop(f"task {len(task.earlier) + 1}", Adam(network), config.epochs, steps, batches, gradients, rate)
-        losses = loop.run(runtime)
+        losses = run_training(f"task {number + 1}", Adam(network), epochs, compute_gradients, compute_rate, runtime)
         return Learned({name: value.numpy(force=True) for name, value in network.items()}, losses)
 
     def scorer(self, state: Arrays, runtime: Runtime) -> Scorer:
-        network = on_device(state, runtime.device)
+        network = to_device(state, runtime.device)
         threshold = logit(self.config.threshold)
-        return lambda features: logits(network, features.tokens) - threshold
+        return lambda features: compute_logits(network, features.tokens) - threshold

@@ -1,17 +1,46 @@
-"""The sections of dpc/params.yaml, and what `auto` means in them. docs/dpc.md explains each key."""
+"""What sets the four prompt learners apart, and the sections of dpc/params.yaml. docs/dpc.md explains each key."""
 
-from typing import Annotated, Literal, Self, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from ddp.backbone.config import BackboneConfig
 from ddp.base.settings import Auto, Settings
-from ddp.compute.config import RuntimeConfig
-from ddp.methods.dpc.kinds import KINDS, TEACHER, Kind, LearnerName, Schedule
+from ddp.sections import BackboneConfig, RuntimeConfig
 
+LearnerName = Literal["coop", "maple", "promptsrc", "promptkd"]
 T = TypeVar("T")
 Weight = Annotated[float, Field(ge=0, le=1)]
 
+
+class Schedule(NamedTuple):
+    lr: float
+    epochs: int
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Kind:
+    native: Schedule
+    visual: Literal["none", "mapped from text", "own"]
+    length: int = 4  # vectors in a prompt
+    first_words: str | None = None  # where block 1's text prompt starts, if not at random
+    template: str = "{}."  # what follows the prompt
+    deep: bool = True  # whether later blocks have prompts too
+    regularised: bool = False  # by PromptSRC's consistency terms and its aggregation of snapshots
+    distils: bool = False  # a student from a teacher
+    paper_weight: float = 0.2  # ω for the base classes, in the paper's reading
+
+
+KINDS: dict[LearnerName, Kind] = {
+    "coop": Kind(Schedule(0.002, 200, 32), "none", deep=False),
+    "maple": Kind(
+        Schedule(0.0035, 5, 4), "mapped from text", length=2, first_words="a photo", template="of a {}.", paper_weight=1
+    ),
+    "promptsrc": Kind(Schedule(0.0025, 20, 4), "own", first_words="a photo of a", regularised=True),
+    "promptkd": Kind(Schedule(0.005, 20, 8), "own", distils=True),
+}
+TEACHER = KINDS["promptsrc"]
 COMPARISON = Schedule(0.002, 20, 32)
 TRANSFER = Schedule(0.0035, 5, 32)
 
@@ -63,7 +92,7 @@ class CollaborationConfig(Settings):
     grid: list[Weight] = Field(default_factory=lambda: [0.0, 0.2, 0.5, 1.0])
 
 
-def _chosen(value: T | Auto, default: T) -> T:
+def _choose(value: T | Auto, default: T) -> T:
     return default if isinstance(value, str) else value
 
 
@@ -101,25 +130,25 @@ class DpcConfig(Settings):
     def learner_schedule(self) -> Schedule:
         own = self.learner
         lr, epochs, batch_size = self._defaults(self.kind)
-        return Schedule(_chosen(own.lr, lr), _chosen(own.epochs, epochs), _chosen(own.batch_size, batch_size))
+        return Schedule(_choose(own.lr, lr), _choose(own.epochs, epochs), _choose(own.batch_size, batch_size))
 
     @property
     def teacher_schedule(self) -> Schedule:
         default = self._defaults(TEACHER)
-        return default._replace(epochs=_chosen(self.teacher.epochs, default.epochs))
+        return default._replace(epochs=_choose(self.teacher.epochs, default.epochs))
 
     def parallel_schedule(self, classes: int) -> Schedule:
         lr, epochs, _ = self._for_protocol(COMPARISON)
-        return Schedule(_chosen(self.parallel.lr, lr), _chosen(self.parallel.epochs, epochs), self.sampler(classes)[0])
+        return Schedule(_choose(self.parallel.lr, lr), _choose(self.parallel.epochs, epochs), self.sampler(classes)[0])
 
     def sampler(self, classes: int) -> tuple[int, int]:
         """b and K: the largest of the paper's pairs whose product is below the number of base classes."""
         anchors, top = next((pair for pair in ((4, 8), (2, 8), (2, 2)) if pair[0] * pair[1] < classes), (1, 2))
-        return _chosen(self.parallel.anchors, anchors), _chosen(self.parallel.top, top)
+        return _choose(self.parallel.anchors, anchors), _choose(self.parallel.top, top)
 
     @property
     def depth(self) -> int:
-        return _chosen(self.learner.depth, 3 if self.transfer else 9) if self.kind.deep else 1
+        return _choose(self.learner.depth, 3 if self.transfer else 9) if self.kind.deep else 1
 
     def aggregation(self, epochs: int) -> tuple[float, float]:
         """μ and σ of PromptSRC's Gaussian over the epochs. It stretches with a run that is longer than the paper's."""
@@ -131,6 +160,5 @@ class DpcConfig(Settings):
         """ω for the base classes, or for any other group."""
         if group != "base":
             return self.collaboration.new_weight
-        return _chosen(
-            self.collaboration.base_weight, self.kind.paper_weight if self.parallel.reading == "paper" else 1.0
-        )
+        default = self.kind.paper_weight if self.parallel.reading == "paper" else 1.0
+        return _choose(self.collaboration.base_weight, default)

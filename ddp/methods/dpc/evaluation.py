@@ -1,7 +1,7 @@
 """A group's accuracy, zero-shot and at any collaboration weight."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,12 +10,12 @@ from torch import Tensor
 from ddp.backbone.towers import Backbone
 from ddp.base.arrays import Arrays
 from ddp.compute.batches import map_rows
-from ddp.compute.optimizers import Tensors
+from ddp.compute.parameters import Tensors
 from ddp.compute.runtime import Runtime
-from ddp.methods.dpc.images import pixels_of
-from ddp.methods.dpc.kinds import Kind
-from ddp.methods.dpc.learners import prompted_classes, prompts_of
-from ddp.methods.dpc.model import Classes, image_features, mixed
+from ddp.methods.dpc.config import Kind
+from ddp.methods.dpc.images import open_pixels
+from ddp.methods.dpc.learners import build_prompts, prepare_classes
+from ddp.methods.dpc.model import Classes, encode_images, mix
 from ddp.methods.dpc.protocol import Group
 
 
@@ -34,7 +34,7 @@ class GroupScorer:
     cache: Arrays  # of image features; it is filled as they are needed
 
     def prompts(self, weight: float | None) -> Tensors:
-        return {} if weight is None else mixed(prompts_of(self.tuned), prompts_of(self.parallel), weight, self.base)
+        return {} if weight is None else mix(build_prompts(self.tuned), build_prompts(self.parallel), weight, self.base)
 
     def images(self, weight: float | None) -> np.ndarray:
         prompts = self.prompts(weight)
@@ -43,16 +43,15 @@ class GroupScorer:
         key = repr(weight) if "visual" in prompts else "plain"
         if key not in self.cache:
             width = len(prompts["projector.bias_2"]) if "projector.bias_2" in prompts else tower.output_width
-            source = pixels_of(test, tower.size)
+            source = open_pixels(test, tower.size)
             rows = range(len(test))
-            self.cache[key] = map_rows(
-                lambda data: image_features(tower, data, prompts), source, rows, [width], self.runtime, "encoding"
-            )
+            encode = partial(encode_images, tower, prompts=prompts)
+            self.cache[key] = map_rows(encode, source, rows, [width], self.runtime, "encoding")
         return self.cache[key]
 
     @cached_property
     def _classes(self) -> Classes:
-        return prompted_classes(self.kind, self.text_backbone, self.group.classes)
+        return prepare_classes(self.kind, self.text_backbone, self.group.classes)
 
     @torch.no_grad()
     def texts(self, weight: float | None) -> Tensor:

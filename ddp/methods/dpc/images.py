@@ -4,8 +4,8 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from ddp.data.single_label import Examples
-from ddp.features.pixels import Pixels
+from ddp.data.dataset import Examples
+from ddp.features.images import Pixels
 
 
 def centre_crop(image: Image.Image, size: int) -> Image.Image:
@@ -19,5 +19,5 @@ def crop_and_flip(image: Image.Image, size: int) -> Image.Image:
     return transforms.RandomHorizontalFlip()(crop(image))
 
 
-def pixels_of(examples: Examples, size: int) -> Pixels:
+def open_pixels(examples: Examples, size: int) -> Pixels:
     return Pixels([Path(path) for path, _ in examples], size, crop_and_flip, centre_crop)

@@ -7,59 +7,58 @@ import torch
 from torch import Tensor
 
 from ddp.backbone.towers import Backbone
-from ddp.compute.draws import normal
-from ddp.compute.optimizers import Tensors
-from ddp.methods.dpc.kinds import Kind
+from ddp.compute.parameters import Tensors, draw_normal
+from ddp.methods.dpc.config import Kind
 from ddp.methods.dpc.model import Classes
 
 
-def prompted_classes(kind: Kind, backbone: Backbone, names: Sequence[str]) -> Classes:
+def prepare_classes(kind: Kind, backbone: Backbone, names: Sequence[str]) -> Classes:
     return Classes(backbone, names, kind.template, kind.length)
 
 
-def _linear(random: np.random.Generator, outputs: int, inputs: int) -> tuple[Tensor, Tensor]:
+def _draw_linear(random: np.random.Generator, outputs: int, inputs: int) -> tuple[Tensor, Tensor]:
     """As torch.nn.Linear starts."""
     values = torch.from_numpy(random.uniform(-1, 1, (outputs, inputs + 1))).float() / inputs**0.5
     return values[:, :-1], values[:, -1]
 
 
-def initial(kind: Kind, backbone: Backbone, depth: int, seed: int) -> Tensors:
+def start_learner(kind: Kind, backbone: Backbone, depth: int, seed: int) -> Tensors:
     """For CoOp, MaPLe or PromptSRC. Block 1's text stands apart, as DPC's `released` reading trains it faster."""
     random = np.random.default_rng(seed)
     text = backbone.text
     image = backbone.image
     depth = min(depth, len(image.blocks))
     mapped = kind.visual == "mapped from text"
-    values = {
-        "text_first": text.words(kind.first_words) if kind.first_words else normal(random, kind.length, text.width)
-    }
+    first = text.words(kind.first_words) if kind.first_words else draw_normal(random, kind.length, text.width)
+    values = {"text_first": first}
     # Text prompts that also make the visual ones are kept even past the text tower's last block.
     if deeper := (depth if mapped else min(depth, len(text.blocks))) - 1:
-        values["text_deep"] = normal(random, deeper, kind.length, text.width)
+        values["text_deep"] = draw_normal(random, deeper, kind.length, text.width)
     if mapped:
-        maps = [_linear(random, image.width, text.width)] + [_linear(random, image.width, text.width)] * (depth - 1)
+        first_map, later_map = (_draw_linear(random, image.width, text.width) for _ in range(2))
+        maps = [first_map] + [later_map] * (depth - 1)
         values["map_weight"], values["map_bias"] = (torch.stack(part) for part in zip(*maps, strict=True))
     elif kind.visual == "own":
-        values["visual"] = normal(random, depth, kind.length, image.width)
-    return cloned(values, backbone.device)
+        values["visual"] = draw_normal(random, depth, kind.length, image.width)
+    return clone(values, backbone.device)
 
 
-def initial_student(kind: Kind, backbone: Backbone, teacher_width: int, depth: int, seed: int) -> Tensors:
+def start_student(kind: Kind, backbone: Backbone, teacher_width: int, depth: int, seed: int) -> Tensors:
     random = np.random.default_rng(seed)
     image = backbone.image
     parts = {"gain": torch.ones(teacher_width), "shift": torch.zeros(teacher_width)}
     parts |= {"running_var": torch.ones(teacher_width), "running_mean": torch.zeros(teacher_width)}
     for layer, inputs in ((1, image.output_width), (2, teacher_width)):
-        parts[f"weight_{layer}"], parts[f"bias_{layer}"] = _linear(random, teacher_width, inputs)
-    visual = normal(random, min(depth, len(image.blocks)), kind.length, image.width)
-    return cloned({"visual": visual} | {f"projector.{name}": value for name, value in parts.items()}, backbone.device)
+        parts[f"weight_{layer}"], parts[f"bias_{layer}"] = _draw_linear(random, teacher_width, inputs)
+    visual = draw_normal(random, min(depth, len(image.blocks)), kind.length, image.width)
+    return clone({"visual": visual} | {f"projector.{name}": value for name, value in parts.items()}, backbone.device)
 
 
-def cloned(values: Tensors, device: torch.device) -> Tensors:
+def clone(values: Tensors, device: torch.device) -> Tensors:
     return {name: value.detach().to(device, copy=True).contiguous() for name, value in values.items()}
 
 
-def prompts_of(parameters: Tensors) -> Tensors:
+def build_prompts(parameters: Tensors) -> Tensors:
     prompts = {name: value for name, value in parameters.items() if not name.startswith(("text_", "map_"))}
     if "text_first" in parameters:
         first = parameters["text_first"][None]

@@ -24,15 +24,12 @@ def divergence(target: Tensor, logits: Tensor) -> Tensor:
 
 def consistency(v: Tensor, t: Tensor, plain_v: Tensor, plain_t: Tensor, scale: float) -> Tensor:
     """PromptSRC's three pulls towards promptless CLIP."""
-    return (
-        25 * F.l1_loss(t, plain_t)
-        + 10 * F.l1_loss(v, plain_v)
-        + divergence(scale * plain_v @ plain_t.T, scale * v @ t.T)
-    )
+    on_features = 25 * F.l1_loss(t, plain_t) + 10 * F.l1_loss(v, plain_v)
+    return on_features + divergence(scale * plain_v @ plain_t.T, scale * v @ t.T)
 
 
 @torch.no_grad()
-def ensemble_features(backbone: Backbone, names: Sequence[str]) -> Tensor:
+def encode_ensemble(backbone: Backbone, names: Sequence[str]) -> Tensor:
     """t⁰: averaged over templates, and only then normalised."""
     from open_clip import OPENAI_IMAGENET_TEMPLATES
 

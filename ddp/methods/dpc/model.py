@@ -9,14 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ddp.backbone.layers import Blocks, with_prefix
+from ddp.backbone.layers import Blocks
 from ddp.backbone.towers import Backbone, ImageTower
-from ddp.compute.optimizers import Tensors
+from ddp.base.arrays import take_prefix
+from ddp.compute.parameters import Tensors
 
 TEXT_BATCH = 256
 
 
-def _deep(blocks: Blocks, x: Tensor, prompts: Tensor | None, start: int) -> Tensor:
+def _run_deep(blocks: Blocks, x: Tensor, prompts: Tensor | None, start: int) -> Tensor:
     """Blocks 2 to J overwrite the prompt's positions, which begin at `start`."""
     for index in range(len(blocks)):
         if prompts is not None and 0 < index < len(prompts):
@@ -25,36 +26,29 @@ def _deep(blocks: Blocks, x: Tensor, prompts: Tensor | None, start: int) -> Tens
     return x
 
 
-def _embedding(tower: ImageTower, pixels: Tensor, prompts: Tensors) -> Tensor:
+def _embed(tower: ImageTower, pixels: Tensor, prompts: Tensors) -> Tensor:
     if pixels.shape[1] != tower.size:  # a teacher and its student see one image at two sizes
-        pixels = F.interpolate(pixels.permute(0, 3, 1, 2).float(), tower.size, mode="bicubic", antialias=True).permute(
-            0, 2, 3, 1
-        )
+        planes = F.interpolate(pixels.permute(0, 3, 1, 2).float(), tower.size, mode="bicubic", antialias=True)
+        pixels = planes.permute(0, 2, 3, 1)
     visual = prompts.get("visual")
-    x = _deep(tower.blocks, tower.embed(pixels, None if visual is None else visual[0]), visual, tower.length)
+    x = _run_deep(tower.blocks, tower.embed(pixels, None if visual is None else visual[0]), visual, tower.length)
     return tower.embedding(x[:, : tower.length])
 
 
-def image_features(tower: ImageTower, pixels: Tensor, prompts: Tensors, training: bool = False) -> Tensor:
+def encode_images(tower: ImageTower, pixels: Tensor, prompts: Tensors, training: bool = False) -> Tensor:
     """v [B, E]. In `training`, the projector's BatchNorm uses the batch and updates its running statistics."""
-    v = _embedding(tower, pixels, prompts)
-    if p := with_prefix(prompts, "projector."):
-        v = F.batch_norm(
-            F.linear(v, p["weight_1"], p["bias_1"]),
-            p["running_mean"],
-            p["running_var"],
-            p["gain"],
-            p["shift"],
-            training,
-        )
+    v = _embed(tower, pixels, prompts)
+    if p := take_prefix("projector.", prompts):
+        v = F.linear(v, p["weight_1"], p["bias_1"])
+        v = F.batch_norm(v, p["running_mean"], p["running_var"], p["gain"], p["shift"], training)
         v = F.linear(v.relu(), p["weight_2"], p["bias_2"])
     return F.normalize(v, dim=-1)
 
 
 @torch.no_grad()
-def projector_statistics(tower: ImageTower, batches: Iterable[Tensor], prompts: Tensors) -> Tensors:
+def measure_projector(tower: ImageTower, batches: Iterable[Tensor], prompts: Tensors) -> Tensors:
     """Its BatchNorm's, over all these pixels. The running ones lag behind weights that were still moving."""
-    v = torch.cat([_embedding(tower, pixels, prompts) for pixels in batches])
+    v = torch.cat([_embed(tower, pixels, prompts) for pixels in batches])
     hidden = F.linear(v, prompts["projector.weight_1"], prompts["projector.bias_1"])
     return {"projector.running_mean": hidden.mean(0), "projector.running_var": hidden.var(0, correction=0)}
 
@@ -71,12 +65,12 @@ class Classes:
         """Before normalising. Of every class, or of the `chosen` ones."""
         text = prompts.get("text")
         parts = []
-        for rows in (torch.arange(len(self.ends), device=self.ends.device) if chosen is None else chosen).split(
-            TEXT_BATCH
-        ):
+        wanted = torch.arange(len(self.ends), device=self.ends.device) if chosen is None else chosen
+        for rows in wanted.split(TEXT_BATCH):
             context = None if text is None else text[0].expand(len(rows), -1, -1)
             deep = None if text is None else self.tower.prompt_scale * text
-            x = _deep(self.tower.blocks, self.tower.positioned(self.sentences[rows], context), deep, self.tower.first)
+            x = self.tower.add_positions(self.sentences[rows], context)
+            x = _run_deep(self.tower.blocks, x, deep, self.tower.first)
             parts.append(self.tower.read(x, self.ends[rows] + (0 if text is None else text.shape[1])))
         return torch.cat(parts)
 
@@ -85,11 +79,11 @@ class Classes:
         return F.normalize(self.raw(prompts, chosen), dim=-1)
 
 
-def scale(backbone: Backbone) -> float:
+def read_scale(backbone: Backbone) -> float:
     return float(backbone.checkpoint.weights["logit_scale"].exp())
 
 
-def mixed(tuned: Tensors, parallel: Tensors, weight: float, base: bool) -> Tensors:
+def mix(tuned: Tensors, parallel: Tensors, weight: float, base: bool) -> Tensors:
     """P(ω) = P + ω(P′ − P). A projector is never mixed: base classes take the clone, and others the original."""
     projectors = parallel if base and weight > 0 else tuned
     return {

@@ -7,18 +7,33 @@ import torch
 from torch import Tensor
 
 from ddp.compute.batches import Batch, sweep
-from ddp.compute.optimizers import Tensors
-from ddp.data.single_label import Examples
+from ddp.compute.parameters import Tensors
+from ddp.data.dataset import Examples
 from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.fitting import Run, Trained, fit
-from ddp.methods.dpc.images import pixels_of
-from ddp.methods.dpc.learners import prompted_classes, prompts_of
-from ddp.methods.dpc.losses import consistency, contrastive, ensemble_features
-from ddp.methods.dpc.model import image_features, projector_statistics, scale
-from ddp.methods.dpc.sampler import negative_classes
+from ddp.methods.dpc.images import open_pixels
+from ddp.methods.dpc.learners import build_prompts, prepare_classes
+from ddp.methods.dpc.losses import consistency, contrastive, encode_ensemble
+from ddp.methods.dpc.model import encode_images, measure_projector, read_scale
 from ddp.methods.dpc.tuning import Tuned
 
+AT_LEAST = 2
 RELEASED = {"text_first": (25.0, 1e-4)}  # a factor on the rate, and the weight decay
+
+
+def choose_negatives(logits: np.ndarray, labels: Sequence[int], top: int, random: np.random.Generator) -> list[int]:
+    """From the frozen learner's logits [anchors, classes]: distinct classes, none of them an anchor's."""
+    used = set(labels)
+    negatives = []
+    for row, label in zip(logits, labels, strict=True):
+        wrong = [index for index in np.argsort(-row, kind="stable").tolist() if index != label][: top - 1]
+        survivors = [index for index in wrong if index not in used]
+        if len(survivors) < AT_LEAST:
+            free = [index for index in range(len(row)) if index not in used and index not in survivors]
+            survivors += random.permutation(free)[: AT_LEAST - len(survivors)].astype(int).tolist()
+        used.update(survivors)
+        negatives += survivors
+    return negatives
 
 
 def train_parallel(
@@ -34,37 +49,37 @@ def train_parallel(
     kind = config.kind
     backbone = tuned.backbone
     ranker = teacher or tuned
-    classes = prompted_classes(kind, ranker.backbone, names)
+    classes = prepare_classes(kind, ranker.backbone, names)
     rank = ranker.classifier(kind, names)
     size = max(backbone.image.size, ranker.backbone.image.size)
-    s = scale(backbone)
+    s = read_scale(backbone)
     _, top = config.sampler(len(names))
-    plain_t = ensemble_features(backbone, names) if kind.regularised else None
-    pool = pixels_of(negatives, size)
+    plain_t = encode_ensemble(backbone, names) if kind.regularised else None
+    pool = open_pixels(negatives, size)
     pool_labels = np.array([label for _, label in negatives])
 
     def loss(prompts: Tensors, rows: Tensor, anchors: Tensor, step: int) -> Tensor:
         random = np.random.default_rng([run.seed, 0, step])
         labels = [shots[row][1] for row in rows.tolist()]
         anchor_features, logits = rank(anchors)
-        wrong = negative_classes(logits.numpy(force=True), labels, top, random)
+        wrong = choose_negatives(logits.numpy(force=True), labels, top, random)
         drawn = [int(random.choice(np.flatnonzero(pool_labels == label))) for label in wrong]
         others = pool.read(Batch(drawn, random.integers(2**32, size=len(drawn)).tolist())).to(anchors.device)
         pixels = torch.cat([anchors, others])
         y = torch.tensor(labels + wrong, device=anchors.device)
         if "visual" in prompts or not wrong:
-            v = image_features(backbone.image, pixels, prompts, training=True)
+            v = encode_images(backbone.image, pixels, prompts, training=True)
         else:  # P′ does not reach the images, so the ranking has already encoded the anchors
-            v = torch.cat([anchor_features, image_features(backbone.image, others, prompts)])
+            v = torch.cat([anchor_features, encode_images(backbone.image, others, prompts)])
         if plain_t is None:
             return contrastive(s * v @ classes.features(prompts, y).T)
         t = classes.features(prompts)
-        return contrastive(s * v @ t[y].T) + consistency(v, t, image_features(backbone.image, pixels, {}), plain_t, s)
+        return contrastive(s * v @ t[y].T) + consistency(v, t, encode_images(backbone.image, pixels, {}), plain_t, s)
 
     aggregation = config.aggregation(run.schedule.epochs) if kind.regularised else None
     boosts = RELEASED if config.parallel.reading == "released" else None
-    parameters, losses = fit(tuned.parameters, loss, pixels_of(shots, size), len(shots), run, aggregation, boosts)
+    parameters, losses = fit(tuned.parameters, loss, open_pixels(shots, size), run, aggregation, boosts)
     if kind.distils:
-        plain = sweep(pixels_of(shots, backbone.image.size), range(len(shots)), run.runtime, "statistics")
-        parameters |= projector_statistics(backbone.image, (pixels for _, pixels in plain), prompts_of(parameters))
+        plain = sweep(open_pixels(shots, backbone.image.size), range(len(shots)), run.runtime, "statistics")
+        parameters |= measure_projector(backbone.image, (pixels for _, pixels in plain), build_prompts(parameters))
     return parameters, losses

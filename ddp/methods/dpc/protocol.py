@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import BaseModel
 
-from ddp.base.errors import DDPError, listing
-from ddp.data.single_label import Examples, Labelled
+from ddp.base.errors import DDPError, join_some
+from ddp.data.dataset import Examples, Labelled
 from ddp.methods.dpc.config import DpcConfig
 
 DEFAULT_TEMPLATE = "a photo of a {}."
@@ -52,11 +52,11 @@ class Pool(BaseModel):
     digests: list[str] = []  # of the image files, if they are used
 
 
-def _part(examples: Examples, labels: range) -> Examples:
+def _select(examples: Examples, labels: range) -> Examples:
     return [(path, label - labels.start) for path, label in examples if label in labels]
 
 
-def few_shot_split(
+def split_classes(
     config: DpcConfig, source: Labelled, targets: Sequence[Labelled]
 ) -> tuple[FewShotSplit, dict[str, Pool]]:
     """With the pool of the source, under "base", and of each target."""
@@ -66,11 +66,11 @@ def few_shot_split(
         raise DDPError(f"{source.name} has {count} classes, too few for two base classes.")
     trained = {label for _, label in source.train}
     if empty := [repr(source.classes[label]) for label in range(base) if label not in trained]:
-        raise DDPError(f"There is no training image of {listing(empty)}.")
+        raise DDPError(f"There is no training image of {join_some(empty)}.")
     template = TEMPLATES.get(source.name, DEFAULT_TEMPLATE) if config.data.template == "auto" else config.data.template
     halves = {"base": range(base)} | ({} if config.transfer else {"new": range(base, count)})
     groups = {
-        name: Group(classes=source.classes[half.start : half.stop], template=template, test=_part(source.test, half))
+        name: Group(classes=source.classes[half.start : half.stop], template=template, test=_select(source.test, half))
         for name, half in halves.items()
     }
     pools = {"base": Pool(name=source.name, classes=source.classes, train=source.train)}
@@ -80,14 +80,14 @@ def few_shot_split(
         groups[name] = Group(classes=target.classes, template=template, test=target.test)
         pools[name] = Pool(name=target.name, classes=target.classes, train=target.train or target.test)
     if untested := [name for name, group in groups.items() if not group.test]:
-        raise DDPError(f"There is no test image for the group {listing(untested)}.")
+        raise DDPError(f"There is no test image for the group {join_some(untested)}.")
     return FewShotSplit(groups=groups), pools
 
 
 def draw_shots(train: Examples, classes: int, shots: int, seed: int) -> Examples:
     """Up to `shots` images of each of the first `classes`, without replacement."""
     by_label: list[Examples] = [[] for _ in range(classes)]
-    for example in _part(train, range(classes)):
+    for example in _select(train, range(classes)):
         by_label[example[1]].append(example)
     random = np.random.default_rng(seed)
     return [own[index] for own in by_label for index in sorted(random.permutation(len(own))[:shots])]

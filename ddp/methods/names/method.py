@@ -14,8 +14,8 @@ from ddp.base.arrays import Arrays
 from ddp.compute.batches import map_rows
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Features
-from ddp.methods.names.config import NamesConfig
 from ddp.methods.task import Learned, Task
+from ddp.sections import NamesConfig
 
 TITLE = "Names alone"
 NEEDS_TEXT = True
@@ -40,15 +40,11 @@ class Formula(NamedTuple):
 
 
 FORMULA = Formula(power=0.5, fading=0.75, trusted_level=0.3)
-PLAIN_FORMULA = Formula(power=1, fading=0.5, trusted_level=0.15)  # without patches, and in model format 2
-
-
-def formula_of(state: Arrays) -> Formula:
-    return Formula(*state["formula"].tolist()) if "formula" in state else PLAIN_FORMULA
+PLAIN_FORMULA = Formula(power=1, fading=0.5, trusted_level=0.15)  # where patches do not match text
 
 
 @torch.no_grad()
-def embedded(backbone: Backbone, names: Sequence[str], templates: Sequence[str] = TEMPLATES) -> np.ndarray:
+def embed_names(backbone: Backbone, names: Sequence[str], templates: Sequence[str] = TEMPLATES) -> np.ndarray:
     """t [names, E]: the normalised mean over the templates."""
     texts = [template.format(name.replace("_", " ")) for name in names for template in templates]
     batches = [texts[start : start + SENTENCES] for start in range(0, len(texts), SENTENCES)]
@@ -56,17 +52,17 @@ def embedded(backbone: Backbone, names: Sequence[str], templates: Sequence[str] 
     return F.normalize(vectors.unflatten(0, (len(names), -1)).mean(1), dim=-1).numpy(force=True)
 
 
-def embedded_vocabulary(backbone: Backbone, most: int | None = None) -> np.ndarray:
-    return embedded(backbone, VOCABULARY.read_text("utf-8").splitlines()[:most], TEMPLATES[:1])
+def embed_vocabulary(backbone: Backbone, most: int | None = None) -> np.ndarray:
+    return embed_names(backbone, VOCABULARY.read_text("utf-8").splitlines()[:most], TEMPLATES[:1])
 
 
 def with_names(earlier: Arrays, backbone: Backbone, names: Sequence[str]) -> Arrays:
     """All that `Shares` needs."""
-    vectors = embedded(backbone, names)
+    vectors = embed_names(backbone, names)
     if earlier:
         return earlier | {"class.vectors": np.concatenate([earlier["class.vectors"], vectors])}
     formula = np.array(FORMULA if backbone.image.head.patches_match_text else PLAIN_FORMULA)
-    return {"formula": formula, "vocabulary": embedded_vocabulary(backbone), "class.vectors": vectors}
+    return {"formula": formula, "vocabulary": embed_vocabulary(backbone), "class.vectors": vectors}
 
 
 class Shares(nn.Module):
@@ -76,7 +72,7 @@ class Shares(nn.Module):
         super().__init__()
         vectors = state["class.vectors"]
         vocabulary = state["vocabulary"]
-        self.power = formula_of(state).power
+        self.power = Formula(*state["formula"].tolist()).power
         rivals = vocabulary[(vocabulary @ vectors.T).max(1) < SYNONYM]
         self.classes = len(vectors)
         self.names = nn.Buffer(torch.tensor(COSINE_SCALE * np.concatenate([vectors, rivals]).T).contiguous())
@@ -102,7 +98,7 @@ class Votes(nn.Module):
         levels = torch.tensor(state["class.levels"])
         positives = torch.tensor(state["class.positives"]).clamp(min=FEWEST_POSITIVES)
         self.middles = nn.Buffer(levels / 2)
-        formula = formula_of(state)
+        formula = Formula(*state["formula"].tolist())
         trust = ((levels / formula.trusted_level) ** (1 / formula.power)).clamp(1e-3, 1)
         self.weights = nn.Buffer((USUAL_POSITIVES / positives) ** formula.fading * trust)
 

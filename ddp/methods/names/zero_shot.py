@@ -3,9 +3,9 @@
 from ddp.backbone.towers import Backbone
 from ddp.base.arrays import Arrays
 from ddp.compute.runtime import Runtime
-from ddp.methods.names.config import ZeroShotConfig
 from ddp.methods.names.method import Shares, with_names
 from ddp.methods.task import Learned, Scorer, Task
+from ddp.sections import ZeroShotConfig
 
 TITLE = "Zero-shot"
 NEEDS_TEXT = True

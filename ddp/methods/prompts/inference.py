@@ -9,17 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ddp.compute.acceleration import Compiled
 from ddp.compute.batches import Batch, map_rows
-from ddp.compute.compiled import Compiled
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Encoder, Features
-from ddp.features.images import Images
-from ddp.features.pixels import Pixels
+from ddp.features.images import Images, Pixels
+from ddp.methods.prompts.ablations import compare_tokens, encode_tokens
 from ddp.methods.prompts.bank import Bank
-from ddp.methods.prompts.chunks import chunks, operations
-from ddp.methods.prompts.config import PromptsConfig
+from ddp.methods.prompts.chunks import count_operations, cut_chunks
 from ddp.methods.prompts.placement import Placement
-from ddp.methods.prompts.scorer import first_qkv, similarities
+from ddp.sections import PromptsConfig
+
+
+def score_pairs(
+    placement: Placement, x: Tensor, qkv: Tensor | None, visual: Tensor | None, t: Tensor
+) -> tuple[Tensor, Tensor]:
+    return compare_tokens(placement.config, encode_tokens(placement, x, qkv, visual), t)
 
 
 class BankScorer:
@@ -32,12 +37,12 @@ class BankScorer:
         # Classes that can be scored in one go: all, unless each task has a visual prompt of its own.
         apart = bank.tasks if self.visual is not None and bank.sharing == "task" else [bank.classes]
         self.groups = [slice(*ends) for ends in pairwise(accumulate(map(len, apart), initial=0))]
-        self.similarities = Compiled(similarities, compile)
+        self.score_pairs = Compiled(score_pairs, compile)
 
-    def visual_of(self, classes: slice) -> Tensor | None:
-        if self.visual is None:
-            return None
-        return self.visual[self.owners[classes.start] : self.owners[classes.stop - 1] + 1]
+    def _score(self, x: Tensor, qkv: Tensor | None, classes: slice) -> tuple[Tensor, Tensor]:
+        owners = slice(self.owners[classes.start], self.owners[classes.stop - 1] + 1)
+        visual = None if self.visual is None else self.visual[owners]
+        return self.score_pairs(self.placement, x, qkv, visual, self.vectors[classes])
 
     @torch.no_grad()
     def __call__(self, features: Features) -> tuple[Tensor, Tensor]:
@@ -45,55 +50,64 @@ class BankScorer:
         x = features.values
         s = x.new_empty(len(x), len(self.owners), 2)
         maps = x.new_empty(len(x), len(self.owners), *self.placement.encoder.grid)
-        qkv = first_qkv(self.placement, x)
+        qkv = self.placement.share_qkv(x)
         for group in self.groups:
-            for rows, part in chunks(self.placement, len(x), group.stop - group.start, self.runtime, training=False):
+            count = group.stop - group.start
+            for rows, part in cut_chunks(self.placement, len(x), count, self.runtime, training=False):
                 classes = slice(group.start + part.start, group.start + part.stop)
                 known = None if qkv is None else qkv[rows]
-                s[rows, classes], maps[rows, classes] = self.similarities(
-                    self.placement, x[rows], known, self.visual_of(classes), self.vectors[classes]
-                )
+                s[rows, classes], maps[rows, classes] = self._score(x[rows], known, classes)
         return s, maps
 
+    def score_at_once(self, features: Features) -> Tensor:
+        """s without chunks."""
+        x = features.values
+        qkv = self.placement.share_qkv(x)
+        parts = [self._score(x, qkv, classes)[0] for classes in self.groups]
+        return torch.cat(parts, 1)
+
     @torch.no_grad()
-    def screened(self, features: Features, wanted: Tensor) -> Tensor:
+    def score_screened(self, features: Features, wanted: Tensor) -> Tensor:
         """s of the pairs in `wanted` [B, C], and NaN elsewhere. Only they get prompted passes of their own."""
         if self.visual is None or self.placement.config.sharing != "class":
             return self(features)[0].masked_fill(~wanted[..., None], torch.nan)
         x = features.values
         s = x.new_full((*wanted.shape, 2), torch.nan)
-        qkv = first_qkv(self.placement, x)
+        qkv = self.placement.share_qkv(x)
         for column, chosen in enumerate(wanted.T.cpu()):
             images = chosen.nonzero()[:, 0].to(x.device)
             classes = slice(column, column + 1)
-            for part, _ in chunks(self.placement, len(images), 1, self.runtime, training=False):
+            for part, _ in cut_chunks(self.placement, len(images), 1, self.runtime, training=False):
                 rows = images[part]
                 known = None if qkv is None else qkv[rows]
-                s[rows, classes] = similarities(
-                    self.placement, x[rows], known, self.visual[classes], self.vectors[classes]
-                )[0]
+                s[rows, classes] = self._score(x[rows], known, classes)[0]
         return s
 
 
 def score_rows(config: PromptsConfig, bank: Bank, images: Images, rows: Sequence[int], runtime: Runtime) -> np.ndarray:
     """s [rows, C, 2]"""
     placement = Placement(images.encoder, config)
-    compile = runtime.compiles(operations(placement, len(rows), len(bank.arrays.get("visual", ()))))
+    compile = runtime.compiles(count_operations(placement, len(rows), len(bank.arrays.get("visual", ()))))
     scorer = BankScorer(placement, bank, runtime, compile)
     shape = (len(bank.classes), 2)
     return map_rows(
-        lambda features: scorer(features)[0], images.each()[0].tuned(compile), rows, shape, runtime, "scoring"
+        lambda features: scorer(features)[0],
+        replace(images.each()[0], compile=compile),
+        rows,
+        shape,
+        runtime,
+        "scoring",
     )
 
 
 @torch.no_grad()
-def patch_features(encoder: Encoder, image: Path, runtime: Runtime) -> Features:
+def encode_patches(encoder: Encoder, image: Path, runtime: Runtime) -> Features:
     """Of one image, with its patches even where the encoder keeps regions, which have no place in a picture."""
     pixels = Pixels([image], encoder.tower.size).read(Batch([0]))
     return replace(encoder, regions=None).features(runtime.to_device(pixels))
 
 
-def activation_maps(config: PromptsConfig, bank: Bank, features: Features, runtime: Runtime) -> np.ndarray:
+def map_activations(config: PromptsConfig, bank: Bank, features: Features, runtime: Runtime) -> np.ndarray:
     """Of the first image, [C, rows, columns]"""
     _, maps = BankScorer(Placement(features.encoder, config), bank, runtime)(features)
     return maps[0].numpy(force=True)

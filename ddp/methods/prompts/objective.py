@@ -5,17 +5,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ddp.compute.compiled import Compiled
-from ddp.compute.graphs import SideStream
-from ddp.compute.optimizers import Tensors
+from ddp.compute.acceleration import Compiled, SideStream
+from ddp.compute.parameters import Tensors
 from ddp.compute.runtime import Runtime
 from ddp.data.dataset import UNKNOWN
-from ddp.methods.prompts.chunks import chunks
+from ddp.methods.prompts.ablations import compare_tokens, encode_tokens
+from ddp.methods.prompts.chunks import cut_chunks
 from ddp.methods.prompts.placement import Placement
-from ddp.methods.prompts.scorer import first_qkv, margins, pool, prompted_tokens
-from ddp.methods.prompts.text import ClassTexts
-
-LOSS_SCALE = 0.03
+from ddp.paper.loss import sum_losses
+from ddp.paper.prompts import ClassTexts
+from ddp.paper.scorer import compute_margins
 
 PairLoss = Callable[[Tensor, Tensor], Tensor]
 """From the margins and whether each class is present, [B, C] both, to each pair's loss."""
@@ -38,9 +37,9 @@ class Objective:
         self.pair_loss = pair_loss
         self.runtime = runtime
         self.texts = texts if "text" in parameters else None
-        self.fixed = texts.constants(None) if texts and not self.texts else None
-        self.tokens = Compiled(prompted_tokens, compile)
-        self.pool = Compiled(pool, compile)
+        self.fixed = texts.encode_each(None) if texts and not self.texts else None
+        self.tokens = Compiled(encode_tokens, compile)
+        self.pool = Compiled(compare_tokens, compile)
         self.read = Compiled(texts.tower.forward, compile) if texts else None
         self.side_stream = SideStream(runtime.device)
 
@@ -51,15 +50,14 @@ class Objective:
         if not len(x):  # a last batch may have fewer images than there are processes
             return total, gradients
         with torch.no_grad():
-            qkv = first_qkv(self.placement, x)
+            qkv = self.placement.share_qkv(x)
         shared = self.placement.config.sharing != "class"
-        text_tower = self.texts.tower if self.texts else None
-        for rows, classes in chunks(self.placement, len(labels), labels.shape[1], self.runtime, True, text_tower):
+        for rows, classes in cut_chunks(self.placement, len(labels), labels.shape[1], self.runtime, True, self.texts):
             parts = {name: slice(None) if shared and name != "vectors" else classes for name in self.parameters}
             leaves = {name: self.parameters[name][part].detach().requires_grad_() for name, part in parts.items()}
             if self.texts:
                 with self.side_stream.fork():  # the text tower's kernels are too small to fill a GPU
-                    vectors = self.texts.vectors(leaves["text"], classes, self.read)
+                    vectors = self.texts.encode(leaves["text"], classes, self.read)
             else:
                 vectors = leaves["vectors"] if self.fixed is None else self.fixed[classes]
             tokens = self.tokens(self.placement, x[rows], None if qkv is None else qkv[rows], leaves.get("visual"))
@@ -67,7 +65,7 @@ class Objective:
                 self.side_stream.join()
             s, _ = self.pool(self.placement.config, tokens, vectors)
             truth = labels[rows, classes]
-            loss = LOSS_SCALE * (self.pair_loss(margins(s), truth == 1) * (truth != UNKNOWN)).sum()
+            loss = sum_losses(self.pair_loss(compute_margins(s), truth == 1), truth != UNKNOWN)
             for name, gradient in zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True):
                 gradients[name][parts[name]] += gradient
             total += loss.detach()

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+from torch import Tensor
+
 from ddp.backbone.towers import Backbone, ImageTower
 from ddp.base.errors import DDPError
 from ddp.features.encoder import Encoder
-from ddp.methods.prompts.config import PromptsConfig
+from ddp.sections import PromptsConfig
 
 PROMPTED_BLOCKS = 5
 
 
-def prompted_blocks(config: PromptsConfig, depth: int) -> range:
+def choose_blocks(config: PromptsConfig, depth: int) -> range:
     """Counted from 0. Empty, and past the last block, without visual prompts."""
     if not config.visual:
         return range(depth, depth)
@@ -24,7 +26,7 @@ def prompted_blocks(config: PromptsConfig, depth: int) -> range:
     return range(numbers[0] - 1, numbers[-1])
 
 
-def encoder_for(backbone: Backbone, config: PromptsConfig, augmented: bool, regions: int | None = None) -> Encoder:
+def choose_encoder(backbone: Backbone, config: PromptsConfig, augmented: bool, regions: int | None = None) -> Encoder:
     """Storing features pays only if training sees each image as it is, and if some block lies before the prompts."""
     if (regions or backbone.partner) and (config.visual or augmented):
         raise DDPError(
@@ -34,7 +36,7 @@ def encoder_for(backbone: Backbone, config: PromptsConfig, augmented: bool, regi
     patches = min(each.image.side**2 for each in (backbone, backbone.partner) if each)
     if regions and regions > patches:
         raise DDPError(f"backbone.regions={regions} should be at most {patches}, the number of patches.")
-    depth = prompted_blocks(config, len(backbone.image.blocks)).start
+    depth = choose_blocks(config, len(backbone.image.blocks)).start
     return Encoder(backbone.image, depth, depth > 0 and not augmented, regions)
 
 
@@ -51,4 +53,10 @@ class Placement:
 
     @property
     def blocks(self) -> range:
-        return prompted_blocks(self.config, len(self.tower.blocks))
+        return choose_blocks(self.config, len(self.tower.blocks))
+
+    def share_qkv(self, x: Tensor) -> Tensor | None:
+        """In the first prompted block, the image's queries, keys and values are the same for every prompt."""
+        if not self.blocks or self.config.attach == "input":
+            return None
+        return self.tower.blocks[self.blocks.start].qkv(x)

@@ -1,1 +1,0 @@
-"""Kept for programs that import `ddp.engine.scorer`."""

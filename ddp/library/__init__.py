@@ -1,0 +1,1 @@
+"""A photo library: finding its photographs, encoding each once, and reading their features."""

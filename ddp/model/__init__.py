@@ -1,0 +1,1 @@
+"""What a model knows, how its scores become tags, and its file. No torch."""
