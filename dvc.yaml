@@ -32,7 +32,12 @@ stages:
     cmd: python -m stages split
     deps: [artifacts/plan/split.json, artifacts/data]
     params: [scenario]
-    outs: [artifacts/split.json, artifacts/prompts/t0.safetensors, artifacts/statistics/t0.safetensors]
+    outs:
+      - artifacts/split.json
+      - artifacts/training  # all that learning may know of the data
+      - artifacts/prompts/t0.safetensors
+      - artifacts/statistics/t0.safetensors
+      - artifacts/learned/t0
 
   backbone:
     cmd: python -m stages backbone
@@ -44,7 +49,7 @@ stages:
   encode:
     cmd: python -m stages encode
     deps: [artifacts/plan/encode.json, artifacts/data, artifacts/backbone.safetensors, artifacts/partner.safetensors]
-    params: [backbone, prompts.visual, prompts.blocks, prompts.attach, train.augment, runtime.precision]
+    params: [backbone, prompts.enabled, prompts.visual, prompts.blocks, prompts.attach, train.augment, runtime.precision]
     outs: [artifacts/features]
 
   # DVC runs stages in this order, each after those that it needs. With `infer` ahead of `train`, a task is scored as
@@ -70,8 +75,7 @@ stages:
       cmd: python -m stages statistics ${key} ${item}
       deps:
         - artifacts/plan/statistics.json
-        - artifacts/data
-        - artifacts/split.json
+        - artifacts/training
         - artifacts/backbone.safetensors
         - artifacts/partner.safetensors
         - artifacts/features
@@ -88,8 +92,7 @@ stages:
       cmd: python -m stages train ${key} ${item}
       deps:
         - artifacts/plan/train.json
-        - artifacts/data
-        - artifacts/split.json
+        - artifacts/training
         - artifacts/backbone.safetensors
         - artifacts/features
         - artifacts/prompts/${item}.safetensors
@@ -113,17 +116,59 @@ stages:
     params: [gate.enabled, gate.ridge, gate.blend, gate.partner_blend]
     outs: [artifacts/gate, artifacts/environment/gate.json]
 
-  methods:  # those of ddp/extensions.yaml that are on; each keeps its results while its own inputs stay
+  # The baselines, the rivals and any added methods. Those that are off cost nothing, and a change to one reruns no other.
+  learn:
+    foreach: ${scenario.tasks}
+    do:
+      cmd: python -m stages learn ${key} ${item}
+      deps:
+        - artifacts/plan/learn.json  # with the sections of added methods
+        - artifacts/training
+        - artifacts/backbone.safetensors
+        - artifacts/partner.safetensors
+        - artifacts/features
+        - artifacts/learned/${item}
+      params: &methods [names, zero_shot, heads, finetune, distill, pseudo, small_replay, replay, analytic, joint, l2p, dualprompt, coda, multilane]
+      outs:
+        - artifacts/learned/${key}
+
+  methods:
     cmd: python -m stages methods
     deps:
-      - artifacts/plan/methods.json  # with the sections of added methods
+      - artifacts/plan/methods.json
       - artifacts/data
       - artifacts/split.json
       - artifacts/backbone.safetensors
       - artifacts/partner.safetensors
       - artifacts/features
-    params: [names, zero_shot, heads, finetune, distill, pseudo, small_replay, replay, analytic, joint]
+      - artifacts/learned
+    params: *methods
     outs: [artifacts/methods]
+
+  evaluate:
+    cmd: python -m stages evaluate
+    deps:
+      - artifacts/plan/evaluate.json
+      - artifacts/data
+      - artifacts/split.json
+      - artifacts/backbone.json
+      - artifacts/similarities
+      - artifacts/gate
+      - artifacts/methods
+      - artifacts/losses
+      - artifacts/environment
+    params: [prompts.enabled, pcd, gate]
+    metrics:
+      - metrics/summary.json: {cache: false}
+    outs:
+      - metrics/per_task.csv: {cache: false}
+      - metrics/per_class.csv: {cache: false}
+      - metrics/ap_matrix.csv: {cache: false}
+      - metrics/pcd_sweep.csv: {cache: false}
+      - metrics/environment.json: {cache: false}
+      - metrics/curves.csv: {cache: false}
+      - metrics/loss.csv: {cache: false}
+      - metrics/loss: {cache: false}
 
   package:
     cmd: python -m stages package
@@ -136,30 +181,9 @@ stages:
       - artifacts/statistics
       - artifacts/methods
       - artifacts/environment
+      - metrics/summary.json  # for the chosen settings
     params: [data, scenario, backbone, prompts, train, pcd, gate, names]
     outs: [artifacts/model.safetensors]
-
-  evaluate:
-    cmd: python -m stages evaluate
-    deps:
-      - artifacts/plan/evaluate.json
-      - artifacts/data
-      - artifacts/split.json
-      - artifacts/similarities
-      - artifacts/gate
-      - artifacts/methods
-      - artifacts/losses
-      - artifacts/environment
-    params: [pcd, gate]
-    metrics:
-      - metrics/summary.json: {cache: false}
-    outs:
-      - metrics/per_task.csv: {cache: false}
-      - metrics/per_class.csv: {cache: false}
-      - metrics/ap_matrix.csv: {cache: false}
-      - metrics/pcd_sweep.csv: {cache: false}
-      - metrics/environment.json: {cache: false}
-      - metrics/loss: {cache: false}
 
   visuals:
     cmd: python -m stages visuals
@@ -186,18 +210,12 @@ stages:
       - artifacts/methods
       - artifacts/environment
       - artifacts/visuals.json
+      - metrics/summary.json
     params: [data, scenario, backbone, prompts, train, pcd, gate]
     outs: [metrics/report.html]
 
-plots:
-  - mAP:
-      x: task
-      y: {metrics/per_task.csv: [mAP]}
-      y_label: mAP
-  - F1:
-      x: task
-      y: {metrics/per_task.csv: [CF1, OF1]}
-      y_label: F1
-  - metrics/per_class.csv: {template: bar_horizontal, x: AP, y: class, title: AP after the last task}
-  - metrics/pcd_sweep.csv: {template: scatter, x: tau_max, y: avg_OF1, title: 'PCD sweep, a point for each gamma'}
-  - metrics/loss: {x: epoch, y: loss}
+plots:  # with a colour for each method, and a kind of line for each revision
+  - mAP: {template: metrics/by_method.json, x: task, y: {metrics/curves.csv: mAP}}
+  - CF1: {template: metrics/by_method.json, x: task, y: {metrics/curves.csv: CF1}}
+  - OF1: {template: metrics/by_method.json, x: task, y: {metrics/curves.csv: OF1}}
+  - loss: {template: metrics/by_method.json, x: epoch, y: {metrics/loss.csv: loss}}

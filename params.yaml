@@ -4,6 +4,7 @@ data:
   path: data/demo.yaml  # a file in data/, a label table, or a folder
   train_split: auto
   eval_split: auto
+  tune_split: null  # a split, or a share of the training images, on which τ_max, γ and the thresholds are chosen
   limit: null  # the first N images of each split
   classes: null  # a list of the classes to keep
 
@@ -12,7 +13,7 @@ scenario:
   increment: 2
   order: sorted  # sorted, shuffle, or a list of all classes
   disjoint: false  # give each training image to one task only
-  unlabelled: auto  # keep or drop images with no label; auto drops them on VOC and COCO only
+  unlabelled: auto  # keep or drop images with no label; auto drops them on VOC, COCO and NUS-WIDE only
   seed: 0  # of `shuffle` and `disjoint`
   tasks: {t1: t0, t2: t1, t3: t2}  # written by `ddp configure`
 
@@ -22,6 +23,7 @@ backbone:
   regions: null  # such as 32, in place of an image's patches; for `fast`
 
 prompts:
+  enabled: true  # false leaves DDP's prompts out, while another method runs
   text: true
   visual: true
   length: 16
@@ -75,6 +77,12 @@ small_replay: {enabled: false, pooling: shared, epochs: 12, lr: 0.002, threshold
 replay: {enabled: false, pooling: shared, epochs: 6, lr: 0.002, threshold: 0.8, seed: 0, per_class: 20, batch: 16, absent: 0.003}
 analytic: {enabled: false, width: 512, ridge: 3.0, confidence: 0.9, balance: 0.25, threshold: 0.15, seed: 0}
 joint: {enabled: false, pooling: class, epochs: 6, lr: 0.002, threshold: 0.3, seed: 0}
+
+# Rivals: see docs/rivals.md.
+l2p: {enabled: false, epochs: 5, batch_size: 16, lr: 0.001875, schedule: constant, clip: 1.0, augment: true, least_area: 0.05, threshold: 0.8, seed: 0, pool: 10, chosen: 5, length: 5, pull: 0.1}
+dualprompt: {enabled: false, epochs: 5, batch_size: 24, lr: 0.0028125, schedule: constant, clip: 1.0, augment: true, least_area: 0.05, threshold: 0.8, seed: 0, general_length: 5, expert_length: 5, pull: 1.0}
+coda: {enabled: false, epochs: 20, batch_size: 128, lr: 0.001, schedule: quarter_cosine, clip: null, augment: true, least_area: 0.08, threshold: 0.8, seed: 0, pool: 100, length: 4, orthogonality: 0.0}
+multilane: {enabled: false, epochs: 30, batch_size: 256, lr: 0.05, schedule: cosine, clip: null, augment: true, least_area: 0.05, threshold: 0.8, seed: 0, length: 10}
 
 runtime:  # only `precision` reruns anything costly
   device: auto  # cpu, cuda, cuda:N or mps

@@ -22,6 +22,7 @@ from torch import Tensor
 
 import ddp
 from benchmarks.choose import SCENARIOS, validation_split
+from benchmarks.scenario import learn_all
 from ddp import extensions
 from ddp.base.errors import reporting
 from ddp.base.settings import Settings, parse_assignments
@@ -32,7 +33,6 @@ from ddp.decide.metrics import Ranking
 from ddp.features.encoder import Features
 from ddp.features.images import Images
 from ddp.methods.baselines.config import TrainedConfig
-from ddp.methods.task import learn_all
 from ddp.sections import ScenarioConfig
 from ddp.tagger.tagger import Tagger
 

@@ -13,11 +13,11 @@ import numpy as np
 from ddp.compute.batches import map_rows
 from ddp.config import Config
 from ddp.decide.metrics import Ranking
+from ddp.experiments import layout
 from ddp.methods.task import Task
 from ddp.model.model import Model
 from ddp.tagger.learning import add_task, build_prompts
 from ddp.tagger.predictor import Predictor
-from stages import layout
 from stages.session import Session
 
 POSITIVES = 20

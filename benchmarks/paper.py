@@ -28,6 +28,7 @@ from ddp.config import Config
 from ddp.data.dataset import Dataset
 from ddp.data.images import digest_image
 from ddp.data.scenario import Split, split_tasks
+from ddp.decide.experiment import Step
 from ddp.experiments.progress import measure_tasks
 from ddp.experiments.settings import derive_settings
 from ddp.features.extractor import open_extractor
@@ -35,7 +36,7 @@ from ddp.features.images import Images
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import score_rows
 from ddp.methods.prompts.placement import choose_encoder
-from ddp.methods.prompts.similarities import save_similarities
+from ddp.methods.prompts.similarities import Margins, save_similarities
 from ddp.methods.prompts.training import Prompts, count_steps
 from ddp.methods.task import build_task
 from ddp.readers.read import read_both_sets
@@ -92,7 +93,18 @@ def main() -> None:
     for file in finished:
         if np.load(file)["images"].tolist() != [path.name for path in held.paths]:
             raise DDPError(f"{file} holds the similarities of other images than those of {arguments.data}.")
-    print_tasks(list(measure_tasks(split, held, finished, config.pcd)), len(files))
+    margins = Margins(lambda task: finished[task].read_bytes(), list(split.seen.values()))
+    labels = held.columns(split.classes).labels
+    steps = [
+        Step(
+            split.classes[:seen],
+            labels[:, :seen],
+            {"prompts": margins[number]} if number < len(finished) else {},
+            np.array(task.evaluate),
+        )
+        for number, (task, seen) in enumerate(zip(split.tasks.values(), margins.seen, strict=True))
+    ]
+    print_tasks(measure_tasks(steps, len(finished), config), len(files), held.split)
 
 
 if __name__ == "__main__":

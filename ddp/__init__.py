@@ -9,6 +9,7 @@ model.predict(["new.jpg"])
 import os
 from collections.abc import Iterable, Mapping
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ddp.base.errors import DDPError
@@ -16,12 +17,13 @@ from ddp.base.errors import DDPError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ddp.experiments.run import Run
     from ddp.library.indexer import Places
     from ddp.library.library import Library
     from ddp.readers.stream import Pictures
     from ddp.tagger.tagger import Tagger
 
-__all__ = ["DDPError", "create", "index", "load", "search"]
+__all__ = ["DDPError", "create", "index", "load", "load_run", "search"]
 __version__ = "0.3.0"
 
 LIBRARY_BACKBONE = "siglip2-b"
@@ -68,3 +70,10 @@ def search(
 ) -> "pd.DataFrame":
     """The photographs that best match some words, some example photographs or both: `image` and `score`."""
     return create(backbone, settings=settings).search(folder, text, like, top, exclude)
+
+
+def load_run(folder: str | PathLike[str] = ".", experiment: str | None = None) -> "Run":
+    """The results of the pipeline in a checkout, or of one of its experiments or commits."""
+    from ddp.experiments.run import Run
+
+    return Run(Path(folder), experiment)

@@ -10,11 +10,12 @@ from ddp import extensions, sections
 from ddp.base.errors import DDPError
 from ddp.base.settings import Settings
 from ddp.methods.baselines import config as baselines
+from ddp.methods.rivals import config as rivals
 from ddp.paper.pcd import PcdConfig
 
 
 class Baselines(Settings):
-    """They are for experiments, and no model file holds them."""
+    """The baselines and the rivals. They are for experiments, and no model file holds them."""
 
     zero_shot: sections.ZeroShotConfig = sections.ZeroShotConfig()
     heads: baselines.HeadsConfig = baselines.HeadsConfig()
@@ -25,6 +26,10 @@ class Baselines(Settings):
     replay: baselines.ReplayConfig = baselines.ReplayConfig()
     analytic: baselines.AnalyticConfig = baselines.AnalyticConfig()
     joint: baselines.JointConfig = baselines.JointConfig()
+    l2p: rivals.L2pConfig = rivals.L2pConfig()
+    dualprompt: rivals.DualPromptConfig = rivals.DualPromptConfig()
+    coda: rivals.CodaConfig = rivals.CodaConfig()
+    multilane: rivals.MultiLaneConfig = rivals.MultiLaneConfig()
 
 
 class Config(Baselines):

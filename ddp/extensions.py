@@ -15,7 +15,7 @@ from ddp.base.yaml_text import parse_yaml
 Kind = Literal["losses", "rules", "methods"]
 KINDS: tuple[Kind, ...] = ("losses", "rules", "methods")
 # All that is ever looked up in such a module:
-INTERFACE = ("loss", "decide", "Method", "Config", "SECTION", "TITLE", "NEEDS_TEXT", "ALL_AT_ONCE")
+INTERFACE = ("loss", "decide", "Method", "Config", "SECTION", "TITLE", "INPUT", "NEEDS_TEXT", "ALL_AT_ONCE")
 
 
 @cache

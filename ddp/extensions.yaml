@@ -21,3 +21,7 @@ methods:  # beside DDP's prompts and the gate
   replay: ddp.methods.baselines.replay
   analytic: ddp.methods.baselines.analytic
   joint: ddp.methods.baselines.joint
+  l2p: ddp.methods.rivals.l2p
+  dualprompt: ddp.methods.rivals.dualprompt
+  coda: ddp.methods.rivals.coda
+  multilane: ddp.methods.rivals.multilane

@@ -20,6 +20,8 @@ class DataConfig(Settings):
     path: str = "data/demo.yaml"
     train_split: str = "auto"
     eval_split: str = "auto"
+    # The split on which settings are chosen, or the share of the training images to hold out for that.
+    tune_split: Annotated[float, Field(gt=0, lt=1)] | str | None = Field(default=None, union_mode="left_to_right")
     limit: PositiveInt | None = None
     classes: Annotated[list[str], Field(min_length=1)] | None = None
 
@@ -45,6 +47,7 @@ class BackboneConfig(Settings):
 
 
 class PromptsConfig(Settings):
+    enabled: bool = True  # false leaves them out of an experiment
     text: bool = True
     visual: bool = True
     length: Annotated[int, Field(gt=0, le=1024)] = 16
@@ -114,6 +117,8 @@ class NamesConfig(Settings):
 class ZeroShotConfig(Settings):
     enabled: bool = False
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.35  # on the name's share
+
+    for_scoring = ("threshold",)
 
 
 class TeachingConfig(Settings):

@@ -95,7 +95,3 @@ stages:
       - artifacts/dpc/model.safetensors
       - metrics/dpc_weights.csv: {cache: false}
       - metrics/dpc_loss: {cache: false}
-
-plots:
-  - ../metrics/dpc_weights.csv: {x: weight, y: [base, new, h], y_label: accuracy, title: The collaboration weight}
-  - ../metrics/dpc_loss: {x: epoch, y: loss}

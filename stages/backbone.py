@@ -4,8 +4,8 @@ from ddp.backbone.checkpoint import Checkpoint
 from ddp.backbone.load import load_checkpoints
 from ddp.base.arrays import write_arrays
 from ddp.base.files import write_json
+from ddp.experiments import layout
 from ddp.sections import BackboneConfig
-from stages import layout
 
 
 def main() -> None:

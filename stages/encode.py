@@ -4,10 +4,10 @@ import logging
 
 from ddp.base.errors import DDPError
 from ddp.base.files import write_json
+from ddp.experiments import layout
 from ddp.features.probe import describe_encoding
 from ddp.methods.prompts.placement import choose_encoder
 from ddp.sections import BackboneConfig, PromptsConfig, RuntimeConfig, TrainConfig
-from stages import layout
 from stages.session import Session
 
 log = logging.getLogger("ddp")
@@ -36,9 +36,12 @@ def main() -> None:
     session = Session()
     prompts = layout.read_section("prompts", PromptsConfig)
     augment = layout.read_section("train", TrainConfig).augment
+    if not prompts.enabled:  # all else reads the final tokens
+        prompts = PromptsConfig(visual=False)
+        augment = False
     regions = layout.read_section("backbone", BackboneConfig).regions
     session.encoder = choose_encoder(session.backbone, prompts, augment, regions)
-    if session.encoder.storable:
+    if session.encoder.storable and layout.read_plan("encode")["needed"]:
         fill_store(session)
     if session.runtime.leads:
         encoding = describe_encoding(session.encoder, session.backbone.spec)

@@ -1,10 +1,10 @@
 """Cache the gate's scores after each task."""
 
 from ddp.base.arrays import read_arrays
+from ddp.experiments import layout
 from ddp.methods.gate.detectors import build_gates
 from ddp.methods.task import Scorer
 from ddp.sections import GateConfig
-from stages import layout
 from stages.session import Session, write_scores
 
 
@@ -18,6 +18,5 @@ def main() -> None:
 
     layout.GATE.mkdir(exist_ok=True)
     if config.enabled:
-        write_scores(session, {task: scorers(task) for task in layout.read_split().tasks}, layout.GATE)
-    if session.runtime.leads:
-        session.record_environment("gate")
+        write_scores(session, {task: scorers(task) for task in session.split.tasks}, layout.GATE)
+    session.record_environment("gate")

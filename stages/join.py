@@ -3,8 +3,8 @@
 import argparse
 
 from ddp.base.errors import DDPError, reporting
+from ddp.experiments import layout
 from ddp.sections import RuntimeConfig
-from stages import layout
 from stages.launch import run_torchrun
 
 

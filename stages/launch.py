@@ -7,8 +7,9 @@ import sys
 from importlib import import_module
 
 from ddp.base.errors import DDPError
+from ddp.base.processors import count_processors
+from ddp.experiments import layout
 from ddp.sections import RuntimeConfig
-from stages import layout
 
 DISTRIBUTED = ("encode", "statistics", "train", "infer", "gate", "method")
 
@@ -28,7 +29,7 @@ def run_torchrun(runtime: RuntimeConfig, node: int, job: list[str]) -> bool:
         host, _, port = str(runtime.address).rpartition(":")
         options = [f"--nnodes={runtime.nodes}", f"--node-rank={node}", f"--master-addr={host}", f"--master-port={port}"]
     options += [f"--nproc-per-node={runtime.processes}", "--module", "stages", "worker", *job]
-    threads = {"OMP_NUM_THREADS": str(max(1, (os.cpu_count() or 1) // runtime.processes))}
+    threads = {"OMP_NUM_THREADS": str(max(1, count_processors() // runtime.processes))}
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     child = subprocess.Popen([sys.executable, "-m", "stages.torchrun", *options], env=threads | dict(os.environ))
     try:

@@ -5,17 +5,23 @@ from dataclasses import replace
 
 from ddp.base.arrays import read_arrays
 from ddp.config import Config
+from ddp.decide.tuning import list_settings
+from ddp.experiments import layout
 from ddp.library.pictures import make_key
 from ddp.methods.prompts.bank import Bank
 from ddp.model.file import write_model
 from ddp.model.model import Model, needs_statistics
-from stages import layout
 
 
 def main() -> None:
     tasks = layout.read_split().tasks
     *_, last = tasks
     config = Config.read(layout.PARAMS)
+    config = config.updated(list_settings(json.loads(layout.SUMMARY.read_bytes()).get("chosen", {})))
+    if not config.prompts.enabled:
+        print("With the prompts off, the model file has no classes.")
+        write_model(Model(layout.read_backbone(), config, layout.read_partner()), layout.MODEL)
+        return
     statistics = read_arrays(layout.locate("statistics", last))[0] if needs_statistics(config) else {}
     environment = json.loads(layout.environment("train", last).read_bytes())
     names_file = layout.METHODS / "names" / layout.STATE

@@ -3,13 +3,15 @@
 import json
 
 from ddp.base.files import write_bytes
+from ddp.experiments import layout
+from ddp.experiments.outputs import Outputs
 from ddp.figures.report import render
-from stages import layout
-from stages.results import read_environments, read_experiment
 
 
 def main() -> None:
     visuals = json.loads(layout.VISUALS.read_bytes())
-    page = render(read_experiment(), layout.read_backbone(), layout.read_index(), visuals, read_environments())
+    outputs = Outputs()
+    experiment, swept = outputs.open_chosen()
+    page = render(experiment, swept, layout.read_backbone(), outputs.index, visuals, outputs.list_environments())
     write_bytes(layout.METRICS / "report.html", page.encode())
     print(f"Open {layout.METRICS / 'report.html'} in a browser.")

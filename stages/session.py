@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,22 +18,32 @@ from ddp.base.arrays import write_npz
 from ddp.base.files import digest_inputs, write_json
 from ddp.compute.batches import map_rows
 from ddp.compute.runtime import Runtime
+from ddp.data.scenario import Split
+from ddp.experiments import layout
 from ddp.features.encoder import Encoder, Features
 from ddp.features.extractor import open_extractor
 from ddp.features.images import Images
 from ddp.methods.task import Scorer, Task, build_task
 from ddp.sections import RuntimeConfig
-from stages import layout
+from stages.live import watch
 
 RESERVE = 1e8  # bytes that the store leaves free for the stages' outputs
 
 
 class Session:
-    def __init__(self) -> None:
+    def __init__(self, training: bool = False) -> None:
+        """For `training`, it knows only the training images."""
         self.runtime = Runtime.of(layout.read_section("runtime", RuntimeConfig))
-        self.index = layout.read_index()
+        if self.runtime.leads:
+            self.runtime = replace(self.runtime, watch=watch)
+        self.index = layout.read_index(training)
+        self.training = training
         partner = Checkpoint.load(layout.PARTNER) if layout.read_partner() else None
         self.backbone = Backbone(Checkpoint.load(layout.BACKBONE), self.runtime.device, self.runtime.dtype, partner)
+
+    @cached_property
+    def split(self) -> Split:
+        return layout.read_split(self.training)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -47,21 +58,22 @@ class Session:
         return Images(extractor, self.index.images.paths, self.index.digests)
 
     def open_task(self, name: str) -> Task:
-        return build_task(layout.read_split(), name, self.index.images, self.images)
+        return build_task(self.split, name, self.index.images, self.images)
 
     def record_environment(self, *stage: str) -> None:
-        write_json(layout.environment(*stage), self.runtime.environment())
+        if self.runtime.leads:
+            write_json(layout.environment(*stage), self.runtime.environment())
 
 
 def write_scores(session: Session, scorers: Mapping[str, Mapping[str, Scorer]], folder: Path) -> None:
     """Each task gets a file, with an array for each of its scorers. The evaluation images are read once."""
-    split = layout.read_split()
+    split = session.split
     widths = [split.seen[task] for task, own in scorers.items() for _ in own]
 
     def score(features: Features) -> torch.Tensor:
         return torch.cat([scorer(features) for own in scorers.values() for scorer in own.values()], 1)
 
-    rows = session.index.eval_rows.tolist()
+    rows = session.index.scored_rows
     scores = map_rows(score, session.images, rows, [sum(widths)], session.runtime, "scoring")
     arrays = iter(np.split(scores, np.cumsum(widths), 1))
     if session.runtime.leads:

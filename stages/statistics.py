@@ -4,19 +4,21 @@ The prompts' start is an output of its own, and empty unless they use it. So the
 """
 
 from ddp.base.arrays import read_arrays, write_arrays
+from ddp.experiments import layout
 from ddp.methods.gate.detectors import compute_start
 from ddp.methods.gate.statistics import add_statistics
 from ddp.sections import TrainConfig
-from stages import layout
 from stages.session import Session
 
 
 def main(name: str, previous: str) -> None:
-    session = Session()
+    session = Session(training=True)
     task = session.open_task(name)
-    statistics = add_statistics(read_arrays(layout.locate("statistics", previous))[0], task)
+    statistics = {}
     start = {}
-    if layout.read_section("train", TrainConfig).start == "prototype":
+    if layout.read_plan("statistics")["needed"]:
+        statistics = add_statistics(read_arrays(layout.locate("statistics", previous))[0], task)
+    if statistics and layout.read_section("train", TrainConfig).start == "prototype":
         start["start"] = compute_start(statistics, len(task.classes))
     if session.runtime.leads:
         write_arrays(layout.locate("statistics", name), statistics)

@@ -4,26 +4,32 @@ from typing import Any
 
 from ddp.base.files import write_json
 from ddp.data.images import open_image
+from ddp.experiments import layout
 from ddp.figures.activation import draw_tile, find_notable
 from ddp.figures.canvas import as_data_uri
 from ddp.figures.prompts import draw_embedding, draw_similarities
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.inference import encode_patches, map_activations
 from ddp.methods.prompts.placement import Placement
+from ddp.methods.prompts.similarities import Margins
 from ddp.sections import PromptsConfig
-from stages import layout
 from stages.session import Session
 
 
 def main() -> None:
+    if not layout.read_section("prompts", PromptsConfig).enabled:
+        write_json(layout.VISUALS, {"cases": {}, "embedding": None, "similarity": None})
+        return
     session = Session()
-    tasks = layout.read_split().tasks
+    tasks = session.split.tasks
     *_, last = tasks
     bank = Bank.load(layout.locate("prompts", last))
     placement = Placement(session.encoder, layout.read_section("prompts", PromptsConfig))
     rows = session.index.eval_rows[tasks[last].evaluate].tolist()
     images = session.index.images.rows(rows).columns(bank.classes)
-    margins = layout.read_margins()[-1][tasks[last].evaluate]
+    files = [layout.locate("similarities", task) for task in tasks]
+    margins = Margins(lambda task: files[task].read_bytes(), list(session.split.seen.values()))[len(files) - 1]
+    margins = margins[tasks[last].evaluate]
 
     cases: dict[str, list[dict[str, Any]]] = {}
     for kind, row, column in find_notable(margins, images.labels):

@@ -8,6 +8,7 @@ import torch
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
+from benchmarks.scenario import learn_all
 from ddp import extensions
 from ddp.compute.batches import Batch
 from ddp.config import Baselines, Config
@@ -16,11 +17,12 @@ from ddp.decide.metrics import Ranking
 from ddp.library.extractors import open_lesson_images, open_model_extractor
 from ddp.methods.baselines import trained as network
 from ddp.methods.names.method import Shares
-from ddp.methods.task import build_task, learn_all
+from ddp.methods.task import build_task
 from ddp.readers.read import read_both_sets
 from ddp.sections import DataConfig, ScenarioConfig
 from tests import tiny
 from tests.conftest import ROOT
+from tests.test_rivals import RIVALS
 
 CONFIG = tiny.settings(prompts__visual=False, train__augment=False)
 
@@ -108,7 +110,7 @@ def test_fine_tuning_forgets_what_the_others_keep(world):
     assert recall.pop("finetune") < 0.3 < 0.6 < min(recall.values())
 
 
-@pytest.mark.parametrize("name", [name for name in Baselines.model_fields if name != "joint"])
+@pytest.mark.parametrize("name", sorted(Baselines.model_fields.keys() - {"joint", *RIVALS}))
 def test_labels_outside_a_task_cannot_reach_it(world, name):
     """Nor can chance: two runs agree exactly."""
     labels = 1 - world.train.labels

@@ -2,8 +2,10 @@
 
 import re
 import shutil
+import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from ruamel.yaml import YAML
@@ -12,6 +14,7 @@ from sklearn.metrics import average_precision_score, f1_score
 
 import ddp
 from ddp.compute.batches import Batch
+from ddp.config import Config
 from ddp.features import catalogue
 from ddp.features.images import Pixels
 from tests import tiny
@@ -22,6 +25,7 @@ pytestmark = pytest.mark.long
 
 TABLE = "colours/labels.csv"
 UP_TO_DATE = "Data and pipelines are up to date.\n"
+LEARNING = {"learn@t1", "learn@t2", "methods"}
 TRAINING = {"train@t1", "train@t2", "infer@t1", "infer@t2"}
 
 
@@ -125,7 +129,7 @@ def test_a_new_rule_with_settings(project):
 
 def test_a_new_method(project, dino_backbone):
     follow_the_docs(project, "nearest")
-    assert project.stages("repro") == CHEAP | {"methods"}
+    assert project.stages("repro") == CHEAP | LEARNING
     assert_appears(project, "nearest", "Nearest mean")
     paths, labels = sorted(project.root.glob("colours/*.png")), labels_of(project)
     summaries = dino_backbone.image(Pixels(paths, tiny.SIZE).read(Batch(range(58)))).summary.numpy()
@@ -135,17 +139,58 @@ def test_a_new_method(project, dino_backbone):
     assert "nearest" not in project.json()
 
 
+def test_a_new_method_that_trains_a_prompt_while_ddps_are_off(project):
+    follow_the_docs(project, "late")
+    project.run("ddp", "configure", "prompts.enabled=false", "gate.enabled=false", "late.epochs=20", "late.lr=0.02")
+    assert "late t2: epoch 20 of 20, loss" in project.run("sh", "-c", "dvc repro 2>&1")
+    assert_appears(project, "late", "Late prompt")
+    assert project.json().keys() == {"split", "late"}
+    assert project.json()["late"]["avg"]["mAP"] > 65  # chance is about 45
+    first, second = map(load_file, sorted(project.root.glob("artifacts/learned/*/late/state.safetensors")))
+    assert abs(first["prompt"] - second["prompt"]).mean() > 0.02
+    assert (project.root / "metrics/loss.csv").read_text().count("Late prompt") == 40
+
+
+def test_settings_are_chosen_without_the_test_labels_and_other_test_images_retrain_nothing(project):
+    project.run("ddp", "configure", "data.tune_split=0.3", "heads.enabled=true")
+    project.run("dvc", "repro")
+    before = project.json()
+    assert (before["split"], before["chosen"]["split"]) == ("test", "30% of train")
+    assert before["chosen"]["thresholds"].keys() == {"plain", "gate", "heads"}
+    assert ddp.load(project.root / "artifacts/model.safetensors").config.pcd.model_dump() == before["chosen"]["pcd"]
+    for name in ("per_task", "per_class", "ap_matrix", "curves", "pcd_sweep"):
+        splits = set(pd.read_csv(project.root / f"metrics/{name}.csv").split)
+        assert splits == {"30% of train" if name == "pcd_sweep" else "test"}
+
+    project.edit(TABLE, "red,test", "blue,val")
+    project.edit(TABLE, ",test", ",val")
+    log = project.run("dvc", "exp", "run", "evaluate", "-S", "data.eval_split=val")
+    assert not re.search("Running stage '(train|statistics|learn)", log)
+    after = project.json()
+    assert (after["split"], after["chosen"]) == ("val", before["chosen"])
+    assert after["last"] != before["last"]
+
+
+def test_a_scenario_that_is_set_is_refused_at_once_and_the_remedy_keeps_other_values(project):
+    command = ["dvc", "exp", "run", "-S", "scenario.increment=1", "-S", "pcd.tau_max=2.5"]
+    refused = subprocess.run(command, cwd=project.root, capture_output=True, text=True)
+    assert re.findall("Running stage '(.+?)'", refused.stdout) == ["plan"]
+    project.run(*re.search("ddp configure .+", refused.stderr)[0].split())
+    config = Config.read(project.root / "params.yaml")
+    assert (len(config.scenario.tasks), config.pcd.tau_max) == (4, 2.5)
+
+
 def test_a_change_to_one_method_reruns_no_other(project):
     def learned(*settings):
         log = project.run("dvc", "exp", "run", "evaluate", *(f"--set-param={setting}" for setting in settings))
         return re.findall(r"Learning with the method (\w+)", log)
 
-    assert learned("heads.enabled=true", "analytic.enabled=true") == ["heads", "analytic"]
+    assert learned("heads.enabled=true", "analytic.enabled=true") == ["heads", "analytic"] * 2
     before = project.json()
-    assert learned("heads.epochs=1") == ["heads"]
+    assert learned("heads.epochs=1") == ["heads"] * 2
     assert project.json()["analytic"] == before["analytic"]
-    assert learned("heads.enabled=false") == []
-    assert "heads" not in project.json()
+    assert learned("heads.threshold=0.5", "analytic.enabled=false") == []
+    assert "analytic" not in project.json()
 
 
 @pytest.mark.parametrize("way", ["configure", "set", "compare"])

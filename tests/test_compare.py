@@ -37,7 +37,7 @@ def cells(**grid):
 def summary(value):
     figures = dict.fromkeys(("mAP", "CF1", "OF1"), value)
     own = {"last": figures, "avg": figures, "fixed_forgetting": 0.0}
-    return own | {"replay": own}
+    return own | {"replay": own, "split": "test"}
 
 
 def test_a_grid_is_the_product_of_its_lists():
@@ -130,8 +130,8 @@ def test_the_table_in_each_format():
         ("DDP, published", ""),
     ]
     assert table[0]["scenario"] == "'=50% a_b|c"
-    assert r"| =50% a\_b\|c | With PCD | 82.0 ± 2.6 |" in as_markdown(rows)
-    assert r"=50\% a\_b\textbar{}c & With PCD & 82.0 $\pm$ 2.6 &" in as_latex(rows)
+    assert r"| =50% a\_b\|c | DDP | 82.0 ± 2.6 |" in as_markdown(rows)
+    assert r"=50\% a\_b\textbar{}c & DDP & 82.0 $\pm$ 2.6 &" in as_latex(rows)
 
 
 @pytest.mark.parametrize("settings", [{"data.limit": 100}, {"scenario.disjoint": True}, {"data.eval_split": "val"}])
@@ -187,3 +187,6 @@ def test_compare_goes_on_reuses_and_leaves_the_workspace(tmp_path, table, clip_n
     assert after[1:] == before[1:]
     project.commit()
     assert compare("--no-run").communicate()[0] == printed
+    alone = list(csv.DictReader(io.StringIO(compare("--cell=2").communicate()[0])))
+    assert [row["runs"] for row in alone] == ["1"] * 4
+    assert "has the experiments 0 to 2" in compare("--cell=3").communicate()[1]

@@ -18,7 +18,7 @@ from stages.digest import Target, digest_code
 from stages.plan import plan_stages
 from tests.conftest import ROOT
 
-ENCODING = {"encode", "statistics", "train", "infer", "gate", "methods", "visuals"}
+ENCODING = {"encode", "statistics", "train", "infer", "gate", "learn", "methods", "visuals"}
 SETTINGS = Config().updated({"heads.enabled": True})
 LAYERS = ["base", "extensions", "sections", "data", "readers", "backbone", "compute", "features", "sidecars", "paper"]
 LAYERS += ["methods", "config", "presets", "decide", "figures", "experiments", "library", "model", "fit", "tagger"]
@@ -193,7 +193,7 @@ def test_every_stage_depends_on_its_plan_and_is_pushed(file, folder):
 
 
 def test_cheap_stages_import_no_torch():
-    names = ("plan", "download", "split", "methods", "package", "evaluate", "report")
+    names = ("plan", "download", "split", "learn", "methods", "package", "evaluate", "report")
     modules = ", ".join(f"stages.{name}" for name in names)
     program = (
         f"import sys, {modules}; stages.plan.plan_stages(stages.plan.Config(), {{}}); sys.exit('torch' in sys.modules)"
@@ -213,7 +213,8 @@ def test_imports_run_one_way():
     for file in set(ROOT.glob("ddp/**/*.py")) - set(ROOT.glob("ddp/__*__.py")):
         own = file.relative_to(ROOT).with_suffix("").parts
         for package, *parts in (name.split(".") for name in imports(file)):
-            assert package not in ("stages", "dvc", "benchmarks"), file
+            assert package not in ("stages", "benchmarks"), file
+            assert package != "dvc" or own[1] == "experiments", file
             if package == "ddp" and parts:
                 assert LAYERS.index(parts[0]) <= LAYERS.index(own[1]), (file, parts)
                 if parts[0] == own[1] == "methods" and len(own) > 3:

@@ -19,8 +19,7 @@ from ddp.features import images as pixels_module
 from ddp.methods.dpc import parallel as parallel_module
 from ddp.methods.dpc.config import KINDS, DpcConfig, Schedule
 from ddp.methods.dpc.evaluation import GroupScorer
-from ddp.methods.dpc.fitting import Run, compute_rate, fit, weigh_epochs
-from ddp.methods.dpc.images import open_pixels
+from ddp.methods.dpc.fitting import Run, compute_rate, fit, open_pixels, weigh_epochs
 from ddp.methods.dpc.learners import build_prompts, clone, prepare_classes, start_learner
 from ddp.methods.dpc.losses import consistency, contrastive
 from ddp.methods.dpc.model import Classes, encode_images

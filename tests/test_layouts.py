@@ -7,9 +7,10 @@ import pytest
 
 from ddp.base.errors import DDPError
 from ddp.data.index import Index
+from ddp.data.scenario import split_tasks
 from ddp.readers import csv_rows
 from ddp.readers.read import open_splits, read_both_sets
-from ddp.sections import DataConfig
+from ddp.sections import DataConfig, ScenarioConfig
 from tests import tiny
 
 CLEAN = "image,labels\nimg/a b.jpg,NA|007\nimg/é.jpg,crème brûlée|hot dog|null\nimg/c.jpg,\n"
@@ -165,7 +166,7 @@ def test_the_index_moves_with_its_base_and_notices_a_changed_image(tmp_path):
     train, held = read_both_sets(path, DataConfig())
     train.labels[0, 1] = -1
     (index := Index.of(train, held)).save(tmp_path / "index", {"base": tmp_path / "here"})
-    moved = Index.load(tmp_path / "index", {"base": tmp_path / "there"})
+    moved = Index.parse((tmp_path / "index").read_bytes(), {"base": tmp_path / "there"})
     assert moved.images.paths[4] == tmp_path / "there" / "004.png"
     assert moved.images.labels.tolist() == train.labels.tolist() + held.labels.tolist()
     tiny.picture([], 99).save(train.paths[0])
@@ -202,3 +203,39 @@ def test_a_cell_with_another_separator_is_refused(tmp_path, cells):
 def test_a_name_may_hold_a_comma(tmp_path):
     table = 'image,labels\na.jpg,"Washington, D.C."\nb.jpg,"cat|Washington, D.C."\n'
     assert labels(write(tmp_path, {"t.csv": table}) / "t.csv")["b.jpg"] == ["Washington, D.C.", "cat"]
+
+
+NUS_WIDE = {
+    "ImageList/TrainImagelist.txt": "actor\\0001_1.jpg\r\nlake\\0002_2.jpg\r\nlake\\0003_lost.jpg\nlake\\0004_4.jpg\n",
+    "ImageList/TestImagelist.txt": "lake\\0005_5.jpg\n",
+    "Groundtruth/TrainTestLabels/Labels_sky_Train.txt": "1\n1\n1\n0\n",
+    "Groundtruth/TrainTestLabels/Labels_lake_Train.txt": "0\r\n1\r\n0\r\n0\r\n",
+    "Groundtruth/TrainTestLabels/Labels_sky_Test.txt": "0\n",
+    "Groundtruth/TrainTestLabels/Labels_lake_Test.txt": "1",
+} | {f"Flickr/{name}.jpg": "" for name in ("actor/0001_1", "lake/0002_2", "lake/0004_4", "lake/0005_5")}
+
+
+def test_nus_wide_without_a_lost_photograph(tmp_path, caplog):
+    write(tmp_path, NUS_WIDE)
+    expected = {"actor/0001_1": ["sky"], "lake/0002_2": ["lake", "sky"], "lake/0004_4": []}
+    assert labels(tmp_path, "train") == {f"Flickr/{name}.jpg": own for name, own in expected.items()}
+    assert labels(tmp_path, "test") == {"Flickr/lake/0005_5.jpg": ["lake"]}
+    assert "0003_lost" in caplog.text
+
+
+def test_nus_wide_has_the_protocol_of_the_papers(tmp_path):
+    """Its 81 concepts come in alphabetical order, and an image without any is dropped."""
+    names = [f"concept{number:02}" for number in range(79)]
+    lines = {"Train": "1\n0\n0\n0\n", "Test": "1\n"}
+    more = {f"Groundtruth/TrainTestLabels/Labels_{name}_{s}.txt": lines[s] for name in names for s in lines}
+    train, held = read_both_sets(write(tmp_path, NUS_WIDE | more), DataConfig())
+    scenario = ScenarioConfig(base=41, increment=40, tasks={"t1": "t0", "t2": "t1"})
+    first, second = split_tasks(scenario, train, held).tasks.values()
+    assert (first.classes, first.train) == (names[:41], [0])
+    assert (second.classes[-2:], second.train) == (["lake", "sky"], [0, 1])
+
+
+def test_nus_wide_labels_of_another_length_are_refused(tmp_path):
+    write(tmp_path, NUS_WIDE | {"Groundtruth/TrainTestLabels/Labels_sky_Train.txt": "1\n1\n0\n"})
+    with pytest.raises(DDPError, match=r"Labels_sky_Train\.txt has 3 lines, and TrainImagelist\.txt lists 4"):
+        labels(tmp_path, "train")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, confusion_matrix, f1_score
 
 from ddp.config import Config
+from ddp.decide import tuning
 from ddp.decide.experiment import Experiment, Step
 from ddp.decide.metrics import Ranking, judge, measure_forgetting, warn_of_one_sided_classes
 from ddp.paper.pcd import PcdConfig, compute_temperatures
@@ -61,9 +62,9 @@ def test_an_experiment_decides_as_the_paper_does():
     summary = experiment.summary()
     assert summary["last"] == pytest.approx(expected[-1])
     assert summary["avg"] == pytest.approx({key: np.mean([row[key] for row in expected]) for key in expected[0]})
-    own = next(row for row in experiment.sweep() if (row["tau_max"], row["gamma"]) == (3, 0.7))
+    own = next(row for row in tuning.sweep(experiment) if (row["tau_max"], row["gamma"]) == (3, 0.7))
     assert own["avg_CF1"] == pytest.approx(summary["avg"]["CF1"])
-    assert len({row["last_OF1"] for row in experiment.sweep() if row["tau_max"] == 3}) == 1
+    assert len({row["last_OF1"] for row in tuning.sweep(experiment) if row["tau_max"] == 3}) == 1
     assert [row["task"] for row in experiment.per_class()] == [1, 1, 2, 2, 3, 3]
 
 
@@ -84,12 +85,11 @@ def test_frozen_scores_forget_nothing_on_the_whole_test_set():
     labels = (random.random((200, 4)) < 0.2).astype(np.int8)
     margins = labels + random.normal(size=labels.shape)
     fading = [margins[:, :2], margins + [3, 3, 0, 0] * random.normal(size=labels.shape)]
-    whole = [
-        Step(list("abcd")[:n], labels[:, :n], {"prompts": margins[:, :n], "own": own})
+    steps = [
+        Step(list("abcd")[:n], labels[:, :n], {"prompts": margins[:, :n], "own": own}, labels[:, :n].any(1))
         for n, own in zip((2, 4), fading, strict=True)
     ]
-    steps = [step.rows(np.flatnonzero(step.labels.any(1))) for step in whole]
-    experiment = Experiment(steps, Config(), {"own": "Own"}, whole)
+    experiment = Experiment(steps, Config(), {"own": "Own"})
     summary = experiment.summary()
     assert summary["forgetting"] > 10 and summary["fixed_forgetting"] == 0
     first, last = (100 * average_precision_score(labels[:, :2], own[:, :2]) for own in fading)

@@ -77,7 +77,7 @@ def test_queued_sweeps_retrain_nothing(project):
 
 def test_labels_and_images_outside_the_task_cannot_affect_it(project):
     artifacts = project.root / "artifacts"
-    index, first = project.json("artifacts/data/index.json"), project.json("artifacts/split.json")["tasks"]["t1"]
+    index, first = project.json("artifacts/training/index.json"), project.json("artifacts/split.json")["tasks"]["t1"]
     for row, image in enumerate(index["images"]):
         own = image[2][:2] if row in first["train"] else "11"
         image[2] = own + image[2][2:].translate(str.maketrans("01", "10"))
@@ -87,9 +87,9 @@ def test_labels_and_images_outside_the_task_cannot_affect_it(project):
         path: path.read_bytes()
         for path in (artifacts / "statistics/t1.safetensors", artifacts / "prompts/t1.safetensors")
     }
-    for path in (*outputs, artifacts / "data/index.json"):
+    for path in (*outputs, artifacts / "training/index.json"):
         path.unlink()  # they are links into DVC's cache
-    (artifacts / "data/index.json").write_text(json.dumps(index))
+    (artifacts / "training/index.json").write_text(json.dumps(index))
     stage(project, "statistics", "t1", "t0")
     stage(project, "train", "t1", "t0")
     assert all(path.read_bytes() == content for path, content in outputs.items())
@@ -126,13 +126,13 @@ def test_a_killed_stage_resumes_to_the_same_prompts_and_only_with_the_same_input
     for file, old, new in [
         ("params.yaml", "precision: auto", "precision: bf16"),
         ("artifacts/plan/train.json", '"code": "', '"code": "other'),
-        ("artifacts/data/index.json", '"benchmark": null', '"benchmark":  null'),
+        ("artifacts/training/index.json", '"benchmark": null', '"benchmark":  null'),
     ]:
         project.edit(file, old, new)
         assert "Resuming" not in train()
         assert unfinished.exists()
         project.edit(file, new, old)
-    assert "Resuming task 1 after epoch" in train()
+    assert "Resuming prompts t1 after epoch" in train()
     assert prompts.read_bytes() == whole
     assert not list(project.root.glob(".resume/*/epoch"))
 
@@ -172,6 +172,31 @@ def test_two_processes_give_the_same_results(project, empty_store):
     for arguments in STAGES:
         stage(project, *arguments)
     assert_same_to_rounding(results(project), expected)
+
+
+def test_a_rival_resumes_and_runs_in_two_processes_to_the_same_state(project):
+    def learn():
+        log = subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=True).stderr
+        state = load_file(project.root / "artifacts/learned/t1/dualprompt/state.safetensors")
+        shutil.rmtree(project.root / ".resume")
+        return log, state
+
+    project.run("ddp", "configure", "dualprompt.enabled=true", "dualprompt.batch_size=9", "dualprompt.epochs=6")
+    stage(project, "plan")
+    command = [sys.executable, "-m", "stages", "learn", "t1", "t0"]
+    _, whole = learn()
+    assert (project.root / "dvclive/workspace/plots/metrics/dualprompt_t1.tsv").read_text().count("\n") == 1 + 6
+    child = subprocess.Popen(command, cwd=project.root)
+    while not list(project.root.glob(".resume/*/epoch")) and child.poll() is None:
+        time.sleep(0.005)
+    child.kill()
+    assert child.wait() == -signal.SIGKILL
+    log, resumed = learn()
+    assert "Resuming dualprompt t1 after epoch" in log
+    np.testing.assert_equal(resumed, whole)
+    project.run("ddp", "configure", "runtime.processes=2")
+    for name, array in learn()[1].items():
+        np.testing.assert_allclose(array, whole[name], atol=5e-4)
 
 
 def read_tasks(project):

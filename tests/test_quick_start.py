@@ -1,12 +1,16 @@
 """The committed experiment, as a new user runs it."""
 
 import json
+import re
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, f1_score
 
+import ddp
 from tests.conftest import ROOT
 from tests.project import CHEAP, Project
 
@@ -61,4 +65,28 @@ def test_a_gamma_experiment_moves_f1_alone(project):
     assert "avg.CF1" in project.run("dvc", "exp", "show", "--csv")
     plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
     assert "errors" not in plots
-    assert {"F1", "metrics/loss/t3.csv"} <= plots["data"].keys()
+    assert plots["data"].keys() == {"mAP", "CF1", "OF1", "loss"}
+    assert all(plot["content"]["data"]["values"] for (plot,) in plots["data"].values())
+    command = re.search(r"    (dvc exp show .+)", (ROOT / "docs/pipeline.md").read_text())[1]
+    table = project.run(*shlex.split(command), "--md")
+    assert "0.77777" in table and "avg.CF1" in table
+    assert max(map(len, table.splitlines())) <= 120
+
+
+def test_a_runs_results_come_as_tables(project):
+    project.commit()
+    project.run("dvc", "exp", "run", "--temp", "--name", "strict", "-S", "pcd.tau_max=1.5", "evaluate")
+    run = ddp.load_run(project.root)
+    table = run.predictions()
+    assert list(table) == ["image", "class", "score", "present", "label"]
+    assert len(table) == 150 * 6 and Path(table.image[0]).is_file()
+    assert 100 * f1_score(table.label, table.present) == pytest.approx(project.json()["last"]["OF1"], abs=1e-3)
+    first = run.predictions(task=1, method="gated")
+    assert len(first) == 80 * 2
+    arrows = first[first["class"] == "arrow"]
+    (ap,) = run.per_class().query("method == 'gated' and task == 1 and `class` == 'arrow'").AP
+    assert ap == pytest.approx(100 * average_precision_score(arrows.label, arrows.score))
+    strict = ddp.load_run(project.root, "strict").predictions()
+    assert strict.present.equals(table.score > 1.5 * np.log(4)) and not strict.present.equals(table.present)
+    with pytest.raises(ddp.DDPError, match="no experiment or commit 'lax'"):
+        ddp.load_run(project.root, "lax")

@@ -41,7 +41,7 @@ class Page(HTMLParser):
 
 
 def index(train, held, benchmark="voc"):
-    return Index(Dataset([Path()] * (train + held), NAMES * 5, np.zeros((0, 4)), benchmark), train, [])
+    return Index(Dataset([Path()] * (train + held), NAMES * 5, np.zeros((0, 4)), benchmark), train, range(train + held))
 
 
 @pytest.mark.parametrize(("sizes", "gated"), [((5011, 4952), True), ((400, 400), False)])
@@ -53,12 +53,12 @@ def test_the_page(clip_backbone, sizes, gated):
         steps, Config().updated({"gate.enabled": gated, "pcd.gamma": 1 / 3, "pcd.tau_max": 5.00001})
     )
     environments = [tiny.runtime().environment()]
-    page = Page(render(experiment, clip_backbone.spec, index(*sizes), VISUALS, environments))
+    page = Page(render(experiment, experiment, clip_backbone.spec, index(*sizes), VISUALS, environments))
     assert set(NAMES) < set(page.texts)
     assert not page.tags & {"script", "b", "link"}
     assert len(page.links) == 5
     assert all(link.startswith("data:") for link in page.links)
-    assert "PCD lowers F1 in this run:" in page.texts  # its threshold is 6.9, and the margins are 5
+    assert {"DDP", "DDP without PCD", "test"} < set(page.texts)
     assert ("Gated" in page.texts) == gated
     assert ("DDP, published" in page.texts) == ("90.2" in page.texts) == (sizes[0] == 5011)
 
@@ -91,18 +91,18 @@ def test_the_plots_show_the_experiments_figures(drawn):
         return next(line for line in drawn[title].lines if line.get_label() == label).get_xydata()
 
     curves.draw_metrics(experiment)
-    np.testing.assert_allclose(curve("mAP, %", "With PCD"), [[2, ap[:2].mean()], [4, ap.mean()]])
-    assert curve("OF1, %", "With PCD")[-1, 1] == pytest.approx(last_f1[3])
-    assert curve("OF1, %", "Prompts alone")[-1, 1] == pytest.approx(last_f1[1])
+    np.testing.assert_allclose(curve("mAP, %", "DDP"), [[2, ap[:2].mean()], [4, ap.mean()]])
+    assert curve("OF1, %", "DDP")[-1, 1] == pytest.approx(last_f1[3])
+    assert curve("OF1, %", "DDP without PCD")[-1, 1] == pytest.approx(last_f1[1])
     curves.draw_ap_matrices(experiment)
-    matrix = drawn["Prompts alone"].images[0].get_array().filled(np.nan)
+    matrix = drawn["DDP"].images[0].get_array().filled(np.nan)
     np.testing.assert_allclose(matrix, [[ap[:2].mean(), np.nan], [ap[:2].mean(), ap[2:].mean()]])
     curves.draw_sweep(experiment)
     assert dict(curve("Last F1, %", "OF1"))[3] == pytest.approx(last_f1[3])
     np.testing.assert_allclose(curve("τ after each task", "γ = 0.5"), [[2, 1], [4, 3]])
     curves.draw_confidences(experiment)
     absent = margins[labels == 0]
-    panel = drawn[f"With PCD: FPR {100 * np.mean(absent > 3 * np.log(4)):.1f}%"]
+    panel = drawn[f"DDP: FPR {100 * np.mean(absent > 3 * np.log(4)):.1f}%"]
     counts, _ = np.histogram(1 / (1 + np.exp(-absent / 3)), 25, (0, 1))
     np.testing.assert_allclose(panel.patches[0].get_data().values, 100 * counts / len(absent))
 

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -16,6 +19,7 @@ from ddp.methods.task import Task
 from ddp.readers.read import read_both_sets
 from ddp.sections import PAPERS_TRAINING
 from tests import tiny
+from tests.conftest import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +119,7 @@ def test_unknown_labels_stay_out_of_the_loss(dino_backbone, train):
 
 
 def test_a_loss_that_is_not_finite(clip_backbone, train):
-    with pytest.raises(DDPError, match=r"task 1 is not finite at step \d"):
+    with pytest.raises(DDPError, match=r"prompts t1 is not finite at step \d"):
         learn(clip_backbone, task_of(train, ["blue", "green"]), train__lr=1e30)
 
 
@@ -177,3 +181,14 @@ def test_the_papers_rates_and_optimiser():
         theirs.grad = gradient
         reference.step()
     torch.testing.assert_close(ours, theirs.detach())
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system sets no affinity")
+@pytest.mark.parametrize(
+    "limit", ["os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", "os.environ['SLURM_CPUS_PER_TASK'] = '1'"]
+)
+def test_threads_follow_the_processors_of_the_job(limit):
+    program = f"import os, torch; torch.set_num_threads(8); {limit}\n"
+    program += "from tests import tiny; tiny.runtime(); print(torch.get_num_threads())"
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=environment).strip() == b"1"

@@ -4,6 +4,7 @@ Matrix products run in the weights' precision and everything else in fp32. That 
 casting the frozen weights again in every step.
 """
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 
 import torch
@@ -132,7 +133,18 @@ class Block(nn.Module):
             x = x + self.out_proj(attend(qkv, self.heads, self.causal))
         else:
             x = x + self.out_proj(attend_with_prefix(qkv, self.prefix(prompts), self.heads))
+        return self.add_mlp(x)
+
+    def add_mlp(self, x: Tensor) -> Tensor:
         return x + self.c_proj(activate(self.c_fc(self.ln_2(x)), self.activation))
+
+    def attend(self, normalised: Tensor, prefix: Tensor | None) -> Tensor:
+        """The attention's output for [B, N, W]. `prefix` [B or 1, L, 2W] has L more keys, each beside its value."""
+        qkv = self.in_proj(normalised)
+        if prefix is None:
+            return self.out_proj(attend(qkv, self.heads))
+        prefix = prefix.to(qkv.dtype).expand(len(qkv), -1, -1)
+        return self.out_proj(attend_with_prefix(qkv[:, None], prefix, self.heads)[:, 0])
 
 
 class Blocks(nn.Module):
@@ -149,6 +161,13 @@ class Blocks(nn.Module):
         block = self.layers[index]
         assert isinstance(block, Block)
         return block
+
+    def run_with_prefixes(self, x: Tensor, prefixes: Sequence[Tensor]) -> Tensor:
+        """All blocks. Each of the first ones attends to its own prefix too, which is [B or 1, L, 2W]."""
+        for index, prefix in enumerate(prefixes):
+            block = self[index]
+            x = block.add_mlp(x + block.attend(block.ln_1(x), prefix))
+        return self(x, len(prefixes))
 
     def forward(self, x: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
         for index in range(start, len(self) if stop is None else stop):

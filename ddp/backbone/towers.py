@@ -53,6 +53,9 @@ class ImageTower(nn.Module):
         if "class_embedding" in weights:
             leading = torch.cat([weights["class_embedding"] + positions[:1], weights.get("registers", leading)])
         self.leading = nn.Buffer(leading)
+        # The class token, and its position. They are zeros on a backbone without one.
+        self.class_token = nn.Buffer(weights.get("class_embedding", torch.zeros(self.width)))
+        self.class_position = nn.Buffer(positions[0] if len(leading) else torch.zeros(self.width))
         self.positions = nn.Buffer(positions[-(self.side**2) :])
         self.length = len(leading) + self.side**2
         self.ln_pre = Norm(weights, "ln_pre", spec.image.eps) if "ln_pre.weight" in weights else nn.Identity()
@@ -63,7 +66,7 @@ class ImageTower(nn.Module):
         self.output_width = self.head.width
 
     def embed(self, pixels: Tensor, appended: Tensor | None = None) -> Tensor:
-        """RGB from 0 to 255, [B, size, size, 3] → the first block's input, followed by `appended` [L, W]."""
+        """RGB from 0 to 255, [B, size, size, 3] → the first block's input, followed by `appended` [(B,) L, W]."""
         grid = ((pixels - self.mean) / self.std).reshape(-1, self.side, self.patch, self.side, self.patch * 3)
         patches = self.conv(grid.transpose(2, 3).flatten(3).flatten(1, 2)).float()
         x = patches + self.positions

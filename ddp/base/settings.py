@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -27,6 +27,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    for_scoring: ClassVar[tuple[str, ...]] = ()  # a method's keys that play no part in learning, and so retrain nothing
 
     @classmethod
     def with_sections(cls, names: Iterable[str]) -> type[Self]:

@@ -68,6 +68,7 @@ def compare(
     data: Annotated[str | None, typer.Option(metavar="NAME|PATH", help="In place of the grid's.")] = None,
     backbone: options.BackboneName = None,
     no_run: Annotated[bool, typer.Option("--no-run", help="Print what has finished, and run nothing.")] = False,
+    cell: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only the Nth experiment, from 0.")] = None,
     overrides: options.Overrides = None,
 ) -> None:
     """Run a grid of DVC experiments, and print their table. A failed one makes the exit status 1."""
@@ -81,6 +82,10 @@ def compare(
     if data and any(own.data for own in chosen.scenarios):
         raise DDPError(f"--data cannot replace the data that the scenarios of {grid} name. Change it there.")
     cells = list(chosen.cells(project.params, parse_settings(overrides)))
+    if cell is not None:
+        if cell >= len(cells):
+            raise DDPError(f"There is no --cell {cell}: {grid} has the experiments 0 to {len(cells) - 1}.")
+        cells = [cells[cell]]
     summaries = project.results(cells, run=not no_run)
     rows = build_rows(cells, summaries, chosen.methods)
     typer.echo(FORMATS[format](rows), nl=False)
@@ -145,7 +150,7 @@ def evaluate(
     if as_json:
         print(json.dumps(result, indent=2))
     elif single:
-        print_confusion(result["single"])
+        print_confusion(result["single"], result["split"])
     else:
         print_evaluation(result)
     if result["overlap"]:

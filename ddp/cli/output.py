@@ -131,7 +131,7 @@ def print_evaluation(result: dict[str, Any]) -> None:
         rows.append([name, figures["positives"], figures["recall"], *against_others])
     columns = [[row[column] for row in rows if row[1] and row[column] is not None] for column in range(2, 6)]
     rows.append(["mean", "", *(statistics.mean(column) if column else None for column in columns)])
-    print(f"{result['images']:,} images. Figures are in per cent, and higher is better.\n")
+    print(f"{result['images']:,} images of the split `{result['split']}`. Figures are in per cent; higher is better.\n")
     texts = [[*row[:2], *("-" if value is None else f"{value:.1f}" for value in row[2:])] for row in rows]
     _print_table(texts, ["class", "images", "found", "right", "F1", "ranking"], "lrrrrr")
     print(EXPLANATION)
@@ -139,14 +139,14 @@ def print_evaluation(result: dict[str, Any]) -> None:
         print(f"\nScreening left {result['prompted']:.1f}% of the pairs to the prompts.")
 
 
-def print_confusion(result: dict[str, Any]) -> None:
+def print_confusion(result: dict[str, Any], split: str) -> None:
     rows = [[number, name, *own.values()] for number, (name, own) in enumerate(result["confusion"].items(), 1)]
-    print(f"{result['images']:,} images. Accuracy: {result['accuracy']:.1f}%.")
+    print(f"{result['images']:,} images of the split `{split}`. Accuracy: {result['accuracy']:.1f}%.")
     print("A row for each true class, and a column for each class that was picked.\n")
     _print_table(rows, ["", "", *(str(row[0]) for row in rows)], "rl" + "r" * len(rows))
 
 
-def print_tasks(rows: Sequence[dict[str, Any]], total: int) -> None:
+def print_tasks(rows: Sequence[dict[str, Any]], total: int, split: str) -> None:
     """The figures after each of a run's first tasks, and their averages once all are there."""
     table = [list(row.values()) for row in rows]
     if len(rows) == total:
@@ -154,7 +154,9 @@ def print_tasks(rows: Sequence[dict[str, Any]], total: int) -> None:
     if rows:
         texts = [[f"{value:.2f}" if isinstance(value, float) else value for value in row] for row in table]
         _print_table(texts, list(rows[0]), "r" * len(rows[0]))
-    print(f"{len(rows)} of {total} tasks are scored." + " The `plain_` figures are without PCD." * bool(rows))
+    print(f"{len(rows)} of {total} tasks are scored.")
+    if rows:
+        print(f"The figures are of the split `{split}`, and those with `plain_` are without PCD.")
 
 
 def print_info(header: dict[str, Any], lines: dict[str, str], classes: dict[str, str] | None = None) -> None:

@@ -2,14 +2,16 @@
 
 import logging
 import math
+import time
 from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ddp.base.arrays import read_arrays, write_arrays
-from ddp.base.errors import DDPError
+from ddp.base.errors import DDPError, join_some
 from ddp.compute.batches import Data, Epochs
 from ddp.compute.parameters import Optimizer, Tensors
 from ddp.compute.runtime import Runtime
@@ -24,7 +26,18 @@ def anneal(rate: float, progress: float) -> float:
 
 
 def differentiate(loss: Tensor, parameters: Tensors) -> tuple[Tensor, Tensors]:
-    return loss.detach(), dict(zip(parameters, torch.autograd.grad(loss, list(parameters.values())), strict=True))
+    found = torch.autograd.grad(loss, list(parameters.values()), allow_unused=True)
+    gradients = dict(zip(parameters, found, strict=True))
+    require_gradients([name for name, gradient in gradients.items() if gradient is None])
+    return loss.detach(), gradients
+
+
+def require_gradients(lacking: list[str]) -> None:
+    if lacking:
+        raise DDPError(
+            f"No gradient reaches the parameter {join_some(lacking)}, so it would learn nothing. Check that the method "
+            "uses it, in a block from its INPUT on, and that nothing detaches it."
+        )
 
 
 def run_training(
@@ -36,8 +49,9 @@ def run_training(
     runtime: Runtime,
     checkpoint: Path | None = None,
     after_epoch: Callable[[int], None] = lambda epoch: None,
+    loss_factor: float = 1,
 ) -> list[float]:
-    """Train the optimiser's parameters in place, and return each epoch's mean loss a step.
+    """Train the optimiser's parameters in place, and return each epoch's mean loss a step, times `loss_factor`.
 
     Steps are counted from 0 over all epochs. `compute_gradients` takes a batch's rows, its data and the step, and gives
     this process's part of the loss and of its gradients.
@@ -58,9 +72,11 @@ def run_training(
         log.info("Resuming %s after epoch %d.", name, len(history))
     runtime.wait()
     steps = epochs.steps
-    batches = epochs.images.load(epochs.shuffle(len(history), runtime), runtime)
-    with runtime.progress(None, name, epochs.count * steps, initial=len(history) * steps, unit="step") as bar:
-        for epoch in range(len(history), epochs.count):
+    first_epoch = len(history)
+    started = time.monotonic()
+    batches = epochs.images.load(epochs.shuffle(first_epoch, runtime), runtime)
+    with runtime.progress(None, name, epochs.count * steps, initial=first_epoch * steps, unit="step") as bar:
+        for epoch in range(first_epoch, epochs.count):
             losses = torch.zeros(steps, device=runtime.device)
             for index in range(steps):
                 step = epoch * steps + index
@@ -68,12 +84,17 @@ def run_training(
                 for part in (loss, *gradients.values()):
                     runtime.total(part)
                 optimizer.step(gradients, compute_rate(step))
-                losses[index] = loss
+                losses[index] = loss_factor * loss
                 bar.update()
                 if (index + 1) % CHECK_EVERY == 0 or index + 1 == steps:
                     check(losses.isfinite(), epoch * steps)
+                    runtime.watch(name, step + 1, losses[: index + 1].mean().item())
             history.append(losses.mean().item())
             bar.set_postfix(loss=f"{history[-1]:.4f}", refresh=False)
+            if bar.disable and runtime.leads:  # the log is no terminal
+                pace = (time.monotonic() - started) / (epoch + 1 - first_epoch)
+                left = timedelta(seconds=round(pace * (epochs.count - epoch - 1)))
+                log.info("%s: epoch %d of %d, loss %.4f, %s left", name, epoch + 1, epochs.count, history[-1], left)
             after_epoch(epoch)
             if checkpoint and runtime.leads:
                 write_arrays(checkpoint, {key: value.numpy(force=True) for key, value in state.items()}, history)

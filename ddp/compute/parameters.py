@@ -10,6 +10,8 @@ from torch import Tensor
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
+from ddp.base.arrays import Arrays
+
 PROMPT_SPREAD = 0.02
 Tensors = dict[str, Tensor]
 
@@ -19,11 +21,16 @@ def draw_normal(random: np.random.Generator, *shape: int, spread: float = PROMPT
     return torch.from_numpy(random.normal(0, spread, shape)).float()
 
 
+def to_device(arrays: Arrays, device: torch.device) -> Tensors:
+    return {name: torch.tensor(array, device=device) for name, array in arrays.items()}
+
+
 class Adam:
     """The moments start at zero. After many `earlier_steps` that is hardly corrected for, so early steps are larger."""
 
-    def __init__(self, parameters: Tensors, earlier_steps: int = 0) -> None:
+    def __init__(self, parameters: Tensors, earlier_steps: int = 0, clip: float | None = None) -> None:
         self.parameters = parameters
+        self.clip = clip  # the greatest length of all gradients together
         self.state: Tensors = {}
         for name, value in parameters.items():
             self.state |= {f"mean.{name}": torch.zeros_like(value), f"square.{name}": torch.zeros_like(value)}
@@ -32,6 +39,9 @@ class Adam:
 
     @torch.no_grad()
     def step(self, gradients: Tensors, rate: float) -> None:
+        if self.clip:
+            length = torch.stack([gradient.norm() for gradient in gradients.values()]).norm()
+            gradients = {name: gradient * (self.clip / length).clamp(max=1) for name, gradient in gradients.items()}
         names = list(self.parameters)
         values = list(self.parameters.values())
         kinds = ("mean", "square", "step")

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -10,15 +10,18 @@ import numpy as np
 import PIL
 import torch
 import torch.distributed as dist
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from tqdm import tqdm
 
 import ddp
 from ddp.base.errors import DDPError
+from ddp.base.processors import count_processors
 from ddp.sections import RuntimeConfig
 
 T = TypeVar("T")
 CPU_BUDGET = 2 * 2**30
+BYTES_A_VALUE = 4 * 28  # what one block keeps for the backward pass, for each value of its input
 COMPILE_FROM = 2e16  # operations: about a minute of an H100, against half a minute of compiling
 
 
@@ -31,6 +34,7 @@ class Runtime:
     compile: bool | str
     rank: int = 0
     size: int = 1
+    watch: Callable[[str, int, float], None] = lambda name, step, loss: None  # is told of a training as it goes
 
     @classmethod
     def of(cls, config: RuntimeConfig) -> Self:
@@ -40,7 +44,10 @@ class Runtime:
             torch.cuda.set_device(device)
         suits_bf16 = cuda and torch.cuda.is_bf16_supported(False)
         bf16 = suits_bf16 if config.precision == "auto" else config.precision == "bf16"
-        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        cores = count_processors() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        if 0 < cores < torch.get_num_threads() and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(cores)
+            threadpool_limits(cores)  # NumPy's
         workers = (max(0, min(cores - 2, 14)) if cuda else 0) if config.workers == "auto" else config.workers
         memory = torch.cuda.get_device_properties(device).total_memory // 2 if cuda else CPU_BUDGET
         if config.memory_gb != "auto":

@@ -41,8 +41,9 @@ class Dataset:
     paths: list[Path]
     classes: list[str]
     labels: np.ndarray  # int8 [images, classes]: 1, 0 or UNKNOWN
-    benchmark: str | None = None  # "voc" or "coco", where the layout and the classes are that benchmark's
+    benchmark: str | None = None  # "voc", "coco" or "nus-wide", where the layout and the classes are that benchmark's
     from_folders: bool = False  # a folder says what an image shows, and that it shows no other class is presumed
+    split: str = ""  # its name, for the outputs that come from it
 
     def __len__(self) -> int:
         return len(self.paths)

@@ -1,6 +1,5 @@
 """Opening and checking image files."""
 
-import os
 import stat
 import struct
 import threading
@@ -17,6 +16,7 @@ from tqdm.contrib.concurrent import thread_map
 
 from ddp.base.errors import DDPError, join_some
 from ddp.base.files import digest_file
+from ddp.base.processors import count_processors
 
 MAX_PIXELS = 120_000_000
 MAX_JPEG_PIXELS = 260_000_000  # a JPEG past MAX_PIXELS is decoded at half its size
@@ -213,7 +213,7 @@ def _check(paths: Sequence[Path], known: Callable[[str], bool], attempt: Callabl
         return digest
 
     progress = {"desc": "checking images", "unit": "image", "leave": False, "disable": None}
-    results = thread_map(check, paths, max_workers=min(os.cpu_count() or 1, 8), **progress)
+    results = thread_map(check, paths, max_workers=min(count_processors(), 8), **progress)
     problems = [str(result) for result in results if isinstance(result, DDPError)]
     if problems:
         lines = join_some(problems, "\n  ", most=100)

@@ -15,6 +15,7 @@ class TaskRows(BaseModel):
     classes: list[str]
     train: list[int]  # rows of the training images
     evaluate: list[int]  # rows of the evaluation images that count after this task
+    tune: list[int] = []  # the same of the images on which settings are chosen
 
 
 class Split(BaseModel):
@@ -28,6 +29,11 @@ class Split(BaseModel):
     def seen(self) -> dict[str, int]:
         """The number of classes after each task."""
         return dict(zip(self.tasks, accumulate(len(task.classes) for task in self.tasks.values()), strict=True))
+
+    def for_training(self) -> "Split":
+        return Split(
+            tasks={name: task.model_copy(update={"evaluate": [], "tune": []}) for name, task in self.tasks.items()}
+        )
 
     def as_one(self) -> "Split":
         *_, last = self.tasks.values()
@@ -76,13 +82,31 @@ def find_evaluation_rows(scenario: ScenarioConfig, held: Dataset, seen: list[str
     return np.flatnonzero((held.columns(seen).labels == 1).any(1) | find_kept_negatives(scenario, held))
 
 
-def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset) -> Split:
-    expected = chain_tasks(scenario, len(train.classes))
+def choose_share(dataset: Dataset, share: float) -> np.ndarray:
+    """Whether each image is held out. The images of each class, the rarest first, give that share, but never all."""
+    present = dataset.labels == 1
+    rarity = np.where(present, dataset.positives, len(dataset) + 1)
+    groups = np.where(present.any(1), rarity.argmin(1), -1)
+    random = np.random.default_rng(0)
+    chosen = np.zeros(len(dataset), bool)
+    for group in np.unique(groups):
+        rows = random.permutation(np.flatnonzero(groups == group))
+        chosen[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
+    return chosen
+
+
+def check_tasks(scenario: ScenarioConfig, classes: int) -> None:
+    expected = chain_tasks(scenario, classes)
     if scenario.tasks != expected:
         raise DDPError(
-            f"scenario.tasks does not fit {scenario.name}, which has {len(expected)} tasks on {len(train.classes)} "
-            f"classes. Mend it with: ddp configure --scenario {scenario.name}"
+            f"scenario.tasks does not fit {scenario.name}, which has {len(expected)} tasks on {classes} classes. "
+            "The number of stages changes with it, which -S cannot do. This mends it, and keeps all other values: "
+            f"ddp configure scenario.base={scenario.base} scenario.increment={scenario.increment}"
         )
+
+
+def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset, tune: Dataset | None = None) -> Split:
+    check_tasks(scenario, len(train.classes))
     train.require_positives("Raise data.limit, add images, or list the classes to keep in data.classes.")
     order = order_classes(scenario, train.classes)
     groups = [order[start:stop] for start, stop in pairwise(find_boundaries(scenario, len(order)))]
@@ -91,15 +115,18 @@ def split_tasks(scenario: ScenarioConfig, train: Dataset, held: Dataset) -> Spli
     if scenario.disjoint:
         draws = np.random.default_rng(scenario.seed).random(member.shape) * member
         member &= np.arange(len(groups)) == draws.argmax(1)[:, None]
+    if not held.columns(groups[0]).positives.any():
+        raise DDPError("No evaluation image shows a class of task t1. Raise data.limit, or add images.")
+    if tune is not None and not tune.columns(groups[0]).positives.any():
+        raise DDPError("No image of data.tune_split shows a class of task t1. Raise data.limit, or add images.")
 
     tasks = {}
     seen = []
-    for name, group, chosen in zip(expected, groups, member.T, strict=True):
+    for name, group, chosen in zip(chain_tasks(scenario, len(order)), groups, member.T, strict=True):
         rows = np.flatnonzero(chosen)
         train.rows(rows).columns(group).require_positives("scenario.disjoint gave them all to other tasks.")
         seen += group
-        evaluate = find_evaluation_rows(scenario, held, seen)
-        if not held.columns(seen).positives.any():
-            raise DDPError(f"No evaluation image shows a class of task {name}. Raise data.limit, or add images.")
-        tasks[name] = TaskRows(classes=group, train=rows.tolist(), evaluate=evaluate.tolist())
+        evaluated = find_evaluation_rows(scenario, held, seen).tolist()
+        tuned = [] if tune is None else find_evaluation_rows(scenario, tune, seen).tolist()
+        tasks[name] = TaskRows(classes=group, train=rows.tolist(), evaluate=evaluated, tune=tuned)
     return Split(tasks=tasks)

@@ -20,3 +20,8 @@ class Evidence:
 class Decision(NamedTuple):
     scores: np.ndarray  # what average precision ranks by
     present: np.ndarray
+    threshold: float | None = None  # on the scores, if that is all that decides. `data.tune_split` then chooses it.
+
+    @classmethod
+    def above(cls, scores: np.ndarray, threshold: float) -> "Decision":
+        return cls(scores, scores > np.float64(threshold), threshold)

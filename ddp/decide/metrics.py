@@ -24,14 +24,8 @@ class Outcome:
 
     @property
     def metrics(self) -> dict[str, float]:
-        pooled = self.confusion.sum(1)
-        values = (
-            np.nanmean(self.ap),
-            np.nanmean(self.f1),
-            _compute_f1(pooled),
-            100 * pooled[1] / max(pooled[1] + pooled[3], 1),
-        )
-        return {name: float(value) for name, value in zip(NAMES, values, strict=True)}
+        values = {"mAP": np.nanmean(self.ap)} | _measure_decisions(self.confusion)
+        return {name: float(value) for name, value in values.items()}
 
 
 def _compute_f1(confusion: np.ndarray) -> np.ndarray:
@@ -39,22 +33,35 @@ def _compute_f1(confusion: np.ndarray) -> np.ndarray:
     return np.where(tp + fn > 0, 200 * tp / np.maximum(2 * tp + fp + fn, 1), np.nan)
 
 
+def _measure_decisions(confusion: np.ndarray) -> dict[str, Any]:
+    pooled = confusion.sum(1)
+    rate = 100 * pooled[1] / np.maximum(pooled[1] + pooled[3], 1)
+    return {"CF1": np.nanmean(_compute_f1(confusion), 0), "OF1": _compute_f1(pooled), "FPR": rate}
+
+
 class Ranking:
     """Each class's scores, sorted once so that any number of thresholds cost little. Both arguments are [images, C]."""
 
     def __init__(self, scores: np.ndarray, labels: np.ndarray) -> None:
-        columns = zip(scores.T.astype(np.float64), labels.T, strict=True)
+        columns = zip(scores.T.astype(np.float64, "C"), labels.T.copy(), strict=True)
         self.classes = [(np.sort(values[truth == 1]), np.sort(values[truth == 0])) for values, truth in columns]
         self.ap = np.array([_compute_average_precision(*pair) for pair in self.classes])
 
-    def above(self, threshold: float) -> Outcome:
-        """The outcome when a class is present above `threshold`."""
+    def _count(self, thresholds: np.ndarray) -> np.ndarray:
+        """TP, FP, FN and TN when a class is present above each threshold, [4, C, thresholds]"""
         counts = []
         for positives, negatives in self.classes:
-            fn = positives.searchsorted(threshold, "right")
-            tn = negatives.searchsorted(threshold, "right")
+            fn = positives.searchsorted(thresholds, "right")
+            tn = negatives.searchsorted(thresholds, "right")
             counts.append([len(positives) - fn, len(negatives) - tn, fn, tn])
-        return Outcome(self.ap, np.array(counts).T)
+        return np.stack(counts, 1)
+
+    def above(self, threshold: float) -> Outcome:
+        return Outcome(self.ap, self._count(np.array([threshold]))[..., 0])
+
+    def measure(self, thresholds: np.ndarray) -> dict[str, np.ndarray]:
+        """CF1, OF1 and FPR at each threshold."""
+        return _measure_decisions(self._count(thresholds))
 
 
 def judge(scores: np.ndarray, present: np.ndarray, labels: np.ndarray) -> Outcome:

@@ -1,7 +1,6 @@
 """The figures of the tasks that a run has scored so far. It reads DVC's files and takes no lock, so the run goes on."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
 from functools import cache, reduce
 from itertools import takewhile
 from pathlib import Path
@@ -11,27 +10,19 @@ from ruamel.yaml import YAML
 
 from ddp.base.errors import DDPError
 from ddp.base.yaml_text import read_yaml
-from ddp.data.dataset import Dataset
-from ddp.data.index import Index
-from ddp.data.scenario import Split
-from ddp.decide.metrics import Ranking
-from ddp.methods.prompts.similarities import load_margins
-from ddp.paper.pcd import PcdConfig, compute_least_margin, compute_temperatures
+from ddp.config import Config
+from ddp.decide.experiment import Experiment, Row, Step
+from ddp.experiments import layout
+from ddp.experiments.outputs import Outputs
 
-Row = dict[str, Any]
+COLUMNS = ("task", "classes", "tau", "mAP", "CF1", "OF1", "FPR", "plain_CF1", "plain_OF1", "plain_FPR")
 
 
-def measure_tasks(split: Split, held: Dataset, similarities: Sequence[Path], pcd: PcdConfig) -> Iterator[Row]:
-    """A row for each of the first tasks, which `similarities` belong to. The columns are named as in per_task.csv."""
-    seen = list(split.seen.values())
-    for index, (margins, task) in enumerate(zip(load_margins(similarities), split.tasks.values(), strict=False)):
-        labels = held.rows(task.evaluate).columns(split.classes[: seen[index]]).labels
-        ranking = Ranking(margins[task.evaluate], labels)
-        tau = compute_temperatures(seen, pcd)[index]
-        plain = ranking.above(compute_least_margin(1, pcd)).metrics
-        row = {"task": index + 1, "classes": seen[index], "tau": tau}
-        row |= ranking.above(compute_least_margin(tau, pcd)).metrics
-        yield row | {f"plain_{name}": plain[name] for name in ("CF1", "OF1", "FPR")}
+def measure_tasks(steps: list[Step], scored: int, config: Config) -> list[Row]:
+    """A row for each of the first tasks, with those columns of per_task.csv that are DDP's."""
+    later = [len(step.classes) for step in steps[scored:]]
+    rows = Experiment(steps[:scored], config, later=later).per_task() if scored else []
+    return [{key: row[key] for key in COLUMNS} for row in rows]
 
 
 def find_finished_stages(folder: Path) -> set[str]:
@@ -60,19 +51,21 @@ def find_finished_stages(folder: Path) -> set[str]:
     return set(filter(is_finished, stages))
 
 
-def read_progress(folder: Path) -> tuple[list[Row], int]:
-    """The rows of the tasks that are scored, and the number of all tasks."""
+def require_checkout(folder: Path) -> None:
     if not all((folder / name).is_file() for name in ("params.yaml", "dvc.lock")):
         raise DDPError(f"There is no params.yaml with a dvc.lock in {folder}. Name a checkout of the project.")
-    params = read_yaml(folder / "params.yaml")
+
+
+def read_progress(folder: Path) -> tuple[list[Row], int, str]:
+    """The rows of the tasks that are scored, the number of all tasks, and the split's name."""
+    require_checkout(folder)
+    config = Config.read(folder / layout.PARAMS)
+    if not config.prompts.enabled:
+        raise DDPError("`ddp progress` follows DDP's prompts, which are off. Other methods are scored at the end.")
     finished = find_finished_stages(folder)
-    files = {task: folder / "artifacts" / "similarities" / f"{task}.npz" for task in params["scenario"]["tasks"]}
+    files = {task: folder / layout.locate("similarities", task) for task in config.scenario.tasks}
     scored = list(takewhile(lambda task: f"infer@{task}" in finished and files[task].exists(), files))
     if not scored:
-        return [], len(files)
-    bases = dict.fromkeys(("generated", "downloads", "data"), folder)  # no image is opened
-    index = Index.load(folder / "artifacts" / "data" / "index.json", bases)
-    split = Split.model_validate_json((folder / "artifacts" / "split.json").read_bytes())
-    held = index.images.rows(index.eval_rows)
-    rows = measure_tasks(split, held, [files[task] for task in scored], PcdConfig.parse(params["pcd"], "pcd"))
-    return list(rows), len(files)
+        return [], len(files), ""
+    outputs = Outputs(folder)
+    return measure_tasks(outputs.list_steps(["prompts"]), len(scored), config), len(files), outputs.index.splits[1]

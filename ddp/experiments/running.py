@@ -53,7 +53,9 @@ def _digest_data(data: Survey) -> str:
 
 def _run_dvc(*arguments: str, **variables: str) -> bool:
     """Whether it succeeded. After an interrupt DVC is left to tidy up."""
-    child = subprocess.Popen([sys.executable, "-m", "dvc", *arguments], stdout=sys.stderr, env=os.environ | variables)
+    child = subprocess.Popen(
+        [sys.executable, "-m", "dvc", "--wait-for-lock", *arguments], stdout=sys.stderr, env=os.environ | variables
+    )
     try:
         return child.wait() == 0
     finally:

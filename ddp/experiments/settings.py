@@ -21,7 +21,7 @@ from ddp.experiments.watching import (
     watch,
 )
 from ddp.readers.named import NamedData, find_named, is_named
-from ddp.readers.read import read_both_sets
+from ddp.readers.read import read_sets
 from ddp.sections import DataConfig
 
 
@@ -43,8 +43,9 @@ def survey(data: DataConfig) -> Survey:
     if is_named(path := Path(data.path)):
         described = NamedData.read(path)
         return Survey(path, len(set(data.classes)) if data.classes else described.classes, described.benchmark, ())
-    train, held = read_both_sets(path, data.updated({"limit": None}))
-    return Survey(make_absolute(path), len(train.classes), train.benchmark, (*train.paths, *held.paths))
+    sets = read_sets(path, data.updated({"limit": None}))
+    images = tuple(image for own in sets for image in own.paths)
+    return Survey(make_absolute(path), len(sets[0].classes), sets[0].benchmark, images)
 
 
 def derive_settings(

@@ -29,6 +29,7 @@ class Row:
     method: str
     runs: int | None  # None for a published row
     values: dict[str, list[float]]  # under each heading, of each run
+    split: str = ""
 
     def figures(self, heading: str) -> tuple[float | None, float | None]:
         """The mean, and the sample's standard deviation."""
@@ -38,7 +39,7 @@ class Row:
     def texts(self) -> list[str]:
         shown = [" ± ".join(f"{value:.1f}" for value in self.figures(name) if value is not None) for name in HEADINGS]
         runs = "" if self.runs is None else str(self.runs)
-        return [self.scenario, self.method, *(text or "–" for text in shown), runs]
+        return [self.scenario, self.method, *(text or "–" for text in shown), self.split, runs]
 
 
 def _is_the_papers(cell: Cell) -> bool:
@@ -46,7 +47,9 @@ def _is_the_papers(cell: Cell) -> bool:
     data = cell.config.data
     scenario = cell.config.scenario
     totals = [train + held for _, train, held in SIZES.get(cell.data.benchmark or "", [])]
-    all_images = data == Config().data.updated({"path": data.path}) and len(cell.data.images) in (0, *totals)
+    all_images = data == Config().data.updated({"path": data.path, "tune_split": data.tune_split}) and len(
+        cell.data.images
+    ) in (0, *totals)
     return all_images and not scenario.disjoint and scenario.unlabelled != "keep"
 
 
@@ -58,13 +61,17 @@ def _list_published(cell: Cell) -> Iterator[Row]:
 
 def _measure(cell: Cell, method: str, alone: bool, summaries: list[Summary]) -> Row:
     """A method that did not apply, such as one that needs a text tower, has no runs."""
-    own = summaries if method == PAPERS_RULE else [summary[method] for summary in summaries if method in summary]
+    found = (summary if method == PAPERS_RULE else summary.get(method, {}) for summary in summaries)
+    own = [figures for figures in found if "last" in figures]
     values = {heading: [figures[kind][name] for figures in own] for heading, (kind, name) in COLUMNS.items()}
     values[FORGETTING] = [figures["fixed_forgetting"] for figures in own]
     title = cell.config.title("rules" if method in extensions.list_modules("rules") else "methods", method)
     if cell.variant:
         title = cell.variant if alone else f"{cell.variant}: {title}"
-    return Row(cell.scenario, title, len(own), values)
+    split = summaries[0]["split"] if own else ""
+    if own and "chosen" in summaries[0]:
+        split += f", chosen on {summaries[0]['chosen']['split']}"
+    return Row(cell.scenario, title, len(own), values, split)
 
 
 def build_rows(cells: Sequence[Cell], summaries: Sequence[Summary | None], methods: Sequence[str]) -> list[Row]:
@@ -83,7 +90,7 @@ def build_rows(cells: Sequence[Cell], summaries: Sequence[Summary | None], metho
 
 def _list_lines(rows: Sequence[Row]) -> Iterator[list[str]]:
     """A scenario is named in its first row only."""
-    yield ["Scenario", "Method", *HEADINGS, "Runs"]
+    yield ["Scenario", "Method", *HEADINGS, "Split", "Runs"]
     for number, row in enumerate(rows):
         scenario, *rest = map(make_printable, row.texts())
         yield ["" if number and rows[number - 1].scenario == row.scenario else scenario, *rest]
@@ -91,7 +98,7 @@ def _list_lines(rows: Sequence[Row]) -> Iterator[list[str]]:
 
 def as_markdown(rows: Sequence[Row]) -> str:
     head, *body = (f"| {' | '.join(map(_escape_markdown, line))} |" for line in _list_lines(rows))
-    return "\n".join([head, "|---|---|" + "--:|" * (len(HEADINGS) + 1), *body]) + "\n"
+    return "\n".join([head, "|---|---|" + "--:|" * (len(HEADINGS) + 2), *body]) + "\n"
 
 
 def _escape_markdown(text: str) -> str:
@@ -101,7 +108,7 @@ def _escape_markdown(text: str) -> str:
 def as_latex(rows: Sequence[Row]) -> str:
     """For the booktabs package."""
     head, *body = ([text.translate(str.maketrans(LATEX)) for text in line] for line in _list_lines(rows))
-    lines = [f"\\begin{{tabular}}{{ll{'r' * (len(HEADINGS) + 1)}}}", "\\toprule", " & ".join(head) + " \\\\"]
+    lines = [f"\\begin{{tabular}}{{ll{'r' * (len(HEADINGS) + 2)}}}", "\\toprule", " & ".join(head) + " \\\\"]
     for line in body:
         lines += ["\\midrule"] if line[0] else []
         lines.append(" & ".join(line) + " \\\\")
@@ -111,9 +118,10 @@ def as_latex(rows: Sequence[Row]) -> str:
 def as_csv(rows: Sequence[Row]) -> str:
     keys = [*(f"{kind}_{name}" for kind, name in COLUMNS.values()), "fixed_forgetting"]
     lines: list[list] = [["scenario", "method", "runs", *(key + suffix for key in keys for suffix in ("", "_std"))]]
+    lines[0].append("split")
     for row in rows:
         figures = (round_figures(value) for name in HEADINGS for value in row.figures(name))
-        lines.append([row.scenario, row.method, row.runs, *figures])
+        lines.append([row.scenario, row.method, row.runs, *figures, row.split])
     return format_csv(lines)
 
 

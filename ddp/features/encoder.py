@@ -1,6 +1,6 @@
 """The part of the image tower that no class affects, and what it gives to every method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -66,6 +66,21 @@ class Features:
     encoder: Encoder
     values: Tensor  # [B, *encoder.shape]
     partner: "Features | None" = None  # the same images on the second backbone of A+B
+    pixels: Tensor | None = None  # RGB from 0 to 255, [B, size, size, 3], unless the values come from the store
+
+    def select(self, rows: slice) -> "Features":
+        partner = self.partner and self.partner.select(rows)
+        pixels = None if self.pixels is None else self.pixels[rows]
+        return replace(self, values=self.values[rows], partner=partner, pixels=pixels)
+
+    @cached_property
+    def block_inputs(self) -> list[Tensor]:
+        """Of each block that the encoder has not run, without any prompt."""
+        blocks = self.encoder.tower.blocks
+        inputs = [self.values]
+        for index in range(self.encoder.depth, len(blocks) - 1):
+            inputs.append(blocks[index](inputs[-1]))
+        return inputs
 
     @cached_property
     def tokens(self) -> Tokens:

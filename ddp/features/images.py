@@ -60,6 +60,7 @@ class Images:
     paths: Sequence[Path]
     digests: Sequence[str] = ()  # of the files, if the extractor has a store
     augment: Transform = squash  # for a batch with seeds, which never meets the store
+    plain: Transform = squash  # for any other batch, where there is no store
     compile: bool = False  # this and `graph` are for a long run that encodes every batch anew
     graph: bool = False
 
@@ -80,11 +81,13 @@ class Images:
         encode: Callable[[Tensor], Tensor] = Compiled(self.encoder.encode, self.compile)
         if self.graph:
             encode = Graphed(encode)
-        for rows, pixels in Pixels(self.paths, self.encoder.tower.size, self.augment).load(batches, runtime):
+        for rows, pixels in Pixels(self.paths, self.encoder.tower.size, self.augment, self.plain).load(
+            batches, runtime
+        ):
             with torch.no_grad():
                 # A last batch may have fewer images than there are processes.
                 values = encode(pixels) if len(pixels) else pixels.new_empty(0, *self.encoder.shape)
-            yield rows, Features(self.encoder, self.encoder.decode(values))
+            yield rows, Features(self.encoder, self.encoder.decode(values), pixels=pixels)
 
     def list_unstored(self) -> list[int]:
         """A row for each content that the store lacks."""

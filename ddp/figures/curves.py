@@ -9,10 +9,11 @@ from matplotlib import color_sequences
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.special import expit
 
 from ddp.decide.experiment import Experiment
 from ddp.decide.metrics import NAMES
-from ddp.decide.rules.gated import add_names, add_prompts
+from ddp.decide.tuning import sweep
 from ddp.figures.canvas import encode_figure, plain_text
 from ddp.paper.pcd import compute_temperatures
 
@@ -60,8 +61,8 @@ def draw_metrics(experiment: Experiment) -> bytes:
 
 @plain_text
 def draw_ap_matrices(experiment: Experiment) -> bytes:
-    """On one colour scale. PCD has the prompts' own."""
-    matrices = [(result.title, result.ap_matrix()) for name, result in experiment.results.items() if name != "pcd"]
+    """On one colour scale. PCD changes no AP."""
+    matrices = [(result.title, result.ap_matrix()) for name, result in experiment.results.items() if name != "plain"]
     rows = math.ceil(len(matrices) / MATRIX_COLUMNS)
     figure = Figure((10, 2.4 * rows + 0.1), layout="constrained")
     lowest = min(99, *(np.nanmin(matrix) for _, matrix in matrices))
@@ -83,19 +84,16 @@ def draw_ap_matrices(experiment: Experiment) -> bytes:
 @plain_text
 def draw_confidences(experiment: Experiment) -> bytes:
     step = experiment.steps[-1]
-    pcd = experiment.config.pcd
-    margins = step.scores["prompts"]
-    logits = {"plain": margins, "pcd": margins / compute_temperatures(experiment.seen, pcd)[-1]}
-    if "gate" in step.scores:
-        gate = experiment.config.gate
-        logits["gated"] = add_prompts(margins, add_names(step.scores, gate), gate)
-    figure, panels = _make_row(len(logits))
-    for axes, (rule, values) in zip(panels, logits.items(), strict=True):
+    taus = {"plain": 1, "pcd": compute_temperatures(experiment.seen, experiment.config.pcd)[-1], "gated": 1}
+    decisions = {rule: own for rule in taus if (own := experiment.decide(rule, len(experiment.steps) - 1))}
+    figure, panels = _make_row(len(decisions))
+    for axes, (rule, decision) in zip(panels, decisions.items(), strict=True):
+        confidences = expit(decision.scores / taus[rule])
         for label, name, colour in ((0, "absent", "#d55e00"), (1, "present", "#0072b2")):
-            counts, edges = np.histogram((1 + np.tanh(values[step.labels == label] / 2)) / 2, 25, (0, 1))
+            counts, edges = np.histogram(confidences[step.labels == label], 25, (0, 1))
             shares = 100 * counts / max(counts.sum(), 1)
             axes.stairs(shares, edges, fill=True, alpha=0.55, color=colour, label=f"truly {name}")
-        axes.axvline(0.5 if rule == "gated" else pcd.threshold, color="black", linewidth=0.8, linestyle="--")
+        axes.axvline(expit((decision.threshold or 0) / taus[rule]), color="black", linewidth=0.8, linestyle="--")
         result = experiment.results[rule]
         rate = result.outcomes[-1].metrics["FPR"]
         axes.set(title=f"{result.title}: FPR {rate:.1f}%", xlabel="confidence", ylabel="% of its kind")
@@ -106,7 +104,7 @@ def draw_confidences(experiment: Experiment) -> bytes:
 @plain_text
 def draw_sweep(experiment: Experiment) -> bytes:
     pcd = experiment.config.pcd
-    rows = list(experiment.sweep())
+    rows = list(sweep(experiment))
     figure, (schedule, last, *grids) = _make_row(4)
     figure.subplots_adjust(wspace=0.38)
     for gamma in sorted({0.2, 0.5, 0.9, pcd.gamma}):
@@ -124,7 +122,7 @@ def draw_sweep(experiment: Experiment) -> bytes:
         image = axes.imshow(values, origin="lower", aspect="auto", vmin=middle - reach, vmax=middle + reach)
         figure.colorbar(image, pad=0.03, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]), format="%g")
         axes.plot(taus.index(pcd.tau_max), gammas.index(pcd.gamma), "o", color="white", markeredgecolor="black")
-        axes.set_xticks(range(0, len(taus), 2), [f"{tau:g}" for tau in taus[::2]])
+        axes.set_xticks(range(0, len(taus), 12), [f"{tau:.2g}" for tau in taus[::12]])
         axes.set_yticks(range(0, len(gammas), 2), [f"{gamma:g}" for gamma in gammas[::2]])
         axes.set(title=f"Average {name}, γ upwards", xlabel="τ_max")
     last.axvline(pcd.tau_max, color="black", linewidth=0.8, linestyle="--")

@@ -38,7 +38,7 @@ def list_departures(config: Config, backbone: BackboneSpec, index: Index) -> lis
         differing = [(s, key, value) for s, key, value in pairs if value != getattr(getattr(paper, s), key)]
         return ", ".join(f"{section}.{key}={value}" for section, key, value in differing if key not in free)
 
-    if recipe := changed("prompts", "train"):
+    if config.prompts.enabled and (recipe := changed("prompts", "train")):
         notes.append(f"The recipe is not the paper's: {recipe}.")
     if protocol := changed("scenario"):
         notes.append(f"The protocol is not the paper's: {protocol}.")
@@ -49,6 +49,7 @@ def list_departures(config: Config, backbone: BackboneSpec, index: Index) -> lis
 
 def render(
     experiment: Experiment,
+    swept: Experiment,
     backbone: BackboneSpec,
     index: Index,
     visuals: dict[str, Any],
@@ -56,13 +57,10 @@ def render(
 ) -> str:
     config = experiment.config
     benchmark = index.images.benchmark or ""
-    plots = {
-        "over_tasks": curves.draw_metrics(experiment),
-        "ap_matrices": curves.draw_ap_matrices(experiment),
-        "confidences": curves.draw_confidences(experiment),
-        "pcd_sweep": curves.draw_sweep(experiment),
-    }
-    without_columns = ("pcd", "plain", "gate", *Baselines.model_fields)
+    plots = {"over_tasks": curves.draw_metrics(experiment), "ap_matrices": curves.draw_ap_matrices(experiment)}
+    if experiment.has_prompts:
+        plots |= {"confidences": curves.draw_confidences(experiment), "pcd_sweep": curves.draw_sweep(swept)}
+    without_columns = ("plain", "gate", *Baselines.model_fields) if experiment.has_prompts else ()
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.1f}"
     return environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
@@ -74,8 +72,9 @@ def render(
         index=index,
         notes=list_departures(config, backbone, index),
         rows=[(result.title, result.summary()) for result in experiment.results.values()],
-        pcd_losses=experiment.pcd_losses(),
-        # Beside PCD's, the columns of the gated score and of whatever has been added. The baselines' would not fit.
+        split=experiment.split,
+        chosen_on=swept is not experiment and swept.split,
+        # The columns of DDP, the gated score and whatever has been added. Beside them, the baselines' would not fit.
         columns=[result for name, result in experiment.results.items() if name not in without_columns],
         published=PUBLISHED.get((benchmark, config.scenario.name), {}) if _is_whole_benchmark(index) else {},
         classes=list(map(round_figures, experiment.per_class())),

@@ -1,6 +1,5 @@
-"""What a task and a method are, and a method's way through a scenario."""
+"""What a task and a method are."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,6 +29,13 @@ class Task:
     earlier: list[list[str]] = field(default_factory=list)  # the classes of each earlier task
     start: np.ndarray | None = None  # [classes, 2, E]: where the class vectors start, with train.start=prototype
     checkpoint: Path | None = None  # where unfinished training may be kept
+    total: int = 1  # the number of tasks in the scenario
+    method: str = "prompts"
+
+    @property
+    def name(self) -> str:
+        """For logs and progress bars."""
+        return f"{self.method} t{len(self.earlier) + 1}"
 
     def labels_by_row(self) -> Tensor:
         """On the device, to be indexed with a batch's rows."""
@@ -43,7 +49,7 @@ def build_task(split: Split, name: str, data: Dataset, images: Images) -> Task:
     own = split.tasks[name]
     earlier = [other.classes for other in split.tasks.values()][: list(split.tasks).index(name)]
     labels = data.rows(own.train).columns(own.classes).labels
-    return Task(own.classes, images, own.train, labels, images.extractor.runtime, earlier)
+    return Task(own.classes, images, own.train, labels, images.extractor.runtime, earlier, total=len(split.tasks))
 
 
 class Learned(NamedTuple):
@@ -63,22 +69,5 @@ class Method(Protocol):
         """A class is present where its score is above 0."""
 
 
-def _keep_columns(scorer: Scorer, count: int) -> Scorer:
+def keep_columns(scorer: Scorer, count: int) -> Scorer:
     return lambda features: scorer(features)[:, :count]
-
-
-def learn_all(
-    method: Method, split: Split, data: Dataset, images: Images, at_once: bool = False
-) -> tuple[dict[str, Scorer], Arrays]:
-    """The scorer after each task, and the last state. `at_once` makes one task of them all."""
-    runtime = images.extractor.runtime
-    if at_once:
-        state = method.learn({}, build_task(split.as_one(), "t1", data, images)).state
-        scorer = method.scorer(state, runtime)
-        return {name: _keep_columns(scorer, count) for name, count in split.seen.items()}, state
-    state = {}
-    scorers = {}
-    for name in split.tasks:
-        state = method.learn(state, build_task(split, name, data, images)).state
-        scorers[name] = method.scorer(copy.deepcopy(state), runtime)
-    return scorers, state

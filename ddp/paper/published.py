@@ -4,11 +4,15 @@ PUBLISHED: dict[tuple[str, str], dict[str, tuple[float, float, float, float]]] =
     ("voc", "B0-C4"): {
         "DDP": (90.2, 76.9, 80.8, 94.8),
         "MULTI-LANE": (88.8, 74.8, 69.9, 93.5),
+        "CODA-Prompt": (84.0, 65.5, 62.1, 90.3),
+        "DualPrompt": (83.4, 60.6, 58.9, 89.9),
         "RebLL": (85.1, 72.6, 75.8, 91.4),
     },
     ("voc", "B10-C2"): {
         "DDP": (88.7, 74.8, 76.4, 93.5),
         "MULTI-LANE": (88.0, 63.8, 49.4, 93.0),
+        "CODA-Prompt": (83.4, 59.8, 54.0, 89.1),
+        "DualPrompt": (83.0, 57.5, 52.2, 88.5),
         "RebLL": (80.9, 64.1, 66.1, 88.8),
     },
     ("voc", "B5-C3"): {

@@ -10,6 +10,7 @@ from typing import TypeVar
 from PIL import Image
 
 from ddp.base.errors import DDPError, fail
+from ddp.base.processors import count_processors
 from ddp.data.images import as_rgb
 from ddp.readers.walk import Walk, is_folder
 
@@ -80,7 +81,7 @@ def read_batches(
         return pool.submit(attempt, picture) if result is None else result
 
     walk = Walk(exclude)
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    pool = ThreadPoolExecutor(min(count_processors(), 8))
     try:
         batches = _start_batches(_list_pictures(pictures, walk), start, batch_size)
         if ahead:  # each batch comes once the next has been started

@@ -14,7 +14,7 @@ from ddp.base.arrays import take_prefix
 from ddp.base.errors import DDPError, fail
 from ddp.compute.runtime import Runtime
 from ddp.data.images import read_image
-from ddp.methods.dpc.images import centre_crop
+from ddp.features.crops import crop_square
 from ddp.methods.dpc.model import encode_images, read_scale
 from ddp.model.container import read_checked
 from ddp.model.dpc import DpcModel
@@ -52,7 +52,7 @@ class Classifier:
         tower = self.backbone.image
 
         def cropped(image: Image.Image) -> np.ndarray:
-            return np.asarray(centre_crop(image, tower.size))
+            return np.asarray(crop_square(image, tower.size))
 
         def read(image: Path | Image.Image) -> np.ndarray:
             return read_image(image, cropped) if isinstance(image, Path) else cropped(image)

@@ -42,7 +42,7 @@ def evaluate(
     environment = tagger.runtime.environment() | {"quick": predictor.extractor.quick}
     learned = tagger.state.trained.union(*(record.answers for record in tagger.state.records.values()))
     overlap = sum(make_key(digest) in learned for digest in digests)
-    result: dict[str, Any] = {"images": len(held), "overlap": overlap, "environment": environment}
+    result: dict[str, Any] = {"split": held.split, "images": len(held), "overlap": overlap, "environment": environment}
     if single:
         result["single"] = _count_confusions(tagger.classes, np.array(columns)[held.labels.argmax(1)], logits.argmax(1))
     margins = margins[:, columns]

@@ -32,7 +32,7 @@ class Graph(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         main, *partner = (encoder.features(pixels) for encoder in self.encoders)
-        margins, logits = self.predictor(Features(main.encoder, main.values, *partner), at_once=True)
+        margins, logits = self.predictor(Features(main.encoder, main.values, next(iter(partner), None)), at_once=True)
         return (logits - self.offsets).sigmoid(), margins
 
 

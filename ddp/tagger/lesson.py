@@ -84,5 +84,7 @@ def configure_lesson(
         raise DDPError("Give `backbone` and `runtime` settings, and teaching.quick, to ddp.create or ddp.load.")
     if wanted.prompts.sharing == "global" or wanted.runtime.processes * wanted.runtime.nodes > 1:
         raise DDPError("prompts.sharing=global and several processes are for the pipeline, not for `learn`.")
+    if wanted.data.tune_split or not wanted.prompts.enabled:
+        raise DDPError("data.tune_split and prompts.enabled=false are for the pipeline, not for `learn`.")
     wanted.check_loss()
     return wanted

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from ddp.base.arrays import read_arrays
 from ddp.base.files import write_csv, write_json
 from ddp.decide.metrics import round_figures
+from ddp.experiments.layout import METRICS, write_losses
 from ddp.methods.dpc.protocol import summarise
 from ddp.model.dpc import DpcModel
 from stages.dpc import layout
 from stages.dpc.session import Session
-from stages.layout import METRICS, write_losses
 
 COLUMNS = ("weight", "base", "new", "h")
 

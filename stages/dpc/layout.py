@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from ddp.data.dataset import Examples
+from ddp.experiments.layout import DOWNLOADS
 from ddp.methods.dpc.config import DpcConfig
 from ddp.methods.dpc.protocol import FewShotSplit, Pool, Shots
 from ddp.readers.named import NamedData, is_named
-from stages.layout import DOWNLOADS
 
 ROOT = Path("artifacts", "dpc")
 DATA = ROOT / "data"

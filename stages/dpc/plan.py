@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from ddp.base.files import write_json
+from ddp.experiments.layout import remove_others
 from ddp.experiments.watching import guard_places
 from stages.digest import Target, digest_code
 from stages.dpc import layout
-from stages.layout import remove_others
 
 SEEDED = ("teacher", "learner", "parallel", "features")
 

@@ -1,6 +1,7 @@
 """What every DPC stage that runs a tower starts with."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -17,6 +18,7 @@ from ddp.methods.dpc.fitting import Run, Trained
 from ddp.methods.dpc.tuning import Tuned
 from stages.dpc import layout
 from stages.dpc.layout import Seed
+from stages.live import watch
 from stages.session import resumable
 
 TRAINING = ("teacher", "learner", "parallel")
@@ -25,7 +27,7 @@ TRAINING = ("teacher", "learner", "parallel")
 class Session:
     def __init__(self) -> None:
         self.config = layout.read_config()
-        self.runtime = Runtime.of(self.config.runtime)
+        self.runtime = replace(Runtime.of(self.config.runtime), watch=watch)
 
     def _backbone(self, role: str) -> Backbone:
         checkpoint = Checkpoint.load(layout.BACKBONES / f"{role}.safetensors")
@@ -53,7 +55,7 @@ class Session:
         earlier = [layout.trained(other, seed) for other in TRAINING[: TRAINING.index(stage)]]
         files = [layout.plan(stage), layout.BACKBONES, layout.shots(seed), layout.POOLS, layout.NEGATIVES, *earlier]
         with resumable(self.runtime, stage, seed, group, settings, *files) as folder:
-            run = Run(f"the {stage} of seed {seed}", schedule, int(seed), self.runtime, folder / "epoch")
+            run = Run(f"{stage} of seed {seed}", schedule, int(seed), self.runtime, folder / "epoch")
             parameters, losses = work(run)
             arrays = {name: value.numpy(force=True) for name, value in parameters.items()}
             write_arrays(layout.trained(stage, seed) / f"{group}.safetensors", arrays, losses)

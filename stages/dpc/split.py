@@ -7,11 +7,11 @@ from pathlib import Path
 from ddp.base.files import write_bytes, write_json
 from ddp.data.dataset import Examples, Labelled
 from ddp.data.images import check_images
+from ddp.experiments.layout import DOWNLOADS
 from ddp.methods.dpc.protocol import Shots, draw_shots, split_classes
 from ddp.readers.named import obtain
 from ddp.readers.single_label import read_labelled
 from stages.dpc import layout
-from stages.layout import DOWNLOADS
 
 
 def read(path: str, number: int) -> Labelled:

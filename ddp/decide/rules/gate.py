@@ -22,4 +22,4 @@ def decide(evidence: Evidence, config: GateConfig) -> Decision | None:
     if "gate" not in evidence.scores:
         return None
     g = blend_gates(evidence.scores, config)
-    return Decision(g, g > THRESHOLD)
+    return Decision.above(g, THRESHOLD)

@@ -32,4 +32,4 @@ def decide(evidence: Evidence, config: GateConfig) -> Decision | None:
     if "gate" not in evidence.scores:
         return None
     logits = add_prompts(evidence.scores["prompts"], add_names(evidence.scores, config), config)
-    return Decision(logits, logits > 0)
+    return Decision.above(logits, 0)

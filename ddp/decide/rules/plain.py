@@ -3,7 +3,7 @@
 from ddp.decide.evidence import Decision, Evidence
 from ddp.decide.rules import pcd
 
-TITLE = "Prompts alone"
+TITLE = "DDP without PCD"
 SECTION = "pcd"
 Config = pcd.PcdConfig
 

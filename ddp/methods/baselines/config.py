@@ -18,6 +18,8 @@ class TrainedConfig(Settings):
     threshold: Probability = 0.5
     seed: NonNegativeInt = 0
 
+    for_scoring = ("threshold",)
+
 
 class HeadsConfig(TrainedConfig):
     lr: PositiveFloat = 4e-3
@@ -71,6 +73,8 @@ class AnalyticConfig(Settings):
     balance: NonNegativeFloat = 0.25  # a class weighs its number of positives to minus this power
     threshold: Probability = 0.15
     seed: NonNegativeInt = 0
+
+    for_scoring = ("threshold",)
 
 
 class JointConfig(TrainedConfig):

@@ -4,9 +4,9 @@ from torch import Tensor
 
 from ddp.backbone.towers import Tokens
 from ddp.base.arrays import Arrays
-from ddp.compute.parameters import Tensors
+from ddp.compute.parameters import Tensors, to_device
 from ddp.methods.baselines.config import DistillConfig
-from ddp.methods.baselines.trained import Trained, compute_logits, cross_entropy, to_device
+from ddp.methods.baselines.trained import Trained, compute_logits, cross_entropy
 from ddp.methods.task import Learned, Task
 
 TITLE = "Distillation"

@@ -16,7 +16,7 @@ from ddp.backbone.towers import Backbone, Tokens
 from ddp.base.arrays import Arrays
 from ddp.compute.batches import Epochs
 from ddp.compute.loop import anneal, differentiate, run_training
-from ddp.compute.parameters import Adam, Tensors
+from ddp.compute.parameters import Adam, Tensors, to_device
 from ddp.compute.runtime import Runtime
 from ddp.features.encoder import Features
 from ddp.methods.baselines.config import Pooling, TrainedConfig
@@ -43,10 +43,6 @@ def grow(earlier: Arrays, classes: int, width: int, pooling: Pooling, seed: int)
     if not earlier:
         return shared | rows
     return earlier | {name: np.concatenate([earlier[name], new]) for name, new in rows.items()}
-
-
-def to_device(network: Arrays, device: torch.device) -> Tensors:
-    return {name: torch.tensor(array, device=device) for name, array in network.items()}
 
 
 def compute_logits(network: Tensors, tokens: Tokens) -> Tensor:
@@ -95,7 +91,15 @@ class Trained(Generic[Config]):
         def compute_rate(step: int) -> float:
             return anneal(config.lr, step / (epochs.count * epochs.steps))
 
-        losses = run_training(f"task {number + 1}", Adam(network), epochs, compute_gradients, compute_rate, runtime)
+        losses = run_training(
+            task.name,
+            Adam(network),
+            epochs,
+            compute_gradients,
+            compute_rate,
+            runtime,
+            loss_factor=1 / len(task.classes),
+        )
         return Learned({name: value.numpy(force=True) for name, value in network.items()}, losses)
 
     def scorer(self, state: Arrays, runtime: Runtime) -> Scorer:

@@ -13,7 +13,7 @@ from ddp.compute.batches import map_rows
 from ddp.compute.parameters import Tensors
 from ddp.compute.runtime import Runtime
 from ddp.methods.dpc.config import Kind
-from ddp.methods.dpc.images import open_pixels
+from ddp.methods.dpc.fitting import open_pixels
 from ddp.methods.dpc.learners import build_prompts, prepare_classes
 from ddp.methods.dpc.model import Classes, encode_images, mix
 from ddp.methods.dpc.protocol import Group

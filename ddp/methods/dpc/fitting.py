@@ -11,6 +11,8 @@ from ddp.compute.batches import Epochs
 from ddp.compute.loop import anneal, differentiate, run_training
 from ddp.compute.parameters import Sgd, Tensors
 from ddp.compute.runtime import Runtime
+from ddp.data.dataset import Examples
+from ddp.features.crops import crop_and_flip, crop_square
 from ddp.features.images import Pixels
 from ddp.methods.dpc.config import Schedule
 from ddp.methods.dpc.learners import build_prompts, clone
@@ -31,6 +33,10 @@ class Run:
     seed: int
     runtime: Runtime
     checkpoint: Path | None = None
+
+
+def open_pixels(examples: Examples, size: int) -> Pixels:
+    return Pixels([Path(path) for path, _ in examples], size, crop_and_flip, crop_square)
 
 
 def compute_rate(schedule: Schedule, epoch: int) -> float:

@@ -10,8 +10,7 @@ from ddp.compute.batches import Batch, sweep
 from ddp.compute.parameters import Tensors
 from ddp.data.dataset import Examples
 from ddp.methods.dpc.config import DpcConfig
-from ddp.methods.dpc.fitting import Run, Trained, fit
-from ddp.methods.dpc.images import open_pixels
+from ddp.methods.dpc.fitting import Run, Trained, fit, open_pixels
 from ddp.methods.dpc.learners import build_prompts, prepare_classes
 from ddp.methods.dpc.losses import consistency, contrastive, encode_ensemble
 from ddp.methods.dpc.model import encode_images, measure_projector, read_scale

@@ -11,8 +11,7 @@ from ddp.backbone.towers import Backbone
 from ddp.compute.parameters import Tensors
 from ddp.data.dataset import Examples
 from ddp.methods.dpc.config import TEACHER, DpcConfig, Kind
-from ddp.methods.dpc.fitting import Run, Trained, fit
-from ddp.methods.dpc.images import open_pixels
+from ddp.methods.dpc.fitting import Run, Trained, fit, open_pixels
 from ddp.methods.dpc.learners import build_prompts, prepare_classes, start_learner, start_student
 from ddp.methods.dpc.losses import consistency, distillation_weight, divergence, encode_ensemble
 from ddp.methods.dpc.model import encode_images, read_scale

@@ -2,11 +2,10 @@
 
 import math
 
-from ddp.compute.runtime import Runtime
+from ddp.compute.runtime import BYTES_A_VALUE, Runtime
 from ddp.methods.prompts.placement import Placement
 from ddp.paper.prompts import ClassTexts
 
-BYTES_A_VALUE = 4 * 28  # what one block keeps for the backward pass, for each value of its input
 # Of a block's input. Past this a chunk's MLP outgrows the allocator's 32 MB blocks, and gets slower.
 CPU_BYTES = 6_400_000
 

@@ -115,14 +115,13 @@ class Prompts:
         images = replace(task.images.each()[0], augment=augment, compile=compile, graph=graph)
         labels = task.labels_by_row()
 
-        losses = run_training(
-            f"task {number}",
+        return run_training(
+            task.name,
             Adam(parameters, earlier_steps),
             Epochs(images, task.rows, epochs, train.batch_size, [train.seed, number], train.augment, train.drop_last),
             lambda rows, features, step: objective(features.values, labels[rows]),
             lambda step: compute_rate(train, number, step / (epochs * steps)),
             runtime,
             task.checkpoint,
+            loss_factor=steps / (LOSS_SCALE * images_an_epoch * len(task.classes)),
         )
-        pairs_an_epoch = images_an_epoch * len(task.classes)
-        return [loss * steps / (LOSS_SCALE * pairs_an_epoch) for loss in losses]

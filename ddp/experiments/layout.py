@@ -5,21 +5,18 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
-
-import numpy as np
+from typing import Any, TypeVar
 
 from ddp import extensions
 from ddp.backbone.spec import BackboneSpec
-from ddp.base.files import write_csv
+from ddp.base.files import write_bytes, write_csv
 from ddp.base.settings import Settings
 from ddp.base.yaml_text import read_yaml
 from ddp.data.index import Index
 from ddp.data.scenario import Split
-from ddp.methods.prompts.similarities import load_margins
 
 # The real repository, also in a queued or temporary experiment. What lies there outlives experiments.
-ROOT = Path(os.environ.get("DVC_ROOT", ".")).absolute()
+ROOT = Path(os.environ.get("DVC_ROOT", "."))
 DOWNLOADS = ROOT / "data" / "downloads"
 RESUME = ROOT / ".resume"
 
@@ -29,6 +26,7 @@ METRICS = Path("metrics")
 DATA = ARTIFACTS / "data"
 INDEX = DATA / "index.json"
 SPLIT = ARTIFACTS / "split.json"
+TRAINING = ARTIFACTS / "training"  # the last two files again, with the training images alone
 BACKBONE = ARTIFACTS / "backbone.safetensors"
 PARTNER = ARTIFACTS / "partner.safetensors"  # the second backbone of A+B; otherwise it holds no array
 BACKBONE_SPEC = ARTIFACTS / "backbone.json"
@@ -38,9 +36,11 @@ VISUALS = ARTIFACTS / "visuals.json"
 MODEL = ARTIFACTS / "model.safetensors"
 ENVIRONMENTS = ARTIFACTS / "environment"
 PLACEHOLDER = ARTIFACTS / "not-run"
-METHODS = ARTIFACTS / "methods"  # a folder for each method that is on, with its scores and the next two files
-STATE = "state.safetensors"  # after the last task; its header has the method's title
-METHOD_ENVIRONMENT = "environment.json"
+LEARNED = ARTIFACTS / "learned"  # a folder for each task, and in it one for each method that is on
+METHODS = ARTIFACTS / "methods"  # a folder for each method that is on, with its scores after each task
+STATE = "state.safetensors"  # in a method's folders; its header has the losses so far, and the environment
+ABOUT = METHODS / "about.json"  # each method's title, losses and environment
+SUMMARY = METRICS / "summary.json"
 TASK_OUTPUTS = {"losses": "csv", "similarities": "npz"}  # each kind's folder, and the suffix of its files
 TASK_OUTPUTS |= dict.fromkeys(("statistics", "starts", "prompts"), "safetensors")
 
@@ -49,6 +49,10 @@ Section = TypeVar("Section", bound=Settings)
 
 def plan(stage: str) -> Path:
     return ARTIFACTS / "plan" / f"{stage}.json"
+
+
+def read_plan(stage: str) -> Any:
+    return json.loads(plan(stage).read_bytes())
 
 
 def environment(*stage: str) -> Path:
@@ -61,10 +65,14 @@ def locate(kind: str, task: str) -> Path:
     return ARTIFACTS / kind / f"{task}.{TASK_OUTPUTS[kind]}"
 
 
-def bases() -> dict[str, Path]:
+def list_bases(data_path: str, folder: Path = Path()) -> dict[str, Path]:
     """The folders from which the index gives its images' paths. The last serves for all that are in no other."""
-    data = Path(os.path.abspath(Path(read_yaml(PARAMS)["data"]["path"]).expanduser()))  # noqa: PTH100
-    return {"generated": DATA.absolute(), "downloads": DOWNLOADS, "data": data}
+    data = Path(os.path.abspath(folder / Path(data_path).expanduser()))  # noqa: PTH100
+    return {"generated": (folder / DATA).absolute(), "downloads": (folder / DOWNLOADS).absolute(), "data": data}
+
+
+def read_bases() -> dict[str, Path]:
+    return list_bases(read_yaml(PARAMS)["data"]["path"])
 
 
 def read_section(name: str, kind: type[Section]) -> Section:
@@ -86,12 +94,12 @@ def read_partner() -> BackboneSpec | None:
     return BackboneSpec.model_validate(partner) if partner else None
 
 
-def read_index() -> Index:
-    return Index.load(INDEX, bases())
+def read_index(training: bool = False) -> Index:
+    return Index.parse((TRAINING / INDEX.name if training else INDEX).read_bytes(), read_bases())
 
 
-def read_split() -> Split:
-    return Split.model_validate_json(SPLIT.read_bytes())
+def read_split(training: bool = False) -> Split:
+    return Split.model_validate_json((TRAINING / SPLIT.name if training else SPLIT).read_bytes())
 
 
 def remove_others(wanted: set[Path]) -> None:
@@ -104,11 +112,14 @@ def remove_others(wanted: set[Path]) -> None:
                 path.unlink()
 
 
+def clear_learned(task: str) -> Path:
+    """The folder is never empty, which DVC would warn of."""
+    folder = LEARNED / task
+    shutil.rmtree(folder, ignore_errors=True)
+    write_bytes(folder / "README.txt", b"Each method that is on has a folder here, with what it has learned so far.\n")
+    return folder
+
+
 def write_losses(path: Path, losses: Sequence[float]) -> None:
     rows = [{"epoch": epoch, "loss": round(loss, 6)} for epoch, loss in enumerate(losses, 1)]
     write_csv(path, rows, ["epoch", "loss"])
-
-
-def read_margins() -> list[np.ndarray]:
-    """After each task."""
-    return load_margins([locate("similarities", task) for task in read_split().tasks])

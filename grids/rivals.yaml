@@ -1,0 +1,16 @@
+# The table of rivals in docs/results.md, at a size that 2 cores can run. Put the data into data/local, or link to it.
+data: data/local/VOCdevkit
+backbone: dinov2-s
+recipe: paper
+scenarios: [B0-C4]
+methods: [l2p, dualprompt, coda, multilane, heads, plain, pcd]
+settings:
+  data: {limit: 600, tune_split: 0.2}
+  backbone.image_size: 84
+  gate.enabled: false
+  train: {epochs: 3, lr: 0.002, later_lr: 0.002, schedule: cosine, one_optimizer: false}
+  # Their rates are the best of grids/rivals-rates.yaml.
+  l2p: {epochs: 3, batch_size: 16, lr: 0.003}
+  dualprompt: {epochs: 3, batch_size: 16, lr: 0.003}
+  coda: {epochs: 3, batch_size: 16, lr: 0.003}
+  multilane: {epochs: 3, batch_size: 16, lr: 0.015}
