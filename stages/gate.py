@@ -16,7 +16,8 @@ def main() -> None:
         gates = build_gates(read_arrays(layout.locate("statistics", task))[0], config)
         return {"scores" if name == "gate" else name: gate.to(session.runtime.device) for name, gate in gates.items()}
 
-    layout.GATE.mkdir(exist_ok=True)
+    if session.runtime.leads:
+        layout.clear_folder(layout.GATE)
     if config.enabled:
         write_scores(session, {task: scorers(task) for task in session.split.tasks}, layout.GATE)
     session.record_environment("gate")

@@ -13,7 +13,7 @@ def is_possible(name: str) -> bool:
 
 
 def main(task: str, previous: str) -> None:
-    output = layout.clear_learned(task)
+    output = layout.clear_folder(layout.LEARNED / task)
     plans = {name: plan for name, plan in layout.read_plan("learn")["methods"].items() if is_possible(name)}
     shared = plans and digest_inputs(layout.TRAINING, layout.BACKBONE, layout.PARTNER)
     for name, plan in plans.items():

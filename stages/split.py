@@ -26,6 +26,6 @@ def main() -> None:
     write_bytes(layout.SPLIT, split.model_dump_json().encode())
     write_bytes(layout.TRAINING / layout.SPLIT.name, split.for_training().model_dump_json().encode())
     index.for_training().save(layout.TRAINING / layout.INDEX.name, layout.read_bases())
-    layout.clear_learned("t0")
+    layout.clear_folder(layout.LEARNED / "t0")
     Bank().save(layout.locate("prompts", "t0"))
     write_arrays(layout.locate("statistics", "t0"), {})

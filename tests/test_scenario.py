@@ -92,7 +92,7 @@ def test_a_listed_order():
 
 def test_contradictions():
     data = dataset(np.eye(4))
-    with pytest.raises(DDPError, match="ddp configure scenario.base=0 scenario.increment=2"):
+    with pytest.raises(DDPError, match=r"ddp configure scenario\.base=0 scenario\.increment=2"):
         split_tasks(ScenarioConfig(increment=2, tasks={"t1": "t0"}), data, data)
     with pytest.raises(DDPError, match="positive for 'c03'"):
         split(data.rows([0, 1, 2]))

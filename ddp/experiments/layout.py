@@ -112,11 +112,10 @@ def remove_others(wanted: set[Path]) -> None:
                 path.unlink()
 
 
-def clear_learned(task: str) -> Path:
-    """The folder is never empty, which DVC would warn of."""
-    folder = LEARNED / task
+def clear_folder(folder: Path) -> Path:
+    """For the results of what may be switched off. It is never empty, which DVC would warn of."""
     shutil.rmtree(folder, ignore_errors=True)
-    write_bytes(folder / "README.txt", b"Each method that is on has a folder here, with what it has learned so far.\n")
+    write_bytes(folder / "README.txt", b"What is switched off leaves no results here.\n")
     return folder
 
 
