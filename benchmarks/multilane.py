@@ -107,11 +107,12 @@ def main(data: str, scratch: str, *changes: str) -> None:
     settings = SETTINGS | {key: parse_yaml(value, key) for key, value in (change.split("=") for change in changes)}
     config, _ = derive_settings({}, data, "B0-C4", BACKBONE, None, settings | {"runtime.device": "cpu"})
     runtime = Runtime.of(config.runtime)
-    backbone = Backbone(load_checkpoint(config.backbone), runtime.device)
+    backbone = Backbone(load_checkpoint(config.backbone), runtime.device, runtime.dtype)
     train, held = read_both_sets(Path(config.data.path), config.data)
     split = split_tasks(config.scenario, train, held)
     extractor = Extractor(Encoder(backbone.image, 0, storable=False), runtime)
-    images = KeptImages(extractor, train.paths + held.paths, folder=Path(scratch) / digest_inputs(config.backbone))
+    folder = Path(scratch) / digest_inputs(config.backbone, runtime.precision)
+    images = KeptImages(extractor, train.paths + held.paths, folder=folder)
     for name in ("multilane", "heads"):
         summary = measure(name, config, backbone, split, train, held, images)
         figures = ", ".join(f"{key} {value:.1f}" for key, value in summary["last"].items())
