@@ -38,8 +38,8 @@ from ddp.methods.task import build_task
 from ddp.readers.read import read_both_sets
 
 BACKBONE = "google/vit-base-patch16-224"
-# A quarter of the published batch, for a third of its epochs, makes about as many steps.
-SETTINGS = {"multilane.augment": False, "multilane.batch_size": 64, "multilane.epochs": 10}
+# A quarter of the published batch, for a sixth of its epochs, makes two thirds as many steps.
+SETTINGS = {"multilane.augment": False, "multilane.batch_size": 64, "multilane.epochs": 5}
 AT_ONCE = 4  # images in a frozen pass
 
 
