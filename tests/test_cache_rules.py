@@ -117,9 +117,9 @@ def test_a_new_loss(project):
 
 def test_a_new_rule_with_settings(project):
     follow_the_docs(project, "top")
-    assert project.stages("repro") == {"plan", "evaluate", "report"}
+    assert project.stages("repro") == CHEAP
     assert_appears(project, "top", "Top k")
-    assert project.stages("exp", "run", "-S", "+top.k=1") == {"plan", "evaluate", "report"}
+    assert project.stages("exp", "run", "-S", "+top.k=1") == CHEAP
     files = [np.load(project.root / f"artifacts/similarities/{task}.npz") for task in ("t1", "t2")]
     margins = np.concatenate([file["positive"] - file["negative"] for file in files], 1)
     present = (margins == margins.max(1, keepdims=True)) & (margins > 0)
@@ -241,7 +241,7 @@ def test_a_changed_image_behind_a_table_costs_one_encoding(project):
 
 def test_a_linked_folder_is_watched(project, tmp_path):
     for index in range(20):
-        folder = tmp_path / ("data/red" if index % 2 else "elsewhere")
+        folder = tmp_path / ("elsewhere", "data/red", "data/green", "data/yellow")[index % 4]
         folder.mkdir(parents=True, exist_ok=True)
         tiny.picture(["red"], index).save(folder / f"{index}.png")
     (tmp_path / "data/blue").symlink_to("../elsewhere")

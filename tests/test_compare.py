@@ -182,7 +182,7 @@ def test_compare_goes_on_reuses_and_leaves_the_workspace(tmp_path, table, clip_n
     )
     assert all(own["fixed_forgetting"] == 0 for own in summaries)
     after = workspace()
-    caches = ("!! .dvc/", "!! .resume/")
+    caches = ("!! .dvc/", "!! .resume/", "!! dvclive/")
     assert [line for line in after[0].splitlines() if not line.startswith(caches)] == before[0].splitlines()
     assert after[1:] == before[1:]
     project.commit()

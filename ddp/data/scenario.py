@@ -99,7 +99,7 @@ def check_tasks(scenario: ScenarioConfig, classes: int) -> None:
     expected = chain_tasks(scenario, classes)
     if scenario.tasks != expected:
         raise DDPError(
-            f"scenario.tasks does not fit {scenario.name}, which has {len(expected)} tasks on {classes} classes. "
+            f"scenario.tasks does not fit {scenario.name}, which ends with task {len(expected)} on {classes} classes. "
             "The number of stages changes with it, which -S cannot do. This mends it, and keeps all other values: "
             f"ddp configure scenario.base={scenario.base} scenario.increment={scenario.increment}"
         )
