@@ -1,4 +1,4 @@
-# The table of rivals in docs/results.md, at a size that 2 cores can run. Put the data into data/local, or link to it.
+# The rivals beside DDP, at a size that 2 cores can run. Put the data into data/local, or link to it.
 data: data/local/VOCdevkit
 backbone: dinov2-s
 recipe: paper
@@ -9,7 +9,7 @@ settings:
   backbone.image_size: 84
   gate.enabled: false
   train: {epochs: 3, lr: 0.002, later_lr: 0.002, schedule: cosine, one_optimizer: false}
-  # Their rates are the best of grids/rivals-rates.yaml.
+  # These are the middle rates of grids/rivals-rates.yaml.
   l2p: {epochs: 3, batch_size: 16, lr: 0.003}
   dualprompt: {epochs: 3, batch_size: 16, lr: 0.003}
   coda: {epochs: 3, batch_size: 16, lr: 0.003}
