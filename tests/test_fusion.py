@@ -155,7 +155,16 @@ def test_the_pipeline_uses_no_later_name_and_packages_what_it_measured(pair, tab
     )
     project.run("dvc", "repro")
     summary = project.json()
-    assert summary.keys() - {"split"} == {"last", "avg", "forgetting", "fixed_forgetting", "plain", "gate", "gated", "names"}
+    assert summary.keys() - {"split"} == {
+        "last",
+        "avg",
+        "forgetting",
+        "fixed_forgetting",
+        "plain",
+        "gate",
+        "gated",
+        "names",
+    }
     found = json.loads(project.run("ddp", "evaluate", "artifacts/model.safetensors", table, "--json"))
     assert found["gated"]["last"] == pytest.approx(summary["gated"]["last"], abs=0.02)
 
