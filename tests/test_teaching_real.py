@@ -45,7 +45,7 @@ def test_twenty_frames_count_as_one_photograph(voc, tmp_path):
         left, top, right, bottom = (draw.randrange(12) for _ in range(4))
         Image.open(voc["cat"][3]).crop((left, top, 224 - right, 224 - bottom)).save(tmp_path / f"cat/{index}.jpg")
     model = ddp.create().learn(tmp_path / "cat")
-    assert model.state.positives("cat") == 1
+    assert model.state.count_positives("cat") == 1
     assert share_tagged(model, voc["cat"][25:45], "cat") >= 0.5
     assert share_tagged(model, voc["other"][:100], "cat") <= 0.05
 
