@@ -5,9 +5,9 @@ recipe: paper
 scenarios: [B0-C4]
 methods: [l2p, dualprompt, coda, multilane]
 variants:
-  Low: {l2p.lr: 0.001, dualprompt.lr: 0.001, coda.lr: 0.001, multilane.lr: 0.005}
-  Middle: {l2p.lr: 0.003, dualprompt.lr: 0.003, coda.lr: 0.003, multilane.lr: 0.015}
-  High: {l2p.lr: 0.01, dualprompt.lr: 0.01, coda.lr: 0.01, multilane.lr: 0.05}
+  Low: {l2p.lr: 0.003, dualprompt.lr: 0.003, coda.lr: 0.003, multilane.lr: 0.015}
+  Middle: {l2p.lr: 0.01, dualprompt.lr: 0.01, coda.lr: 0.01, multilane.lr: 0.05}
+  High: {l2p.lr: 0.03, dualprompt.lr: 0.03, coda.lr: 0.03, multilane.lr: 0.15}
 settings:
   data: {train_split: train, eval_split: val, limit: 300}
   backbone.image_size: 84

@@ -9,7 +9,7 @@ settings:
   backbone.image_size: 84
   gate.enabled: false
   train: {epochs: 3, lr: 0.002, later_lr: 0.002, schedule: cosine, one_optimizer: false}
-  # These are the middle rates of grids/rivals-rates.yaml.
+  # These are the low rates of grids/rivals-rates.yaml.
   l2p: {epochs: 3, batch_size: 16, lr: 0.003}
   dualprompt: {epochs: 3, batch_size: 16, lr: 0.003}
   coda: {epochs: 3, batch_size: 16, lr: 0.003}
