@@ -119,7 +119,7 @@ def test_a_new_rule_with_settings(project):
     follow_the_docs(project, "top")
     assert project.stages("repro") == CHEAP
     assert_appears(project, "top", "Top k")
-    assert project.stages("exp", "run", "-S", "+top.k=1") == CHEAP
+    assert project.stages("exp", "run", "-S", "+top.k=1") == CHEAP - {"package"}
     files = [np.load(project.root / f"artifacts/similarities/{task}.npz") for task in ("t1", "t2")]
     margins = np.concatenate([file["positive"] - file["negative"] for file in files], 1)
     present = (margins == margins.max(1, keepdims=True)) & (margins > 0)

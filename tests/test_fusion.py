@@ -174,6 +174,7 @@ def test_the_pipeline_uses_no_later_name_and_packages_what_it_measured(pair, tab
     first, second = scores("t1"), scores("t2")
     for file in ("artifacts/split.json", "artifacts/data/index.json"):
         project.edit(file, '"red"', '"hot dog"')
-    project.run(sys.executable, "-m", "stages.methods")
+    for stage in ("learn t1 t0", "learn t2 t1", "methods"):
+        project.run(sys.executable, "-m", "stages", *stage.split())
     assert (scores("t1") == first).all()
     assert (scores("t2") != second).any()
