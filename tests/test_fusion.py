@@ -172,8 +172,8 @@ def test_the_pipeline_uses_no_later_name_and_packages_what_it_measured(pair, tab
         return np.load(tmp_path / f"artifacts/methods/names/{task}.npz")["scores"][:, :2]
 
     first, second = scores("t1"), scores("t2")
-    for file in ("artifacts/split.json", "artifacts/data/index.json"):
-        project.edit(file, '"red"', '"hot dog"')
+    for file in ("split", "data/index", "training/split", "training/index"):
+        project.edit(f"artifacts/{file}.json", '"red"', '"hot dog"')
     for stage in ("learn t1 t0", "learn t2 t1", "methods"):
         project.run(sys.executable, "-m", "stages", *stage.split())
     assert (scores("t1") == first).all()
