@@ -1,4 +1,4 @@
-# The rivals beside DDP, at a size that 2 cores can run. Put the data into data/local, or link to it.
+# The table of rivals in docs/results.md, at a size that 2 cores can run. Put the data into data/local, or link to it.
 data: data/local/VOCdevkit
 backbone: dinov2-s
 recipe: paper
