@@ -1,155 +1,182 @@
-"""How well classes are taught from few photographs, from names and from answers.
+"""How well classes are taught from examples, from names and from answers, beside two baselines.
 
-python -m benchmarks.teaching DATA [--rows ROW ...] [--draws N] [KEY=VALUE ...]
+python -m benchmarks.teaching DATA [--sets SET ...] [--draws N] [--choose] [KEY=VALUE ...]
 
-The training split is the library, and gives the examples and the answers. The evaluation split gives the figures.
-A class counts if the library has 25 photographs of it, and the evaluation split one.
+DATA holds the folders subjects, coco_slice and VOCdevkit; docs/results.md describes them. A key is a setting, or one of
+the constants in ddp/fit/constants.py. --choose tries other values of each constant, leaving out one set at a time.
 """
 
 import argparse
-import csv
-import tempfile
-from collections.abc import Callable, Iterable, Sequence
+import logging
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
-import ddp
+from benchmarks.subjects import Subjects
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
-from ddp.data.dataset import UNKNOWN, Dataset
+from ddp.data.dataset import UNKNOWN
 from ddp.decide.metrics import Ranking
-from ddp.library.library import Library
-from ddp.readers.read import read_both_sets
-from ddp.sections import DataConfig
+from ddp.fit.constants import Constants
 from ddp.tagger.tagger import Tagger
 
-ENOUGH = 25
-PAIRS = [("cat", "dog"), ("bicycle", "boat"), ("bird", "horse"), ("bus", "train"), ("car", "chair")]
-Figures = dict[str, float]
+PET_NAMES = ["Rex", "Mia", "Luna", "Max", "Bella", "Charlie", "Coco", "Milo", "Daisy", "Oscar"]
+SPELLED = {"diningtable": "dining table", "pottedplant": "potted plant", "tvmonitor": "tv monitor"}
+QUESTIONS = 10  # in a round
+FACTORS = 0.7, 1.4  # by which --choose changes a constant
+LEAST_GAIN = 0.1  # for which it keeps the change, in the mean of AP and F1 over the sets
+
+
+class Row(NamedTuple):
+    subjects: str
+    examples: int = 0  # with any, the class has a pet's name
+    rounds: int = 0  # of answers to `ask`
+    backbone: str = "siglip2-b"
+
+    @property
+    def origin(self) -> str:
+        return self.subjects.split("+")[0]
+
+    def __str__(self) -> str:
+        evidence = f"{self.examples} examples" if self.examples else "its name"
+        answers = f" and {self.rounds * QUESTIONS} answers" if self.rounds else ""
+        return f"{self.subjects}, {self.backbone}, {evidence}{answers}"
+
+
+ROWS = [
+    *(Row(name, 3, rounds) for name in ("cats", "cats+coco") for rounds in (0, 3)),
+    Row("things", 3),
+    *(Row(name, *evidence) for name in ("flowers", "aerial", "coco", "voc") for evidence in ((0, 0), (0, 3), (5, 0))),
+    Row("aerial", 5, 3),
+    Row("voc", 5, backbone="dinov2-s"),
+]
+
+
+def judge(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    outcome = Ranking(logits.reshape(-1, 1), labels[:, None]).above(0)
+    return float(outcome.ap[0]), float(outcome.f1[0])
 
 
 class Bench:
-    def __init__(self, data: Path, settings: dict[str, Any]) -> None:
-        selection = {key.removeprefix("data."): value for key, value in settings.items() if key.startswith("data.")}
-        self.settings = {key: value for key, value in settings.items() if not key.startswith("data.")}
-        self.train, self.test = read_both_sets(data, DataConfig.parse(selection))
-        enough = (self.train.positives >= ENOUGH) & (self.test.positives > 0)
-        self.classes = [name for name, counts in zip(self.train.classes, enough, strict=True) if counts]
-        self.library: Callable[[str], Library] = cache(lambda name: ddp.index(self.train.paths, name, self.settings))
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        self._open = cache(lambda name, backbone: Subjects(folder, name, backbone, settings))
 
-    def model(self, backbone: str, settings: dict[str, Any] | None = None) -> Tagger:
-        return ddp.create(backbone, settings=self.settings | (settings or {}))
+    def open(self, row: Row) -> Subjects:
+        return self._open(row.subjects, row.backbone)
 
-    def labels(self, name: str) -> np.ndarray:
-        return self.train.labels[:, self.train.classes.index(name)]
+    def list_cases(self, row: Row, draws: int) -> list[tuple[str, list[int]]]:
+        """Each class with the rows of its examples, for each draw."""
+        subjects = self.open(row)
+        every = range(draws if row.examples else 1)
+        return [(name, subjects.draw_examples(name, row.examples, draw)) for name in subjects.classes for draw in every]
 
-    def drawn(self, name: str, count: int, draw: int) -> np.ndarray:
-        random = np.random.default_rng([draw, self.train.classes.index(name)])
-        return random.choice(np.flatnonzero(self.labels(name) == 1), count, replace=False)
-
-    def examples(self, name: str, count: int, draw: int) -> list[Path]:
-        return self.train.rows(self.drawn(name, count, draw)).paths
-
-    def logits(self, model: Tagger) -> np.ndarray:
-        return np.concatenate([batch.logits for batch in model.predictor.stream(self.test.paths)])
-
-    def figures(self, model: Tagger) -> Figures:
-        logits = self.logits(model)
-        labels = self.test.columns(model.classes).labels
-        outcome = Ranking(logits, labels).above(0)
-        figures = {"mAP": float(np.mean(outcome.ap)), "F1": float(np.mean(outcome.f1))}
-        if len(model.classes) == 2:
-            figures["others tagged"] = 100 * float((logits[(labels == 0).all(1)] > 0).any(1).mean())
-        return figures
-
-    def taught(self, backbone: str, examples: int, draw: int, with_library: bool = True) -> Tagger:
-        """No class's score depends on another, so one model stands for a model of each."""
-        model = self.model(backbone)
-        for name in self.classes:
-            library = self.library(backbone) if with_library else None
-            model.teach(name, like=self.examples(name, examples, draw), library=library)
-        return model
-
-    def asked(self, draw: int) -> Tagger:
+    def teach(self, row: Row, name: str, examples: list[int], constants: Constants, lacking: bool = False) -> Tagger:
         """A person who cannot tell, as for VOC's difficult objects, takes the next question."""
-        model = self.taught("siglip2-b", 0, draw)
-        library = self.library("siglip2-b")
-        for name in self.classes:
-            label_of = dict(zip(map(str, self.train.paths), self.labels(name), strict=True))
-            for _ in range(3):
-                questions = model.ask(name, library, top=50)["image"]
-                asked = [image for image in questions if label_of[image] != UNKNOWN][:10]
-                like = [image for image in asked if label_of[image]]
-                model.teach(name, like=like, unlike=[image for image in asked if image not in like], library=library)
-        return model
+        subjects = self.open(row)
+        library, labels = subjects.train.library, subjects.train.labels[name]
+        called = PET_NAMES[subjects.classes.index(name)] if examples else SPELLED.get(name, name)
+        tagger = subjects.make_tagger()
+        tagger.teacher.constants = constants
+        others = library.select(np.flatnonzero(labels == 0).tolist()) if lacking else library
+        tagger.teach(called, like=library.select(examples), library=others)
+        for _ in range(row.rounds):
+            doubtful = tagger.find_doubtful(called, library, tagger.score(library).logits[:, 0])
+            asked = [own for own in doubtful if labels[own] != UNKNOWN][:QUESTIONS]
+            yes, no = (library.select([own for own in asked if labels[own] == answer]) for answer in (1, 0))
+            tagger.teach(called, like=yes, unlike=no, library=library)
+        return tagger
 
-    def learned(self, names: Sequence[str], count: int, draw: int, settings: dict[str, Any] | None = None) -> Tagger:
-        """As from a folder for each class: a photograph has only the label for which it was drawn."""
-        with tempfile.TemporaryDirectory() as folder, (table := Path(folder, "labels.csv")).open("w") as file:
-            rows = [(path, name) for name in names for path in self.examples(name, count, draw)]
-            csv.writer(file).writerows([("image", "labels"), *rows])
-            file.flush()
-            return self.model("dinov2-s", settings).learn(table)
+    def measure(self, row: Row, constants: Constants, draws: int) -> np.ndarray:
+        """AP and F1."""
+        val = self.open(row).val
+        taught = ((name, self.teach(row, name, examples, constants)) for name, examples in self.list_cases(row, draws))
+        return np.mean([judge(tagger.score(val.library).logits, val.labels[name]) for name, tagger in taught], 0)
 
-    def pairs(self, draw: int) -> Figures:
-        return mean(self.figures(self.learned(pair, ENOUGH, draw)) for pair in PAIRS)
+    def measure_lacking(self, row: Row, constants: Constants) -> np.ndarray:
+        """Each class is taught with a library that lacks it. The percentage of photographs without it that it tags."""
+        val = self.open(row).val
+        cases = self.list_cases(row, 1)
+        taught = ((name, self.teach(row, name, examples, constants, lacking=True)) for name, examples in cases)
+        return np.array([100 * own.score(val.library).present[val.labels[name] == 0].mean() for name, own in taught])
 
-    def absent(self, backbone: str, examples: int, draw: int) -> Figures:
-        """Each class is taught with a library that lacks it, and tried on photographs that lack it too."""
-        model = self.model(backbone)
-        for name in self.classes:
-            others: Dataset = self.train.rows(np.flatnonzero(self.labels(name) == 0))
-            model.teach(name, like=self.examples(name, examples, draw), library=others.paths)
-        lacks = self.test.columns(model.classes).labels == 0
-        shares = 100 * ((self.logits(model) > 0) & lacks).sum(0) / lacks.sum(0)
-        return {"tagged": float(shares.mean()), "median class": float(np.median(shares)), "worst": float(shares.max())}
+    def measure_cosine(self, row: Row, draws: int) -> float:
+        """The AP of the summary's cosine to the examples' mean summary, or to the name."""
+        subjects = self.open(row)
+        train, val = (split.library.photos.summaries.numpy() for split in (subjects.train, subjects.val))
+        embed = subjects.make_tagger().teacher.embed_words
+        aps = []
+        for name, examples in self.list_cases(row, draws):
+            query = train[examples].mean(0) if examples else embed(SPELLED.get(name, name))
+            aps.append(judge(val @ query, subjects.val.labels[name])[0])
+        return float(np.mean(aps))
 
-    def single(self, draw: int) -> Figures:
-        """Accuracy from 30 images a class, with the general background and without."""
-        figures = {}
-        for title, settings in (("accuracy", {}), ("without the background", {"teaching.background": 0})):
-            model = self.learned(self.classes, 30, draw, settings)
-            true = self.test.columns(model.classes).labels.argmax(1)
-            figures[title] = 100 * float((self.logits(model).argmax(1) == true).mean())
-        return figures
+    def measure_regression(self, row: Row) -> np.ndarray:
+        """The AP and F1 of a logistic regression on the descriptors, given every label of the library."""
+        subjects = self.open(row)
+        train, val = (split.library.photos.descriptors.numpy() for split in (subjects.train, subjects.val))
+        figures = []
+        for name in subjects.classes:
+            labels = subjects.train.labels[name]
+            regression = LogisticRegression(C=100, class_weight="balanced", max_iter=1000)
+            regression.fit(train[labels != UNKNOWN], labels[labels != UNKNOWN])
+            figures.append(judge(regression.decision_function(val), subjects.val.labels[name]))
+        return np.mean(figures, 0)
 
 
-def mean(results: Iterable[Figures]) -> Figures:
-    every = list(results)
-    return {key: float(np.mean([figures[key] for figures in every])) for key in every[0]}
+def show(figures: Iterable[float]) -> str:
+    return " / ".join(f"{figure:.1f}" for figure in figures)
 
 
-ROWS: dict[str, Callable[[Bench, int], Figures]] = {
-    "pairs": Bench.pairs,
-    "examples": lambda bench, draw: bench.figures(bench.taught("dinov2-s", 5, draw)),
-    "name": lambda bench, draw: bench.figures(bench.taught("siglip2-b", 0, draw)),
-    "name-and-examples": lambda bench, draw: bench.figures(bench.taught("siglip2-b", 5, draw)),
-    "answers": lambda bench, draw: bench.figures(bench.asked(draw)),
-    "name-no-library": lambda bench, draw: bench.figures(bench.taught("siglip2-b", 0, draw, with_library=False)),
-    "absent-name": lambda bench, draw: bench.absent("siglip2-b", 0, draw),
-    "absent-examples": lambda bench, draw: bench.absent("dinov2-s", 5, draw),
-    "single": Bench.single,
-}
-NOTHING_DRAWN = {"name", "answers", "name-no-library", "absent-name"}
+def report(bench: Bench, rows: Sequence[Row], constants: Constants, draws: int) -> None:
+    for row in rows:
+        line = f"{row}: AP / F1 {show(bench.measure(row, constants, draws))}"
+        line += f"; cosine {bench.measure_cosine(row, draws):.1f}; every label {show(bench.measure_regression(row))}"
+        if not row.rounds:
+            tagged = bench.measure_lacking(row, constants)
+            line += f"; lacking, median / mean / worst {show([np.median(tagged), tagged.mean(), tagged.max()])}%"
+        print(line, flush=True)
+
+
+def choose(bench: Bench, rows: Sequence[Row], start: Constants, draws: int) -> None:
+    """Each constant is changed alone, on one draw. The changes that help the other sets are then made together."""
+    origins = list(dict.fromkeys(row.origin for row in rows))
+
+    def measure_sets(constants: Constants) -> np.ndarray:
+        merits = {row: bench.measure(row, constants, 1).mean() for row in rows}
+        return np.array([np.mean([merits[row] for row in rows if row.origin == origin]) for origin in origins])
+
+    usual = measure_sets(start)
+    gains = {}
+    print("Gains on", " / ".join(origins))
+    for key, value in start._asdict().items():
+        for other in (Constants.__annotations__[key](round(value * factor, 5)) for factor in FACTORS):
+            gains[key, other] = measure_sets(start._replace(**{key: other})) - usual
+            print(f"{key}={other}: {show(gains[key, other])}", flush=True)
+    for left_out in [*origins, "none"]:
+        means = {change: gain[np.array(origins) != left_out].mean() for change, gain in gains.items()}
+        changes = dict(change for change in sorted(means, key=means.__getitem__) if means[change] > LEAST_GAIN)
+        print(f"Leaving out {left_out}: {changes}")
+        for row in (row for row in rows if row.origin == left_out):
+            print(f"{row}: AP / F1 {show(bench.measure(row, start._replace(**changes), draws))}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("settings", nargs="*")
-    parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(ROWS)[:5])
+    parser.add_argument("--sets", nargs="+", choices=sorted({row.subjects for row in ROWS}))
     parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--choose", action="store_true")
     arguments = parser.parse_args()
-    bench = Bench(arguments.data, parse_assignments(arguments.settings))
-    print(f"{len(bench.classes)} classes, a library of {len(bench.train):,}, and {len(bench.test):,} to evaluate")
-    for row in arguments.rows:
-        draws = [ROWS[row](bench, draw) for draw in range(1 if row in NOTHING_DRAWN else arguments.draws)]
-        spreads = {key: np.ptp([figures[key] for figures in draws]) / 2 for key in draws[0]}
-        cells = [f"{key} {value:.2f} ± {spreads[key]:.2f}" for key, value in mean(draws).items()]
-        print(f"{row}: {', '.join(cells)}", flush=True)
+    logging.disable(logging.WARNING)
+    settings = parse_assignments(arguments.settings)
+    constants = Constants(**{key: settings.pop(key) for key in Constants._fields if key in settings})
+    rows = [row for row in ROWS if not arguments.sets or row.subjects in arguments.sets]
+    (choose if arguments.choose else report)(Bench(arguments.data, settings), rows, constants, arguments.draws)
 
 
 if __name__ == "__main__":

@@ -13,8 +13,7 @@ from scipy.special import softmax
 import ddp
 from ddp.features import catalogue
 from ddp.features.encoder import Encoder
-from ddp.fit.words import WordShares
-from ddp.library.photos import Photos
+from ddp.fit.constants import Constants
 from ddp.methods.names.method import embed_names, embed_vocabulary
 from tests import tiny
 from tests.test_cli import run
@@ -123,7 +122,9 @@ def test_search_by_example_finds_its_like(photos, dino_name):
 
 
 def test_search_by_words_follows_its_formula(photos, siglip_name, siglip_backbone, monkeypatch):
-    monkeypatch.setattr("ddp.fit.words.SYNONYM", 1)  # to the tiny tower, all words are much the same
+    monkeypatch.setattr("ddp.fit.vocabulary.SYNONYM", 1)  # to the tiny tower, all words are much the same
+    monkeypatch.setattr("ddp.fit.vocabulary.SAME_WORD", 1)
+    monkeypatch.setattr("ddp.fit.teacher.Constants", lambda: Constants(rival_weight=0))
     found = ddp.search(photos, "hot dog", top=100, backbone=siglip_name, settings=CPU)
     own, words = embed_names(siglip_backbone, ["hot dog"]), embed_vocabulary(siglip_backbone)
     names = np.concatenate([own, words])
@@ -151,14 +152,3 @@ def test_the_best_few_by_words_are_those_of_the_whole_ranking(photos, siglip_nam
     assert len(whole) == 20
     assert list(few.image) == list(whole.image[:3])
     np.testing.assert_allclose(few.score, whole.score[:3], rtol=1e-4)
-
-
-@pytest.mark.parametrize("with_regions", [False, True])
-def test_no_share_is_above_its_limit(with_regions):
-    random = np.random.default_rng(0)
-    words = random.normal(size=(40, 600)).astype(np.float32)
-    words /= np.linalg.norm(words, axis=1, keepdims=True)
-    shares = WordShares(words[:3], words[2:], with_regions)  # the third class has a synonym
-    photos = Photos.unpack(random.integers(-127, 128, (200, 5, 600)))
-    assert (shares(photos) <= shares.bound(photos)).all()
-    assert shares.bound(photos).median() < 0.5

@@ -110,7 +110,8 @@ def test_a_library_in_memory_scores_as_one_that_is_read(folder, siglip_name):
     shutil.copy(folder / "red/0.png", folder / "red/copy.png")
     read = ddp.index(folder, siglip_name, SETTINGS)
     vocabulary = F.normalize(torch.tensor(np.random.default_rng(0).normal(size=(12, 48))).float(), dim=-1).numpy()
-    words = np.stack([vocabulary[3], vocabulary[4] / 2])  # the first is its own synonym
+    rivals = {"rivals": vocabulary[:2], "rival_weights": np.ones(2)}
+    words = [rivals | {"vector": vocabulary[own] / 2, "competes": np.arange(12) != own} for own in (3, 4)]
     shares = WordShares(words, vocabulary, with_regions=True)
     rows = torch.tensor([29, 3, 4, 17])
     for known in (vocabulary, vocabulary[::-1].copy(), None):
@@ -150,18 +151,18 @@ def test_an_answer_can_be_changed_and_taken_back(page, folder):
         assert page("grid", view="answered", name="red")["total"] == answered
 
 
-@pytest.mark.parametrize("name", ["red", "green"])
-def test_a_threshold_moves_as_its_preview_says(page, model, folder, name):
+@pytest.mark.parametrize(("name", "shift"), [("red", 11), ("green", -11)])
+def test_a_threshold_moves_as_its_preview_says(page, model, folder, name, shift):
     run("learn", model, folder, "--classes", "green,blue")
     before = page.scores(name)
-    preview = page("grid", view="threshold", name=name, shift=-11)
-    page("change/threshold", name=name, shift=-11)
+    preview = page("grid", view="threshold", name=name, shift=shift)
+    page("change/threshold", name=name, shift=shift)
     after = page.scores(name)
     changed = {key for key in before if before[key]["tagged"] != after[key]["tagged"]}
     assert changed and changed == {photo["key"] for photo in preview["photos"]}
     assert preview["tagged"] == sum(own["tagged"] for own in after.values())
     assert_as_predict(page, model, folder, name)
-    assert "threshold moved by -11" in run("info", model).stdout
+    assert f"threshold moved by {shift:+}" in run("info", model).stdout
     page("change/threshold", name=name, shift=0)
     assert page.scores(name) == before
 

@@ -8,17 +8,10 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from PIL import Image
-from scipy.special import softmax
 
 import ddp
-from benchmarks.general import write_general
 from ddp import presets
-from ddp.fit import background
-from ddp.fit.background import Background, sum_photos
-from ddp.fit.detector import FitInput, PositiveSums, Side
-from ddp.library.photos import Photos
 from ddp.tagger.explain import choose_panels
 from tests import tiny
 from tests.conftest import ROOT
@@ -75,60 +68,6 @@ def finds(model, folder, name):
 def scores(model, folder, name):
     found = model.predict(folder)
     return found[found["class"] == name].score.to_numpy()
-
-
-def random_photos(count, seed, shift=0):
-    values = np.random.RandomState(seed).normal(size=(count, 7, 12))
-    values[:, :3, 0] += shift
-    return Photos.unpack((30 * values).clip(-127, 127).astype(np.int8))
-
-
-def test_a_detector_against_its_formulas():
-    world, yes, no = random_photos(300, 0), random_photos(6, 1, shift=2), random_photos(4, 2, shift=1)
-    space = Background(sum_photos(world), ridge=4)
-    sides = [Side(photos, torch.arange(len(photos)), torch.ones(len(photos))) for photos in (yes, no)]
-    problem = FitInput(
-        space, 0.65, *sides, PositiveSums(0, space.mean_descriptor, space.mean_region, space.mean_region)
-    )
-
-    def direction(matrix, target, against=()):
-        gained = sum(np.outer(v, v) / (v @ np.linalg.solve(matrix, v)) for v in against)
-        solved = np.linalg.solve(matrix + gained, target)
-        return solved / (solved @ target)
-
-    def pooled(regions, weights):
-        return (regions * weights[..., None]).sum(1) / weights.sum(1, keepdims=True)
-
-    x, regions = world.descriptors.double().numpy(), world.regions.double().numpy()
-    m = regions.mean((0, 1))
-    plain = np.cov(regions.reshape(-1, 12).T, bias=True) + 3e-4 * np.eye(12)
-    wide = plain + 2 * np.cov(regions.mean(1).T, bias=True)
-    own, other = yes.regions.numpy() - m, no.regions.numpy() - m
-    prototype = pooled(own, (own @ direction(plain, own.mean((0, 1)))).clip(0) ** 2 + 1e-9).mean(0)
-    u = direction(wide, prototype, pooled(other, np.exp(8 * other @ direction(wide, prototype))))
-    w = direction(
-        x.T @ x + 4 * np.eye(25), yes.descriptors.numpy().mean(0) - x.mean(0), no.descriptors.numpy() - x.mean(0)
-    )
-
-    def peak(centred):
-        return (softmax(8 * centred @ u, 1) * (centred @ u)).sum(1)
-
-    expected = 0.35 * (1 + 8 / 6) * (x - x.mean(0)) @ w + 0.65 * peak(regions - m) / max(1, peak(own).mean())
-    np.testing.assert_allclose(world.detect(problem.solve(problem.find_prototypes())), expected, atol=2e-3)
-
-
-def test_a_general_background_is_its_sums_scaled(dino_backbone, tmp_path, monkeypatch):
-    monkeypatch.setattr(background, "GENERAL", tmp_path)
-    sums = sum_photos(random_photos(50, 0))
-    write_general(dino_backbone.spec, sums, "noise")
-    for name, value in background.read_general_sums(dino_backbone.spec, 100).items():
-        np.testing.assert_allclose(value, 2 * sums[name], rtol=1e-3, atol=1e-4)
-
-
-def test_the_shipped_backgrounds_are_small():
-    sizes = [file.stat().st_size for file in background.GENERAL.iterdir()]
-    assert len(sizes) == 2
-    assert max(sizes) < 6e6
 
 
 def test_examples_make_a_class(model, unseen):
@@ -252,7 +191,7 @@ def test_a_released_model_is_taught_by_example(dino_name, library, unseen, tmp_p
     model.teach("yellow", like=some(library, "yellow"), library=library)
     model.teach("red", unlike=some(library, "yellow")).save(path)
     model = ddp.load(path, CPU)
-    assert finds(model, unseen, "yellow")
+    assert finds(model, unseen, "yellow"), tagged(model, unseen, "yellow")
     assert finds(model, unseen, "red")
     assert model.describe("red").startswith("sums over")
     run("undo", path)
@@ -354,14 +293,14 @@ def test_onnx_gives_taught_and_learned_classes_alike(siglip_name, library, tmp_p
     np.testing.assert_allclose(margins.ravel(), expected.margin, atol=0.05)
 
 
-@pytest.mark.parametrize(("version", "answers"), [(3, "12 yes and 36 no"), (4, "13 yes and 35 no")])
-def test_a_taught_model_of_every_format_opens_whole(version, answers, siglip_name, library):
+@pytest.mark.parametrize(("version", "yes"), [(3, 12), (4, 13), (5, 12)])
+def test_a_taught_model_of_every_format_opens_whole(version, yes, siglip_name, library):
     model = ddp.load(ROOT / f"tests/formats/v{version}-taught.safetensors", CPU | {"backbone.name": siglip_name})
     expected = json.loads((ROOT / f"tests/formats/v{version}-taught.json").read_text())
     found = model.predict([tiny.picture([colour], 7) for colour in tiny.COLOURS])
     np.testing.assert_allclose(found.score, expected["scores"], atol=0.02)
     assert {name: model.describe(name) for name in model.classes} == expected["evidence"]
-    assert answers in model.teach("red", like=library / "red").describe("red")
+    assert f"{yes} yes and {48 - yes} no" in model.teach("red", like=library / "red").describe("red")
 
 
 def test_the_gates_centre_moves_every_threshold(saved, unseen):

@@ -50,13 +50,13 @@ def test_twenty_frames_count_as_one_photograph(voc, tmp_path):
     assert share_tagged(model, voc["other"][:100], "cat") <= 0.05
 
 
-def test_a_class_grows_only_in_a_library_that_has_it(voc):
+def test_a_class_that_the_library_lacks_tags_next_to_nothing(voc, caplog):
     without = ddp.create().teach("cat", like=voc["cat"][:5], library=voc["other"][:100])
-    assert "not seen in the library" in without.describe("cat")
+    assert "no unanswered photograph of 'cat'" in caplog.text
     assert share_tagged(without, voc["other"][:100], "cat") <= 0.02
-    grown = ddp.create().teach("cat", like=voc["cat"][:5], library=voc["other"][:100] + voc["cat"][5:25])
-    assert 10 <= len(grown.state.records["cat"].found) <= 22
-    assert share_tagged(grown, voc["cat"][25:45], "cat") >= 0.7
+    model = ddp.create().teach("cat", like=voc["cat"][:5], library=voc["other"][:100] + voc["cat"][5:25])
+    assert share_tagged(model, voc["cat"][25:45], "cat") >= 0.7
+    assert share_tagged(model, voc["other"][:100], "cat") <= 0.02
 
 
 @pytest.mark.long

@@ -11,7 +11,7 @@ from torch import Tensor
 from ddp.backbone.spec import BackboneSpec
 from ddp.base.arrays import Arrays, add_prefix, read_arrays
 from ddp.library.photos import Photos
-from ddp.methods.gate.detectors import BETWEEN, PARTNER, as_sums, compute_background
+from ddp.methods.gate.detectors import PARTNER, as_sums, compute_background
 from ddp.methods.gate.statistics import add_images, start_sums
 from ddp.model.model import Model
 
@@ -64,40 +64,33 @@ def sum_photos(photos: Photos) -> Arrays:
     return {name: value.numpy() for name, value in sums.items()}
 
 
-def _invert(matrix: Tensor) -> Tensor:
-    return torch.linalg.inv(matrix).float()
+def _whiten(covariance: Tensor, ridge: float, shrinkage: float) -> Tensor:
+    """Its inverse, scaled to give a vector a squared length of 1 on average."""
+    inverse = torch.linalg.inv(covariance + (ridge + shrinkage * covariance.trace()) * torch.eye(len(covariance)))
+    return (inverse / (inverse * covariance).sum().clamp(min=1e-6)).float()
 
 
 class Background:
     """The means and the inverse covariances, computed once for any number of fits."""
 
-    def __init__(self, statistics: Arrays, ridge: float) -> None:
+    def __init__(self, statistics: Arrays, ridge: float, shrinkage: float) -> None:
         sums = as_sums(statistics)
-        gram = sums["gram"]
-        mean_region, covariance = compute_background(sums, 0)
-        self.mean_region = mean_region.float()
-        self.mean_descriptor = (gram[-1] / sums["images"]).float()
-        self.for_prototypes = _invert(covariance)
-        self.for_regions = _invert(compute_background(sums, BETWEEN)[1])
-        self.for_descriptors = _invert(gram + ridge * torch.eye(len(gram), dtype=gram.dtype))
+        shrinkage /= float(sums["images"])  # few photographs give a rough covariance
+        mean = sums["gram"][-1] / sums["images"]  # a descriptor ends in a 1
+        self.mean_descriptor = mean.float()
+        self.for_descriptors = _whiten(sums["gram"] / sums["images"] - mean.outer(mean), ridge, shrinkage)
+        mean, covariance = compute_background(sums, between=0)
+        self.mean_region = mean.float()
+        self.for_regions = _whiten(covariance, 0, shrinkage)
 
-    def compare(self, photos: Photos) -> Tensor:
-        """The cosines between whitened descriptors, [N, N]"""
+    def find_alike(self, photos: Photos) -> Tensor:
+        """Whether two photographs are near-duplicates, [N, N]"""
         centred = photos.descriptors - self.mean_descriptor
         products = centred @ self.for_descriptors @ centred.T
-        lengths = products.diagonal().clamp(min=1e-12).sqrt()
-        return products / lengths.outer(lengths)
-
-    def group(self, photos: Photos) -> Tensor:
-        """A number for each photograph, from 0 upwards, which near-duplicates share."""
-        alike = (self.compare(photos) > ALIKE).numpy()
-        groups = np.arange(len(photos))
-        for row in range(1, len(photos)):
-            if alike[row, :row].any():
-                groups[row] = groups[alike[row].argmax()]
-        return torch.tensor(groups).unique(return_inverse=True)[1]
+        lengths = products.diagonal().sqrt()
+        return products >= ALIKE * lengths.outer(lengths)
 
     def find_distinct(self, photos: Photos, crowd: float = math.inf) -> Tensor:
         """Whether each is no near-duplicate of one before it, or else seems to be one of more than `crowd`."""
-        alike = self.compare(photos) > ALIKE
+        alike = self.find_alike(photos)
         return ~alike.tril(-1).any(1) | (alike.sum(1) > crowd)

@@ -1,46 +1,52 @@
 """The logits of the classes that have a detector. No class's depends on another class."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ddp.backbone.towers import Backbone
-from ddp.decide.rules.gated import SLOPE
 from ddp.fit.words import WordShares
 from ddp.library.photos import Photos
-from ddp.methods.gate.detectors import Detector
 from ddp.model.model import Model
+
+STACKED = ("w", "u", "v", "offset", "word_weight", "word_power", "compression")
+
+
+def detect(detector: Mapping[str, Tensor], photos: Photos) -> Tensor:
+    """w·x + Σ softmax(u·region)·(v·region − offset). The last axis holds the classes."""
+    finding, judging = photos.project(torch.cat([detector["u"], detector["v"]], 1)).chunk(2, -1)
+    return photos.descriptors @ detector["w"] + (torch.softmax(finding, 1) * judging).sum(1) - detector["offset"]
 
 
 class TaughtScorer(nn.Module):
     def __init__(self, model: Model, classes: Sequence[str], backbone: Backbone) -> None:
         super().__init__()
         records = [model.records[name] for name in classes]
-
-        def stack(name: str) -> Tensor:
-            return torch.tensor(np.stack([record.detector[name] for record in records], -1))
-
-        self.detector = Detector(stack("w"), stack("u"), stack("offset"), stack("weight"))
-        self.word_weight = nn.Buffer(stack("word_weight"))
-        self.threshold = nn.Buffer(stack("threshold"))
+        stacked = {name: torch.tensor(np.stack([own.detector[name] for own in records], -1)) for name in STACKED}
+        self.detector = nn.ParameterDict(stacked).requires_grad_(False)
+        worded = [record.detector | {"vector": record.vector} for record in records if record.detector["word_weight"]]
+        has_words = stacked["word_weight"] != 0
+        self.word_powers = nn.Buffer(stacked["word_power"][has_words])
+        self.word_weights = nn.Buffer(stacked["word_weight"].diag()[has_words])  # [classes with words, C]
         self.shares = None
-        if model.vocabulary is not None:
-            wordless = np.zeros_like(model.vocabulary[0])
-            vectors = np.stack([wordless if record.vector is None else record.vector for record in records])
-            self.shares = WordShares(vectors, model.vocabulary, backbone.image.head.patches_match_text)
+        if worded and model.vocabulary is not None:
+            self.shares = WordShares(worded, model.vocabulary, backbone.image.head.patches_match_text)
+
+    def _add_words(self, logits: Tensor, shares: Tensor) -> Tensor:
+        return logits + shares**self.word_powers @ self.word_weights
 
     def forward(self, photos: Photos) -> Tensor:
         """[N, C], and 0 at each class's threshold."""
-        scores = photos.detect(self.detector)
-        if self.shares is not None:
-            scores = scores + self.word_weight * self.shares(photos)
-        return SLOPE * (scores - self.threshold)
+        logits = detect(dict(self.detector), photos)
+        if self.shares:
+            logits = self._add_words(logits, self.shares(photos))
+        return torch.asinh(self.detector["compression"] * logits) / self.detector["compression"]
 
     def score_regions(self, photos: Photos) -> Tensor:
         """Each region's part in each class's score, [N, R, C]"""
-        parts = self.detector.weight * (photos.project(self.detector.u) - self.detector.offset).relu()
-        if self.shares is not None and self.shares.with_regions:
-            parts = parts + self.word_weight * self.shares.share_tokens(photos)[:, 1:] / 2
+        parts = (photos.project(self.detector["v"]) - self.detector["offset"]).relu()
+        if self.shares and self.shares.with_regions:
+            return self._add_words(parts, 0.5 / (1 + self.shares.find_odds(photos)[:, 1:]))
         return parts

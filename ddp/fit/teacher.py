@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import torch
@@ -13,9 +13,11 @@ from ddp import presets
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.fit.background import Background, sum_photos, with_sums
-from ddp.fit.detector import PositiveSums
-from ddp.fit.fitting import Fitter
-from ddp.fit.words import WordShares, embed_words, load_vocabulary
+from ddp.fit.constants import Constants
+from ddp.fit.fitting import fit_detector
+from ddp.fit.guess import Guess
+from ddp.fit.vocabulary import Vocabulary, load_vectors
+from ddp.fit.words import Name, embed_words
 from ddp.library.examples import Examples
 from ddp.library.library import Library
 from ddp.library.photos import Photos
@@ -25,7 +27,6 @@ log = logging.getLogger(__name__)
 
 LONGEST_BURST = 50  # more photographs that all seem alike are of one kind, such as scans, and no near-duplicates
 MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
-LACKING = "The library seems to have no unanswered photograph of %r, so its threshold is strict."
 
 
 def keep_examples(model: Model, examples: Examples, with_features: bool = True) -> Model:
@@ -43,22 +44,15 @@ def _rekey_examples(model: Model, examples: Examples, opposed: Examples) -> Exam
     }
 
 
-def _read_sums(model: Model, name: str, background: Background) -> PositiveSums:
-    if not model.records[name].from_sums:
-        return PositiveSums(0, background.mean_descriptor, background.mean_region, background.mean_region)
-    row = model.bank.classes.index(name)
-    count = model.count_positives(name)
-    own = {key: torch.tensor(model.gate[f"class.{key}"][row]).float() for key in ("features", "prototypes", "peaks")}
-    return PositiveSums(count, own["features"] / count, own["prototypes"], own["peaks"])
-
-
 class Teacher:
     """Each method gives a new model. What is costly to compute is kept from one change to the next."""
 
     def __init__(self, backbone: Backbone, shape: tuple[int, int]) -> None:
         self.backbone = backbone
         self.shape = shape  # of a photograph's features
-        self._background: tuple[np.ndarray, float, Background] | None = None
+        self.constants = Constants()
+        self.embed_words = lru_cache(partial(embed_words, backbone))
+        self._background: tuple[np.ndarray, tuple[float, float], Background] | None = None
         self._joined: tuple[np.ndarray | None, Library, Model] | None = None
 
     def teach(
@@ -70,18 +64,15 @@ class Teacher:
         if given and model.has_little_background:
             values = np.stack([example.values for example in given.values()])
             model = self._add_to_background(model, list(given), Photos.unpack(values))
-        record = model.records.get(name)
-        if record and record.lacking and model.counted & (yes.keys() - record.answers.keys()):
-            model = model.with_record(name, record.without_library())  # the library has the class after all
         model = model.with_answers(name, dict.fromkeys(yes, True) | dict.fromkeys(no, False))
         return self.fit_class(self.add_words(keep_examples(model, given), name, words), name, library)
 
     def prepare_background(self, model: Model) -> Background:
         gram = model.gate["gram"]
-        ridge = model.config.gate.ridge
+        ridges = self.constants.ridge, self.constants.shrinkage
         kept = self._background  # read once, since another thread may replace it
-        if kept is None or kept[0] is not gram or kept[1] != ridge:
-            kept = self._background = gram, ridge, Background(model.gate, ridge)
+        if kept is None or kept[0] is not gram or kept[1] != ridges:
+            kept = self._background = gram, ridges, Background(model.gate, *ridges)
         return kept[2]
 
     def find_distinct(self, model: Model, photos: Photos) -> Tensor:
@@ -93,7 +84,7 @@ class Teacher:
             return distinct
         # Photographs of a kind that is new to the background, such as satellite tiles, all seem alike at first.
         widened = with_sums(model.gate, sum_photos(photos[distinct]))
-        return Background(widened, model.config.gate.ridge).find_distinct(photos)
+        return Background(widened, self.constants.ridge, self.constants.shrinkage).find_distinct(photos)
 
     def _add_to_background(self, model: Model, keys: Sequence[bytes], photos: Photos) -> Model:
         """The main backbone's sums gain those of these different photographs that are new to them."""
@@ -117,17 +108,18 @@ class Teacher:
         return replace(model, gate=model.gate | sums, counted=kept[2].counted)
 
     @cached_property
-    def _usual_vocabulary(self) -> np.ndarray:
-        return load_vocabulary(self.backbone)
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(load_vectors(self.backbone))
 
-    def choose_vocabulary(self, model: Model) -> np.ndarray:
-        """The rivals of any words. A model keeps those that it first used."""
+    def choose_general_words(self, model: Model) -> np.ndarray:
+        """A model keeps those that it first used."""
         if model.vocabulary is not None:
             return model.vocabulary
-        return model.names["vocabulary"] if model.names else self._usual_vocabulary
+        return model.names["vocabulary"] if model.names else self.vocabulary.general
 
-    def build_shares(self, model: Model, vector: np.ndarray) -> WordShares:
-        return WordShares(vector[None], self.choose_vocabulary(model), self.backbone.image.head.patches_match_text)
+    def find_rivals(self, model: Model, vector: np.ndarray) -> Name:
+        with_regions = self.backbone.image.head.patches_match_text
+        return Name(vector, self.vocabulary, self.choose_general_words(model), with_regions, self.constants)
 
     def add_words(self, model: Model, name: str, description: str | None = None) -> Model:
         """A class is known by its latest description, or else by its name. Without a text tower it has no words."""
@@ -136,49 +128,54 @@ class Teacher:
             return model
         words = name if description is None else description
         if record.words not in (None, words):
-            record = record.without_library()
-        record = replace(record, words=words, vector=embed_words(self.backbone, words))
-        return replace(model.with_record(name, record), vocabulary=self.choose_vocabulary(model))
+            record = replace(record, found=None)
+        record = replace(record, words=words, vector=self.embed_words(words))
+        return replace(model.with_record(name, record), vocabulary=self.choose_general_words(model))
 
     def read_photos(self, model: Model, keys: Collection[bytes]) -> Photos:
         return Photos.unpack(np.array([model.photos[key] for key in keys], np.int8).reshape(-1, *self.shape))
 
-    def build_fitter(self, model: Model, name: str) -> Fitter:
-        """A presumed No that the other evidence contradicts takes no part: its photograph may show both classes."""
+    def _read_examples(self, model: Model, name: str) -> tuple[Photos, Tensor]:
+        """With the number of photographs for which each stands. The positives in the gate's sums give their mean."""
         record = model.records[name]
-        background = self.prepare_background(model)
-        no_keys = record.choose(False, model.photos)
-        yes, no = (self.read_photos(model, keys) for keys in (record.choose(True, model.photos), no_keys))
-        fitter = Fitter(background, model.config.gate.blend, yes, no, _read_sums(model, name, background))
-        if record.vector is not None:
-            shares = self.build_shares(model, record.vector)
-            fitter = replace(fitter, shares=lambda photos: shares(photos)[:, 0])
-        elif not (yes or fitter.summed.count):
+        yes = self.read_photos(model, record.choose(True, model.photos))
+        if not record.from_sums:
+            return yes, torch.ones(len(yes))
+        row = model.bank.classes.index(name)
+        count = model.count_positives(name)
+        features, peak = (torch.tensor(model.gate[key][row]).float() for key in ("class.features", "class.peaks"))
+        mean = Photos(features[None] / count, peak.expand(1, self.shape[0] - 1, -1))
+        return Photos.join([yes, mean]), torch.tensor([1] * len(yes) + [count])
+
+    def make_guess(self, model: Model, name: str, unanswered: Photos | None = None) -> Guess:
+        vector = model.records[name].vector
+        yes, counts = self._read_examples(model, name)
+        if vector is None and not yes:
             raise DDPError(f"The class {name!r} would have no example. Give one with --like, or remove the class.")
-        if record.presumed.isdisjoint(no_keys):
-            return fitter
-        fit = fitter.fit_as_given()
-        doubtful = torch.tensor([key in record.presumed for key in no_keys]) & (fit.no_scores > fit.threshold)
-        return replace(fitter, no=no[~doubtful])
+        words = None if vector is None else self.find_rivals(model, vector)
+        return Guess(self.prepare_background(model), yes, counts, words, unanswered or yes[:0], self.constants)
 
     @torch.no_grad()
     def fit_class(self, model: Model, name: str, library: Library | None = None) -> Model:
-        """Without a library, what the last one showed still counts."""
+        """Without a library, what the class remembers of the last one stands in."""
         model = self.add_words(model, name)
         record = model.records[name]
-        fitter = self.build_fitter(model, name)
+        no_keys = record.choose(False, model.photos)
+        no = self.read_photos(model, no_keys)
+        unanswered = None
         if library is not None:
-            photos = library.sample.photos
-            unanswered = torch.tensor([key not in record.answers for key in library.sample.recognise(model.recogniser)])
-            fit = fitter.fit(photos if unanswered.all() else photos[unanswered])
-            outlines = fit.found.outline(fit.detector.u) if fit.found else None
-            record = replace(record, found=outlines, lacking=fit.lacking)
-            if fit.lacking:
-                log.warning(LACKING, name)
+            is_new = torch.tensor([key not in record.answers for key in library.sample.recognise(model.recogniser)])
+            unanswered = library.sample.photos if is_new.all() else library.sample.photos[is_new]
         elif record.found is not None:
-            found = Photos.from_outlines(record.found, self.shape[0] - 1)
-            fit = fitter.fit(found.exclude(fitter.yes).exclude(fitter.no), record.lacking)
-        else:
-            fit = fitter.fit()
+            answered = Photos.join([self.read_photos(model, record.choose(True, model.photos)), no])
+            unanswered = Photos.from_outlines(record.found, self.shape[0] - 1).exclude(answered)
+        guess = self.make_guess(model, name, unanswered)
+        is_presumed = torch.tensor([key in record.presumed for key in no_keys], dtype=torch.bool)
+        fit = fit_detector(guess, no, is_presumed, record.coverage if library is None else 1)
+        if library is not None:
+            outlines = fit.remembered.outline(guess.likeness.u) if fit.remembered else None
+            record = replace(record, found=outlines, coverage=fit.coverage)
+            if not fit.tagged:
+                log.warning("The library seems to have no unanswered photograph of %r.", name)
         centre = model.centre or presets.choose_centre(model.config.backbone.name, model.config.gate)
-        return replace(model.with_record(name, replace(record, detector=fit.pack_detector())), centre=centre)
+        return replace(model.with_record(name, replace(record, detector=fit.detector)), centre=centre)

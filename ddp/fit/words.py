@@ -1,16 +1,21 @@
 """Words as vectors of a backbone's text tower, and their shares of a photograph."""
 
-import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from ddp.backbone.towers import Backbone
+from ddp.base.arrays import Arrays
 from ddp.base.errors import DDPError
-from ddp.features.store import FeatureCache, locate_notes
+from ddp.features.regions import quantise
+from ddp.fit.constants import Constants
+from ddp.fit.vocabulary import Vocabulary
 from ddp.library.photos import Photos
-from ddp.methods.names.method import COSINE_SCALE, SYNONYM, VOCABULARY, embed_names, embed_vocabulary
+from ddp.methods.names.method import COSINE_SCALE, embed_names
 
 MAX_WORDS = 300  # characters
 
@@ -25,49 +30,74 @@ def embed_words(backbone: Backbone, words: str) -> np.ndarray:
     return embed_names(backbone, [words])[0]
 
 
-def load_vocabulary(backbone: Backbone) -> np.ndarray:
-    """They take seconds, so they are kept. One word is embedded anew, to tell that the tower is still the same."""
-    text = VOCABULARY.read_text("utf-8")
-    first = embed_vocabulary(backbone, most=1)[0]
-    cache = FeatureCache(locate_notes(), (len(text.splitlines()), len(first)), "<f4")
-    digest = hashlib.sha256(f"{backbone.spec.fingerprint} {backbone.dtype} {text}".encode()).hexdigest()
-    vectors = cache.get(digest)
-    if vectors is None or vectors[0] @ first < 0.999:
-        vectors = embed_vocabulary(backbone)
-        cache.put(digest, vectors)
-    return vectors
-
-
 class WordShares(nn.Module):
-    """From 0 to 1: how much of a photograph goes to each class's words, against the other words of a vocabulary."""
+    """From 0 to 1: how much of a photograph goes to each class's words, against their rivals."""
 
-    def __init__(self, vectors: np.ndarray, vocabulary: np.ndarray, with_regions: bool) -> None:
+    def __init__(self, classes: Sequence[Arrays], general: np.ndarray, with_regions: bool) -> None:
+        """Each class is given by the `arrays` of its `Name`."""
         super().__init__()
-        is_synonym = vocabulary @ vectors.T >= SYNONYM
-        synonyms = is_synonym.any(1)
-        self.vocabulary = vocabulary
+
+        def stack(name: str) -> Tensor:
+            return pad_sequence([torch.tensor(arrays[name]).float() for arrays in classes], batch_first=True)
+
+        kin = 1 - stack("competes").T
+        self.general = general
         self.with_regions = with_regions
-        self.class_count = len(vectors)
-        self.every_word = nn.Buffer(torch.tensor(COSINE_SCALE * vocabulary.T).contiguous())
-        self.own_words = nn.Buffer(torch.tensor(COSINE_SCALE * np.r_[vectors, vocabulary[synonyms]].T).contiguous())
-        self.is_synonym = nn.Buffer(torch.tensor(is_synonym[synonyms]).float())
-        self.is_rival = nn.Buffer(torch.tensor(~is_synonym).float())
+        self.class_count = len(classes)
+        self.general_words = nn.Buffer(torch.tensor(COSINE_SCALE * general.T).contiguous())
+        self.competes = nn.Buffer(1 - kin)
+        self.own_words = nn.Buffer(torch.cat([COSINE_SCALE * stack("vector").T, self.general_words[:, kin.any(1)]], 1))
+        self.is_kin = nn.Buffer(kin[kin.any(1)])
+        self.rivals = nn.Buffer(COSINE_SCALE * (F.normalize(stack("rivals"), dim=-1) - stack("vector")[:, None]))
+        self.rival_weights = nn.Buffer(stack("rival_weights"))
 
-    def share_tokens(self, photos: Photos) -> Tensor:
-        """[N, 1 + R, C]"""
-        own, synonyms = photos.project_tokens(self.own_words).exp().tensor_split([self.class_count], -1)
-        if photos.totals is None or photos.vocabulary is None or not np.array_equal(photos.vocabulary, self.vocabulary):
-            return own / (own + photos.project_tokens(self.every_word).exp() @ self.is_rival)
-        return own / (own + (photos.totals[..., None] - synonyms @ self.is_synonym).clamp(min=0))
+    def find_odds(self, photos: Photos) -> Tensor:
+        """Of the general words against the class's, in the summary and in each region, [N, 1 + R, C]"""
+        own, kin = photos.project_tokens(self.own_words).exp().tensor_split([self.class_count], -1)
+        if photos.totals is None or photos.vocabulary is None or not np.array_equal(photos.vocabulary, self.general):
+            return photos.project_tokens(self.general_words).exp() @ self.competes / own
+        return (photos.totals[..., None] - kin @ self.is_kin).clamp(min=0) / own
 
-    def _pool(self, shares: Tensor) -> Tensor:
-        return (shares[:, 0] + shares[:, 1:].amax(1)) / 2 if self.with_regions else shares[:, 0]
+    def find_views(self, photos: Photos) -> list[tuple[Tensor, Tensor]]:
+        """The summary and each class's best region, [N, C, E], each with its odds, [N, C]"""
+        odds = self.find_odds(photos)
+        views = [(photos.summaries[:, None].expand(-1, self.class_count, -1), odds[:, 0])]
+        least, places = odds[:, 1:].min(1)
+        return [*views, (photos.pick(places), least)] if self.with_regions else views
 
     def forward(self, photos: Photos) -> Tensor:
-        return self._pool(self.share_tokens(photos))
+        shares = []
+        for view, odds in self.find_views(photos):
+            rivals = torch.einsum("nce,cke->nck", view, self.rivals).exp() * self.rival_weights
+            shares.append(1 / (1 + odds + rivals.sum(-1)))
+        return torch.stack(shares).mean(0)
 
     def bound(self, photos: Photos) -> Tensor:
         """A limit to the shares, for a fraction of the work: the rivals get at least what their mean vector would."""
-        count = self.is_rival.sum(0)
-        against = self.every_word @ self.is_rival / count.clamp(min=1) - self.own_words[:, : self.class_count]
-        return self._pool(1 / (1 + count * photos.project_tokens(against).exp()))
+        count = self.competes.sum(0)
+        against = self.general_words @ self.competes / count.clamp(min=1) - self.own_words[:, : self.class_count]
+        limits = 1 / (1 + count * photos.project_tokens(against).exp())
+        return (limits[:, 0] + limits[:, 1:].amax(1)) / 2 if self.with_regions else limits[:, 0]
+
+
+class Name:
+    """A class's name or description, with its rivals."""
+
+    def __init__(
+        self, vector: np.ndarray, vocabulary: Vocabulary, general: np.ndarray, with_regions: bool, constants: Constants
+    ) -> None:
+        self.vector = torch.tensor(vector)
+        self.rivals, competes = vocabulary.find_rivals(self.vector, torch.tensor(general))
+        nearest = quantise(self.rivals[: constants.rivals]).numpy()
+        weights = np.full(len(nearest), constants.rival_weight, np.float32)
+        self.arrays = {"competes": competes.numpy(), "rivals": nearest, "rival_weights": weights}
+        self.shares = WordShares([self.arrays | {"vector": vector}], general, with_regions)
+
+    def rank(self, photos: Photos) -> Tensor:
+        """How many of all the rivals suit each photograph better, wherever in it the name does best."""
+        views = torch.cat([view for view, _ in self.shares.find_views(photos)], 1)
+        return (views @ self.rivals.T > (views @ self.vector)[..., None]).sum(-1).amin(1)
+
+    def weigh_regions(self, photos: Photos) -> Tensor:
+        """By their shares, [N, R]. They weigh the same on a backbone whose regions do not match text."""
+        return (1 / (1 + self.shares.find_odds(photos)[:, 1:, 0])) ** self.shares.with_regions

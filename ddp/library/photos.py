@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ddp.backbone.towers import Tokens
 from ddp.features.regions import quantise
-from ddp.methods.gate.detectors import Detector, describe_images
+from ddp.methods.gate.detectors import describe_images
 
 OUTLINE = 4  # regions
 SAME = 0.9999  # the cosine of two summaries that differ only by rounding
@@ -82,8 +82,10 @@ class Photos:
         """The same with the summary first, [N, 1 + R, C]"""
         return torch.cat([(self.summaries @ directions)[:, None], self.project(directions)], 1)
 
-    def detect(self, detector: Detector) -> Tensor:
-        return detector(self.descriptors, self.project(detector.u))
+    def pick(self, places: Tensor) -> Tensor:
+        """Some regions of each photograph, [N, C] → [N, C, E]"""
+        picked = self.values[torch.arange(self.values.shape[0])[:, None], places]
+        return picked if self.scales is None else picked * self.scales.gather(1, places)[..., None]
 
     def exclude(self, others: Self) -> Self:
         """Without the photographs that are among `others`, as their summaries tell."""
@@ -99,5 +101,4 @@ class Photos:
     def outline(self, direction: Tensor) -> np.ndarray:
         """All that one class needs of them: the descriptor, and the regions furthest along `direction`."""
         best = (self.regions @ direction).topk(min(OUTLINE, self.regions.shape[1]), 1).indices
-        regions = self.regions.take_along_dim(best[..., None], 1)
-        return quantise(torch.cat([self.descriptors[:, :-1].unflatten(1, (2, -1)), regions], 1)).numpy()
+        return quantise(torch.cat([self.descriptors[:, :-1].unflatten(1, (2, -1)), self.pick(best)], 1)).numpy()

@@ -33,14 +33,13 @@ def describe_class(model: Model, name: str) -> str:
     if record.from_sums and model.gate:
         parts.append(f"sums over {model.count_positives(name):,.0f} positives")
     if record.words is not None:
-        parts.append(f"the words {record.words!r}")
+        is_overruled = record.detector and not record.detector["word_weight"]
+        parts.append(f"the words {record.words!r}" + (", which its examples overrule" if is_overruled else ""))
     if record.answers:
         examples = sum(record.answers.values())
         parts.append(f"{examples:,} yes and {len(record.answers) - examples:,} no")
     if record.found is not None:
-        parts.append("not seen in the library" if record.lacking else f"{len(record.found)} alike in the library")
-    if record.detector:
-        parts.append(f"present from {record.detector['threshold']:.0%} of a typical match")
+        parts.append("a library")
     if record.shift:
         parts.append(f"threshold moved by {record.shift:+.2g}")
     return "; ".join(parts) or "prompts alone"

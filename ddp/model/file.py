@@ -17,7 +17,7 @@ from ddp.model.model import Model
 from ddp.model.record import ClassRecord
 from ddp.model.upgrade import Header
 
-RECORD_HEADER = ("from_sums", "words", "lacking", "shift")
+RECORD_HEADER = ("from_sums", "words", "coverage", "shift")
 
 
 def _pack_keys(keys: Iterable[bytes]) -> np.ndarray:

@@ -108,4 +108,4 @@ class Policy:
         else:
             is_above &= self.has_detector | ~np.isnan(margins)
         present = np.where(answers, answers > 0, is_above) & ~np.isnan(logits)
-        return Scores(images, self.model.classes, margins, logits, expit(logits), present, answers)
+        return Scores(images, self.model.classes, margins, logits, expit(logits, dtype=float), present, answers)

@@ -22,8 +22,8 @@ class ClassRecord:
     from_sums: bool = False  # the gate's sums hold positives of the class that are not among the answers
     words: str | None = None  # its name or description, as the text tower read it
     vector: np.ndarray | None = None  # of the words
-    found: np.ndarray | None = None  # outlines of a library's photographs that resemble the class
-    lacking: bool = False  # that library does not seem to contain the class, and `found` has its nearest misses
+    found: np.ndarray | None = None  # outlines of a library's photographs that are nearest to the class
+    coverage: float = 0  # the share of that library for which they stand
     detector: Arrays = field(default_factory=dict)  # empty until the class is taught
     shift: float = 0  # by which the user has raised the class's threshold, as a logit
 
@@ -66,6 +66,3 @@ class ClassRecord:
         """Those of them that take part in a fit, the oldest first."""
         chosen = set(self.rank(answer, photos))
         return [key for key in self.answers if key in chosen]
-
-    def without_library(self) -> Self:
-        return replace(self, found=None, lacking=False)

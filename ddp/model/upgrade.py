@@ -40,7 +40,29 @@ def _upgrade_3(arrays: Arrays, header: Header) -> None:
         arrays[f"memory.{number}.presumed"] = NO_KEYS if "detector.w" in record else noes
 
 
-STEPS = (_upgrade_1, _upgrade_2, _upgrade_3)
+def _upgrade_4(arrays: Arrays, header: Header) -> None:
+    if header["method"] == "dpc":
+        return
+    for number, (_, own) in enumerate(header["memory"]["classes"]):
+        own.pop("lacking", None)
+        if f"memory.{number}.detector.w" in arrays:
+            _upgrade_detector(arrays, f"memory.{number}.")
+
+
+def _upgrade_detector(arrays: Arrays, prefix: str) -> None:
+    """Its logit was 12·(w·x + weight·Σ softmax(8a)·a + word_weight·share − threshold), with a = u·region − offset."""
+    w, u, offset, weight, word_weight, threshold = (
+        arrays.pop(f"{prefix}detector.{name}") for name in ("w", "u", "offset", "weight", "word_weight", "threshold")
+    )
+    detector = {"w": 12 * np.r_[w[:-1], w[-1] - threshold], "u": 8 * u, "v": 12 * weight * u}
+    detector |= {"offset": 12 * weight * offset, "word_weight": 12 * word_weight, "word_power": 1, "compression": 1e-5}
+    if word_weight:
+        competes = arrays["memory.vocabulary"] @ arrays[f"{prefix}vector"] < 0.93
+        detector |= {"competes": competes, "rivals": np.zeros((1, len(u))), "rival_weights": np.zeros(1)}
+    arrays |= {f"{prefix}detector.{name}": np.asarray(part, np.float32) for name, part in detector.items()}
+
+
+STEPS = (_upgrade_1, _upgrade_2, _upgrade_3, _upgrade_4)
 FORMAT = len(STEPS) + 1
 
 

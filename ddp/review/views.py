@@ -57,7 +57,7 @@ class Views:
                 "tagged": int(scores.present[:, column].sum()),
                 "answered": int(np.count_nonzero(scores.answers[:, column])),
                 "evidence": tagger.describe(name),
-                "lacking": record.lacking,
+                "lacking": is_read and bool((scores.logits[:, column] < 0).all()),
                 "shift": record.shift,
             }
             for column, (name, record) in enumerate(tagger.state.records.items())

@@ -93,7 +93,7 @@ def _add_answers(model: Model, lesson: Lesson, given: Library) -> Model:
 
 
 def teach_lesson(teacher: Teacher, model: Model, lesson: Lesson, images: Images, library: Library | None) -> Model:
-    """It changes the background, so every detector is fitted anew. Some classes get their first."""
+    """The detectors of its classes are fitted anew, and some get their first. Other detectors stay as they are."""
     given = _as_library(images)
     if lesson.new:  # the gate's sums have them already
         model = replace(model, counted=model.counted.union(given.keys[: MOST_COUNTED - len(model.counted)]))
@@ -106,7 +106,7 @@ def teach_lesson(teacher: Teacher, model: Model, lesson: Lesson, images: Images,
             return model.records[name].decider == "detector" or name in lesson.corrected
         return library is not None or (model.count_positives(name) < FEW_POSITIVES and not model.has_little_background)
 
-    chosen = list(filter(needs_detector, model.classes))
+    chosen = list(filter(needs_detector, lesson.data.classes))
     for name in images.extractor.runtime.progress(chosen, "fitting", len(chosen), unit="class"):
         model = teacher.fit_class(model, name, library)
     return model

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ddp.fit.scores import TaughtScorer
 from ddp.fit.teacher import Teacher, keep_examples
-from ddp.fit.words import WordShares, embed_words
+from ddp.fit.words import WordShares
 from ddp.library.examples import Examples
 from ddp.library.library import Library
 from ddp.library.photos import Photos
@@ -38,15 +38,13 @@ def _score_leaders(shares: WordShares, top: int) -> Callable[[Photos], Tensor]:
 
 @torch.no_grad()
 def match(teacher: Teacher, model: Model, library: Library, text: str | None, like: Examples, top: int) -> np.ndarray:
-    """Each photograph's score, at least for the `top`. Nothing is grown: a search is for what was asked."""
+    """Each photograph's score, at least for the `top`. The library adds no members: a search is for what was asked."""
     if not like:
-        shares = teacher.build_shares(model, embed_words(teacher.backbone, text or ""))
+        shares = teacher.find_rivals(model, teacher.embed_words(text or "")).shares
         return library.score(_score_leaders(shares, top) if top < len(library) else lambda photos: shares(photos)[:, 0])
     model = keep_examples(model.without(model.classes).with_answers(QUERY, dict.fromkeys(like, True)), like)
     model = model if text is None else teacher.add_words(model, QUERY, text)
-    fitter = teacher.build_fitter(teacher.add_library(model, library), QUERY)
-    fit = fitter.fit_as_given()
-    return library.score(lambda photos: fit.score(photos, fitter.shares(photos)))
+    return library.score(teacher.make_guess(teacher.add_library(model, library), QUERY).score)
 
 
 @torch.no_grad()

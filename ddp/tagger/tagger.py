@@ -153,7 +153,7 @@ class Tagger:
 
     def load_library(self, folder: Path, exclude: Iterable[str]) -> tuple[Indexer, Generator[int, None, None]]:
         """An indexer, and the steps in which it reads the folder into memory."""
-        vocabulary = self.teacher.choose_vocabulary(self.state) if self.backbone.spec.text else None
+        vocabulary = self.teacher.choose_general_words(self.state) if self.backbone.spec.text else None
         indexer = Indexer([folder], self.extractor, exclude)
         return indexer, indexer.run_into_memory(vocabulary)
 
