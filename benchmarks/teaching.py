@@ -103,6 +103,23 @@ class Bench:
         taught = ((name, self.teach(row, name, examples, constants, lacking=True)) for name, examples in cases)
         return np.array([100 * own.score(val.library).present[val.labels[name] == 0].mean() for name, own in taught])
 
+    def count_losses(self, row: Row, constants: Constants) -> tuple[int, int]:
+        """True photographs that lose their tag when the library's best true one gets a Yes, and those that had it."""
+        subjects = self.open(row)
+        train, val = subjects.train, subjects.val
+        lost = had = 0
+        for name, examples in self.list_cases(row, 1):
+            tagger = self.teach(row, name, examples, constants)
+            before = tagger.score(val.library).present[val.labels[name] == 1]
+            scores = tagger.score(train.library)
+            best = np.where(
+                (train.labels[name] == 1) & (scores.answers[:, 0] == 0), scores.logits[:, 0], -np.inf
+            ).argmax()
+            tagger.teach(tagger.classes[0], like=train.library.select([int(best)]), library=train.library)
+            lost += int((before & ~tagger.score(val.library).present[val.labels[name] == 1]).sum())
+            had += int(before.sum())
+        return lost, had
+
     def measure_cosine(self, row: Row, draws: int) -> float:
         """The AP of the summary's cosine to the examples' mean summary, or to the name."""
         subjects = self.open(row)
@@ -138,6 +155,7 @@ def report(bench: Bench, rows: Sequence[Row], constants: Constants, draws: int) 
         if not row.rounds:
             tagged = bench.measure_lacking(row, constants)
             line += f"; lacking, median / mean / worst {show([np.median(tagged), tagged.mean(), tagged.max()])}%"
+            line += "; one Yes loses {} of {}".format(*bench.count_losses(row, constants))
         print(line, flush=True)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from sklearn.metrics import average_precision_score
 
 import ddp
 from ddp.readers.demo import Scenes, generate
@@ -66,3 +67,28 @@ def test_a_library_of_one_kind_of_picture_is_no_burst(tmp_path):
     model = ddp.create("dinov2-s").teach("star", like=stars[:6], library=tmp_path)
     found = model.predict(tmp_path)
     assert (found.present == found.image.isin(stars)).mean() > 0.9
+
+
+@pytest.mark.long
+def test_one_cat_among_others_is_found_whatever_it_is_called(real):
+    train, val = read_both_sets(real("subjects") / "subjects/cats/labels.csv", DataConfig())
+    cats = train.classes[:8]
+    train, val = (own.columns(cats).rows(np.flatnonzero(own.columns(cats).labels.any(1))) for own in (train, val))
+    model = ddp.create("siglip2-b")
+    for name, labels in zip(["Rex", "Mia", "Luna", "Daisy"], train.labels.T, strict=False):
+        model.teach(name, like=train.rows(np.flatnonzero(labels)[:3]).paths, library=train.paths)
+        assert "which its examples overrule" in model.describe(name)
+    scores = model.predict(val.paths).score.to_numpy().reshape(-1, 4)
+    assert average_precision_score(val.labels[:, :4], scores) > 0.85
+    assert len(np.unique(scores)) == scores.size
+
+
+@pytest.mark.long
+def test_a_name_in_another_language_keeps_its_say_and_a_breed_is_not_every_dog(voc):
+    library = voc["cat"][:15] + voc["dog"][:20] + voc["other"][:30]
+    model = ddp.create("siglip2-b").teach("Katze", like=voc["cat"][15:18], library=library)
+    assert "overrule" not in model.describe("Katze")
+    assert share_tagged(model, voc["cat"][:15], "Katze") >= 0.8
+    model.teach("dog", library=library).teach("beagle", library=library)
+    assert share_tagged(model, voc["dog"][:20], "dog") >= 0.8
+    assert share_tagged(model, voc["dog"][:20], "beagle") <= 0.2
