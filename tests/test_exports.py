@@ -330,14 +330,16 @@ def test_a_lone_test_split_is_learned_only_on_request(tmp_path):
 
 def test_links_mislabel_nothing_and_skipped_files_are_counted(tmp_path, caplog):
     write(tmp_path, photos("data/cat/", "ab") | photos("elsewhere/", "b") | photos("data/_none/", "c"))
-    write(tmp_path, {"data/cat/1.DNG": "", "data/cat/2.cr3": "", "data/cat/3.mov": ""})
+    write(tmp_path, {"data/cat/1.psd": "", "data/cat/2.xcf": "", "data/cat/a.cr3": "", "data/cat/3.mov": ""})
     links = {"data/dog": "../elsewhere", "elsewhere/back": "../data", "data/cat/up": "..", "data/top": ".."}
     for link, target in (
         links | {"data/cat/self": "self", "data/loop": "loop", "data/cat/self.jpg": "self.jpg"}
     ).items():
         (tmp_path / link).symlink_to(target)
     assert found_in(tmp_path / "data") == {"all": TRUTH}
-    assert all(text in caplog.text for text in ("cat/up: a link to a folder above", "cat/self: ", "2 RAW, 1 video"))
+    assert all(
+        text in caplog.text for text in ("cat/up: a link to a folder above", "cat/self: ", "2 other pictures, 1 video")
+    )
 
 
 def test_a_missing_image_gets_no_namesake(tmp_path):

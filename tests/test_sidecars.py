@@ -274,7 +274,9 @@ def test_the_record_of_this_release_is_understood(photo, sidecar):
     assert tags(sidecar) == [[], [], ["holiday"]]
 
 
-NAMES = st.lists(st.sampled_from(["cat", "dog", "AC/DC", "a|b", "007", "é"]), unique=True, max_size=3)
+NAMES = st.lists(
+    st.sampled_from(["cat", "dog", "AC/DC", "a|b", "007", "x\tcat", "Pets\tDog", "x\tz,1"]), unique=True, max_size=3
+)
 
 
 @given(
@@ -295,6 +297,7 @@ def test_any_runs_leave_the_users_tags_as_they_were(users, runs):
         for field, texts in zip(FIELDS, users, strict=True):
             assert set(texts) <= set(packet.texts(field.place))
     for field, texts in zip(FIELDS, users, strict=True):
+        assert set(packet.texts(SUBJECT.place)) <= {*users[2], "cat", "Dog", "x/cat", "x|y", "y"}
         assert field == SUBJECT or packet.texts(field.place) == texts
 
 

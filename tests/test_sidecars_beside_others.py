@@ -8,6 +8,8 @@ import stat
 import pytest
 
 from ddp.sidecars.files import Writer
+from ddp.sidecars.finding import Folder
+from ddp.sidecars.planning import read_keywords
 from ddp.sidecars.record import Scope
 from tests import tiny
 from tests.conftest import ROOT
@@ -143,8 +145,8 @@ def test_a_withdrawn_tag_that_the_user_sets_in_darktable_is_theirs(photo, sideca
 
 
 def test_a_raw_and_jpeg_pair_gets_the_tags_in_the_sidecars_that_it_has(photo, sidecar):
-    photo.with_suffix(".CR2").touch()
     write(photo, "car", scope=Scope("@street", ["car"]))
+    photo.with_suffix(".CR2").touch()
     shared = shutil.copy(SAMPLES / "digikam.xmp", photo.with_suffix(".xmp"))
     raws = shutil.copy(SAMPLES / "darktable.xmp", photo.with_name("photo.CR2.xmp"))
     before = fields(shared), fields(raws)
@@ -204,3 +206,26 @@ def test_the_record_of_format_2_is_understood(photo, sidecar):
     save_as_digikam(sidecar, "dog", "horse")
     write(photo, "cat", "bird", scope=Scope("0123abcd@moved", ["bird", "cat"], former_classes=["dog"]))
     assert tags(sidecar) == [["bird"]] * 3
+
+
+def test_a_tag_with_levels_is_spelled_for_each_program_and_leaves_nothing(photo, sidecar):
+    shutil.copy(SAMPLES / "digikam.xmp", sidecar)
+    before = fields(sidecar)
+    scope = Scope("@model", ["dog", "tom"], tags={"dog": "Animals\tDog", "tom": "Pets/Toys\tcat"})
+    write(photo, "dog", "tom", scope=scope)
+    listed, hierarchy, subject = tags(sidecar)
+    assert {"Animals/Dog", "Pets∕Toys/cat", "Animals/cat"} <= set(listed)
+    assert {"Animals|Dog", "Pets/Toys|cat", "Animals|cat"} <= set(hierarchy)
+    assert {"Animals", "Dog", "Pets/Toys", "cat"} <= set(subject)
+    assert set(read_keywords(photo, Folder(photo.parent))) == {("Animals", "cat"), ("People", "Anna"), ("holiday",)}
+    untag(photo)
+    assert fields(sidecar) == before
+
+
+def test_a_tag_with_levels_goes_from_digikams_other_fields_too(photo, sidecar):
+    write(photo, "dog", scope=Scope("@model", ["dog"], tags={"dog": "Animals\tDog"}))
+    nested = '<Category Assigned="0">Animals<Category Assigned="1">Dog</Category></Category>'
+    categories = f'<Categories>{nested}<Category Assigned="1">Dog</Category></Categories>'
+    edit(sidecar, "-LastKeywordXMP=Animals/Dog", "-CatalogSets=Animals|Dog", f"-XMP-acdsee:Categories={categories}")
+    untag(photo)
+    assert carried(sidecar) == {"XMP-acdsee:Categories": categories.replace(nested, "")}

@@ -105,6 +105,19 @@ def print_ranking(table: "pd.DataFrame", kind: str) -> None:
         _print_for_programs([rows], ["image", "score"], kind)
 
 
+def print_rows(rows: Sequence[Sequence[Any]], columns: Sequence[str], kind: str) -> None:
+    """None stands for a figure that is not known."""
+    if kind != "table":
+        rounded = [[round(value, 4) if isinstance(value, float) else value for value in row] for row in rows]
+        _print_for_programs([rounded], columns, kind)
+        return
+    texts = [
+        ["-" if value is None else f"{value:.2f}" if isinstance(value, float) else value for value in row]
+        for row in rows
+    ]
+    _print_table(texts, columns, "".join("l" if isinstance(value, str) else "r" for value in rows[0]) if rows else "")
+
+
 def print_changes(changes: Iterable[list["Change"]], kind: str) -> None:
     """From those of each photograph."""
     rows = (row for own in changes for change in own for row in change.rows())

@@ -1,9 +1,9 @@
 """The commands for a photo library, and for changing a model's classes one at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,11 +23,11 @@ Top = Annotated[int, typer.Option(metavar="N", min=1, help="How many photographs
 
 
 @contextmanager
-def _changing(model: Path) -> Iterator["Tagger"]:
+def _changing(model: Path, settings: dict[str, Any] | None = None) -> Iterator["Tagger"]:
     from ddp.model.history import lock
 
     with lock(model):
-        tagger = ddp.load(model)
+        tagger = ddp.load(model, settings)
         yield tagger
         tagger.save(model)
 
@@ -68,7 +68,13 @@ def search(
 @app.command()
 def teach(
     model: options.Model,
-    name: ClassName,
+    names: Annotated[list[str] | None, typer.Argument(metavar="CLASS...")] = None,
+    names_file: Annotated[
+        Path | None, typer.Option("--names", metavar="FILE", help="More classes, one a line.")
+    ] = None,
+    tag: Annotated[
+        str | None, typer.Option("--tag", metavar="TAG", help="The keyword to write for it, such as 'Animals|Dog'.")
+    ] = None,
     describe: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What it looks like, in place of its name.")
     ] = None,
@@ -84,13 +90,47 @@ def teach(
     overrides: options.Overrides = None,
 ) -> None:
     """Make CLASS from its name, a description or examples, or improve it. A new MODEL is on siglip2-b."""
+    from ddp.base.files import read_text
     from ddp.data.dataset import clean_name
+    from ddp.model.history import lock
+
+    names = [*(names or []), *filter(str.strip, read_text(names_file).splitlines() if names_file else [])]
+    with lock(model):
+        tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, parse_settings(overrides))
+        indexed = open_library(tagger, library, exclude)
+        tagger.teach(names[0] if len(names) == 1 else names, describe, like or [], unlike or [], indexed, tag).save(
+            model
+        )
+    taught = [f"{name}: {tagger.describe(name)}." for name in dict.fromkeys(map(clean_name, names))]
+    typer.echo(("\n" if taught[1:] else " ").join(map(make_printable, [f"Saved {model}.", *taught])), err=True)
+
+
+@app.command()
+def adopt(
+    model: options.Model,
+    folder: Folder,
+    under: Annotated[str | None, typer.Option(metavar="TAG", help="Only the keywords in this branch.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would become of each keyword.")] = False,
+    backbone: options.BackboneName = None,
+    format: options.Format = "table",
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Make a class of each keyword that the photographs have. A new MODEL is on siglip2-b."""
+    from ddp.cli.output import print_rows
     from ddp.model.history import lock
 
     with lock(model):
         tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, parse_settings(overrides))
-        tagger.teach(name, describe, like or [], unlike or [], open_library(tagger, library, exclude)).save(model)
-    typer.echo(make_printable(f"Saved {model}. {clean_name(name)}: {tagger.describe(name)}."), err=True)
+        verdicts = tagger.adopt_keywords(open_library(tagger, folder, exclude) or folder, under)
+        adopted = sum(not verdict.reason for verdict in verdicts)
+        if adopted and not dry_run:
+            tagger.save(model)
+    print_rows(verdicts, ["keyword", "photographs", "class", "left out because"], format)
+    outcome = f"Saved {model}." if adopted and not dry_run else "Nothing is saved."
+    typer.echo(
+        make_printable(f"Keywords: {adopted:,} adopted, {len(verdicts) - adopted:,} left out. {outcome}"), err=True
+    )
 
 
 @app.command()
@@ -98,7 +138,8 @@ def ask(
     model: options.Model,
     name: ClassName,
     folder: Folder,
-    top: Top = 10,
+    top: Annotated[int | None, typer.Option(metavar="N", min=1, help="By default 10, or 30 with --check.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Draw a random sample, by which `quality` measures.")] = False,
     format: options.Format = "table",
     exclude: options.Exclude = None,
     overrides: options.Overrides = None,
@@ -106,8 +147,50 @@ def ask(
     """List the photographs whose answers would help CLASS most. Answer with teach --like and --not."""
     from ddp.cli.output import print_ranking
 
+    settings = parse_settings(overrides)
+    with _changing(model, settings) if check else nullcontext(ddp.load(model, settings)) as tagger:
+        questions = tagger.ask(name, open_library(tagger, folder, exclude) or folder, top, check)
+    print_ranking(questions, format)
+
+
+@app.command()
+def quality(
+    model: options.Model,
+    folder: Folder,
+    format: options.Format = "table",
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Say how often each class is right in FOLDER, by the answers to `ask --check`."""
+    from ddp.cli.output import print_rows
+
     tagger = ddp.load(model, parse_settings(overrides))
-    print_ranking(tagger.ask(name, open_library(tagger, folder, exclude) or folder, top), format)
+    table = tagger.quality(open_library(tagger, folder, exclude) or folder)
+    print_rows(
+        table.astype({"missed": "Int64"}).astype(object).where(table.notna(), None).values.tolist(), list(table), format
+    )
+    if not table["checked"].all():
+        typer.echo("A class gets its figures once you have answered a sample from `ddp ask --check`.", err=True)
+
+
+@app.command()
+def threshold(
+    model: options.Model,
+    name: ClassName,
+    score: Annotated[float | None, typer.Option(metavar="S", help="Tag above this score, in place of 0.5.")] = None,
+    precision: Annotated[
+        float | None, typer.Option(metavar="P", help="Tag as many as have this precision in --library, such as 0.9.")
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Go back to the class's own threshold.")] = False,
+    library: options.LibraryFolder = None,
+    exclude: options.Exclude = None,
+) -> None:
+    """Make CLASS tag fewer photographs, or more."""
+    if [score is not None, precision is not None, reset].count(True) != 1:
+        raise DDPError("Give one of --score, --precision and --reset.")
+    with _changing(model) as tagger:
+        tagger.set_threshold(name, score, precision, open_library(tagger, library, exclude))
+    typer.echo(make_printable(f"Saved {model}. {name}: {tagger.describe(name)}."), err=True)
 
 
 @app.command()

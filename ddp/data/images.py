@@ -5,18 +5,18 @@ import struct
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image, PngImagePlugin, UnidentifiedImageError
-from PIL.ImageFile import ImageFile
 from tqdm.contrib.concurrent import thread_map
 
 from ddp.base.errors import DDPError, join_some
 from ddp.base.files import digest_file
 from ddp.base.processors import count_processors
+from ddp.data.raw import is_raw, open_raw
 
 MAX_PIXELS = 120_000_000
 MAX_JPEG_PIXELS = 260_000_000  # a JPEG past MAX_PIXELS is decoded at half its size
@@ -92,8 +92,12 @@ def as_rgb(image: Image.Image) -> Image.Image:
     return ground
 
 
-def _open(path: Path) -> ImageFile:
-    """By its content, whatever its name says."""
+def _open(path: Path) -> Image.Image:
+    """By its content, whatever its name says. But most RAW files would pass for a TIFF of their thumbnail."""
+    if is_raw(path):
+        with suppress(UnidentifiedImageError):
+            return Image.open(path, formats=("JPEG", "PNG"))
+        return open_raw(path, MAX_PIXELS)
     try:
         return Image.open(path)
     except UnidentifiedImageError:
@@ -120,7 +124,7 @@ def _check_regular(path: Path) -> None:
 
 
 @contextmanager
-def open_undecoded(path: Path) -> Iterator[ImageFile]:
+def open_undecoded(path: Path) -> Iterator[Image.Image]:
     """Not yet decoded. Whatever goes wrong while it is open counts as the file's fault."""
     _check_regular(path)
     limit = f"{MAX_PIXELS // 10**6} megapixels, or {MAX_JPEG_PIXELS // 10**6} for a JPEG"

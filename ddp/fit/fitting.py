@@ -22,6 +22,7 @@ class Fit(NamedTuple):
     remembered: Photos
     coverage: float  # the share of the library for which those stand
     tagged: int  # of the library, by the first guess
+    held_out: Tensor  # each example's logit by the other evidence, and then each counter-example's
 
 
 def weigh_answers(kernel: Tensor, prior: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,5 +72,6 @@ def fit_detector(guess: Guess, no: Photos, is_presumed: Tensor, coverage: float 
     tagged = int((library_scores > threshold).sum())
     count = max(REMEMBERED * tagged, FEWEST_REMEMBERED)
     remembered = guess.library[sample_best(library_scores, count)]
+    held_out = torch.asinh(COMPRESSION * by_others) / COMPRESSION
     detector_arrays = arrays | (guess.name.arrays if guess.name else {})
-    return Fit(detector_arrays, remembered, count / max(count, len(guess.library)), tagged)
+    return Fit(detector_arrays, remembered, count / max(count, len(guess.library)), tagged, held_out)

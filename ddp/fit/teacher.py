@@ -44,6 +44,13 @@ def _rekey_examples(model: Model, examples: Examples, opposed: Examples) -> Exam
     }
 
 
+def add_totals(library: Library, general_words: bytes) -> Photos:
+    """Its photographs, with the part of a name's share that is the same for every name."""
+    photos = library.photos
+    words = np.frombuffer(general_words, np.float32).reshape(-1, photos.values.shape[2])
+    return replace(photos, totals=photos.sum_words(words), vocabulary=words)
+
+
 class Teacher:
     """Each method gives a new model. What is costly to compute is kept from one change to the next."""
 
@@ -52,6 +59,7 @@ class Teacher:
         self.shape = shape  # of a photograph's features
         self.constants = Constants()
         self.embed_words = lru_cache(partial(embed_words, backbone))
+        self._add_totals = lru_cache(1)(add_totals)
         self._background: tuple[np.ndarray, tuple[float, float], Background] | None = None
         self._joined: tuple[np.ndarray | None, Library, Model] | None = None
 
@@ -147,6 +155,15 @@ class Teacher:
         mean = Photos(features[None] / count, peak.expand(1, self.shape[0] - 1, -1))
         return Photos.join([yes, mean]), torch.tensor([1] * len(yes) + [count])
 
+    def read_unanswered(self, model: Model, name: str, library: Library) -> Photos:
+        """Of the library's sample."""
+        record = model.records[name]
+        photos = library.sample.photos
+        if record.vector is not None and photos.totals is None:
+            photos = self._add_totals(library.sample, self.choose_general_words(model).tobytes())
+        is_new = torch.tensor([key not in record.answers for key in library.sample.recognise(model.recogniser)])
+        return photos if is_new.all() else photos[is_new]
+
     def make_guess(self, model: Model, name: str, unanswered: Photos | None = None) -> Guess:
         vector = model.records[name].vector
         yes, counts = self._read_examples(model, name)
@@ -156,7 +173,7 @@ class Teacher:
         return Guess(self.prepare_background(model), yes, counts, words, unanswered or yes[:0], self.constants)
 
     @torch.no_grad()
-    def fit_class(self, model: Model, name: str, library: Library | None = None) -> Model:
+    def fit_class(self, model: Model, name: str, library: Library | None = None, quietly: bool = False) -> Model:
         """Without a library, what the class remembers of the last one stands in."""
         model = self.add_words(model, name)
         record = model.records[name]
@@ -164,18 +181,21 @@ class Teacher:
         no = self.read_photos(model, no_keys)
         unanswered = None
         if library is not None:
-            is_new = torch.tensor([key not in record.answers for key in library.sample.recognise(model.recogniser)])
-            unanswered = library.sample.photos if is_new.all() else library.sample.photos[is_new]
+            unanswered = self.read_unanswered(model, name, library)
         elif record.found is not None:
             answered = Photos.join([self.read_photos(model, record.choose(True, model.photos)), no])
             unanswered = Photos.from_outlines(record.found, self.shape[0] - 1).exclude(answered)
         guess = self.make_guess(model, name, unanswered)
         is_presumed = torch.tensor([key in record.presumed for key in no_keys], dtype=torch.bool)
         fit = fit_detector(guess, no, is_presumed, record.coverage if library is None else 1)
+        yes_keys = record.choose(True, model.photos)
+        logits = fit.held_out.tolist()
+        held_out = dict(zip(yes_keys, logits, strict=False)) | dict(zip(no_keys[::-1], logits[::-1], strict=False))
+        record = replace(record, checks={key: held_out.get(key, logit) for key, logit in record.checks.items()})
         if library is not None:
             outlines = fit.remembered.outline(guess.likeness.u) if fit.remembered else None
             record = replace(record, found=outlines, coverage=fit.coverage)
-            if not fit.tagged:
+            if not (fit.tagged or quietly):
                 log.warning("The library seems to have no unanswered photograph of %r.", name)
         centre = model.centre or presets.choose_centre(model.config.backbone.name, model.config.gate)
         return replace(model.with_record(name, replace(record, detector=fit.detector)), centre=centre)

@@ -19,7 +19,6 @@ from ddp.features.listing import Listings, read_stamp, write_listing
 from ddp.features.regions import quantise
 from ddp.library.library import Library, extract_photos
 from ddp.library.photos import Photos
-from ddp.methods.names.method import COSINE_SCALE
 from ddp.readers.stream import read_batches
 from ddp.readers.walk import Walk, is_folder, require_places
 
@@ -85,7 +84,7 @@ class Indexer:
             values[rows] = quantise(photos.regions)
             scales[rows] = 1 / values[rows].float().norm(dim=-1)
             if vocabulary is not None:
-                totals[rows] = room[rows].project_tokens(torch.tensor(COSINE_SCALE * vocabulary.T)).exp().sum(-1)
+                totals[rows] = room[rows].sum_words(vocabulary)
             self._in_memory = room[: rows.stop]
             self.done += len(paths)
             yield self.done

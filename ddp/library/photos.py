@@ -13,6 +13,7 @@ from torch import Tensor
 from ddp.backbone.towers import Tokens
 from ddp.features.regions import quantise
 from ddp.methods.gate.detectors import describe_images
+from ddp.methods.names.method import COSINE_SCALE
 
 OUTLINE = 4  # regions
 SAME = 0.9999  # the cosine of two summaries that differ only by rounding
@@ -81,6 +82,10 @@ class Photos:
     def project_tokens(self, directions: Tensor) -> Tensor:
         """The same with the summary first, [N, 1 + R, C]"""
         return torch.cat([(self.summaries @ directions)[:, None], self.project(directions)], 1)
+
+    def sum_words(self, vocabulary: np.ndarray) -> Tensor:
+        """For `totals`."""
+        return self.project_tokens(torch.tensor(COSINE_SCALE * vocabulary.T)).exp().sum(-1)
 
     def pick(self, places: Tensor) -> Tensor:
         """Some regions of each photograph, [N, C] → [N, C, E]"""

@@ -1,6 +1,6 @@
 """All that a model knows: a record for each class, and what the classes share. A change gives a new model."""
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from ddp.data.dataset import check_names, find_class
 from ddp.library.pictures import Picture, Recogniser
 from ddp.methods.prompts.bank import Bank
 from ddp.model.record import MOST_FITTED, ClassRecord, Decider
+from ddp.sidecars.fields import BETWEEN_LEVELS, split_levels
 from ddp.sidecars.record import Scope, make_scope
 
 LITTLE = 200  # photographs in the background
@@ -123,10 +124,18 @@ class Model:
 
     def make_scope(self, path: Path) -> Scope:
         """The tags that it decides on, as the model in this file."""
-        return replace(make_scope(path, self.classes, self.identity), former_classes=self.former_classes)
+        tags = {name: record.tag for name, record in self.records.items() if record.tag}
+        return replace(make_scope(path, self.classes, self.identity), former_classes=self.former_classes, tags=tags)
 
     def with_record(self, name: str, record: ClassRecord) -> Self:
         return replace(self, records={**self.records, name: record})
+
+    def with_tag(self, name: str, levels: Sequence[str]) -> Self:
+        for level in levels:
+            check_names([level])
+        record, tag = self.records[name], BETWEEN_LEVELS.join(levels)
+        model = self.with_record(name, replace(record, tag=None if tag == name else tag))
+        return replace(model, former_classes=self.former_classes.union(filter(None, [record.tag])))
 
     def with_bank(self, bank: Bank) -> Self:
         new = {name: ClassRecord(from_sums=True) for name in bank.classes if name not in self.records}
@@ -157,7 +166,9 @@ class Model:
         records = {new if name == old else name: record for name, record in self.records.items()}
         check_names(records)
         bank = replace(self.bank, tasks=[[new if name == old else name for name in task] for task in self.bank.tasks])
-        return replace(self, bank=bank, records=records, former_classes=self.former_classes | {old})
+        model = replace(self, bank=bank, records=records, former_classes=self.former_classes | {old})
+        *parents, last = split_levels(self.records[old].tag or old)
+        return model.with_tag(new, [*parents, new if last == old else last])
 
     def without(self, classes: Collection[str]) -> Self:
         """The background keeps their images' share: sums cannot be taken apart."""
@@ -167,6 +178,7 @@ class Model:
             return {name: array[kept] if "class." in name else array for name, array in state.items()}
 
         records = {name: record for name, record in self.records.items() if name not in classes}
-        former = self.former_classes.union(self.records.keys() - records.keys())
+        gone = self.records.keys() - records.keys()
+        former = self.former_classes.union(gone, filter(None, (self.records[name].tag for name in gone)))
         model = replace(self, records=records, former_classes=former, bank=self.bank.select(records))
         return replace(model, gate=select_rows(self.gate), names=select_rows(self.names)).with_photos({}, {})

@@ -35,6 +35,7 @@ class Scores:
     scores: np.ndarray
     present: np.ndarray
     answers: np.ndarray  # 1 or −1 where the user has said yes or no, and otherwise 0
+    keys: Sequence[bytes] = ()  # by which the model knows each image
 
     def row(self, image: int, column: int) -> Row:
         margin = self.margins.item(image, column)
@@ -108,4 +109,4 @@ class Policy:
         else:
             is_above &= self.has_detector | ~np.isnan(margins)
         present = np.where(answers, answers > 0, is_above) & ~np.isnan(logits)
-        return Scores(images, self.model.classes, margins, logits, expit(logits, dtype=float), present, answers)
+        return Scores(images, self.model.classes, margins, logits, expit(logits, dtype=float), present, answers, keys)

@@ -10,16 +10,16 @@ from pathlib import Path
 from PIL import Image
 
 from ddp.base.errors import DDPError, format_count, join_some, make_printable
+from ddp.data.raw import RAW_SUFFIXES, is_raw
 from ddp.readers.foreign import is_foreign
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
-SUFFIXES |= {".heic", ".heif", ".hif"}
+SUFFIXES |= {".heic", ".heif", ".hif", *RAW_SUFFIXES}
 UNREAD_KINDS = {
-    "RAW": ".3fr .arw .cr2 .cr3 .crw .dng .erf .iiq .mrw .nef .nrw .orf .pef .raf .raw .rw2 .sr2 .srw .x3f",
     "video": ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv",
-    "other pictures": ".dcm .eps .exr .hdr .ico .jp2 .jxl .pbm .pdf .pgm .ppm .psd .svg .tga .xcf",
+    "other pictures": ".dcm .eps .exr .hdr .ico .jp2 .jxl .pbm .pdf .pgm .ppm .psd .raw .svg .tga .xcf",
 }
 KIND_OF = {suffix: kind for kind, suffixes in UNREAD_KINDS.items() for suffix in suffixes.split()}
 
@@ -94,6 +94,7 @@ class Walk:
         self.skipped: Counter[str] = Counter()
         self.foreign: list[str] = []
         self.excluded = 0
+        self._developed: dict[Path, set[str]] = {}  # the stems of those pictures, in each folder with RAW files
         self.problems: list[str] = []  # links that lead nowhere new
         self.unreadable: list[DDPError] = []  # what may hold photographs, but is closed
 
@@ -116,6 +117,8 @@ class Walk:
         reachable = os.access(folder, os.X_OK)
         shown = [(folder / entry.name, entry) for entry in found if not entry.name.startswith(".")]
         kept = [(path, entry) for path, entry in shown if not self._is_excluded(path)]
+        if any(is_raw(path) for path, _ in kept):
+            self._developed[folder] = {path.stem for path, _ in kept if path.suffix.lower() in SUFFIXES - RAW_SUFFIXES}
         return [(path, reachable and entry.is_file(follow_symlinks=False)) for path, entry in kept]
 
     def files(self, folder: Path, *above: Path) -> Iterator[Path]:
@@ -149,7 +152,10 @@ class Walk:
         return True
 
     def images(self, folder: Path, *above: Path) -> Iterator[Path]:
+        """A RAW file and a developed picture of the same name are one photograph, for which the latter stands."""
         for path in self.files(folder, *above):
+            if is_raw(path) and path.stem in self._developed.get(path.parent, ()):
+                continue
             suffix = path.suffix.lower()
             if suffix in SUFFIXES or is_image(path):
                 yield path

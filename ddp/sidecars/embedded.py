@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from PIL import IptcImagePlugin
+from PIL import Image, IptcImagePlugin, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
 from ddp.base.errors import DDPError
 from ddp.data.images import open_undecoded
+from ddp.data.raw import is_raw
 from ddp.sidecars.fields import FIELDS
 from ddp.sidecars.packet import BLANK, Packet, Property
 
@@ -34,6 +35,8 @@ NAMESPACES = {
 IPTC_KEYWORDS = 25
 WINDOWS_KEYWORDS = 0x9C9E
 WINDOWS_TAGS = range(0x9C9B, 0x9CA0)  # of EXIF; they hold UTF-16
+TIFF_START = re.compile(rb"II\*\0|MM\0\*|IIR[OS]|MMOR|IIU\0")  # with Olympus's and Panasonic's own marks
+XMP_PACKET = re.compile(rb"<x:xmpmeta.*?</x:xmpmeta>", re.DOTALL)
 NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
 
 
@@ -93,10 +96,10 @@ def _decode(content: bytes) -> str:
         return content.decode("latin-1")
 
 
-def _read_iptc(image: ImageFile) -> dict[int, list[str]]:
+def _read_iptc(image: Image.Image) -> dict[int, list[str]]:
     """The texts of each field of record 2."""
     try:
-        found = IptcImagePlugin.getiptcinfo(image) or {}
+        found = (isinstance(image, ImageFile) and IptcImagePlugin.getiptcinfo(image)) or {}
     except (SyntaxError, OSError):
         return {}
     lists = {number: values for (record, number), values in found.items() if record == 2 and values}
@@ -114,7 +117,7 @@ def _decode_exif(tag: int, value: Any) -> str:
     return _decode(value) if isinstance(value, bytes) else str(value)
 
 
-def _read_exif(image: ImageFile) -> dict[int, list[str]]:
+def _read_exif(image: Image.Image) -> dict[int, list[str]]:
     """The text of each tag that is carried. Photo managers cannot read a damaged one either."""
     found = {}
     for tag in (WINDOWS_KEYWORDS, *(tag for own in CARRIED for tag in own.exif)):
@@ -123,13 +126,26 @@ def _read_exif(image: ImageFile) -> dict[int, list[str]]:
     return found
 
 
-def _read_xmp(image: ImageFile) -> bytes:
+def _read_xmp(image: Image.Image) -> bytes:
     if image.format == "PNG" and "xmp" not in image.info:
         image.load()  # it may follow the pixels
     content = image.info.get("xmp") or b""
     with suppress(DDPError):  # photo managers cannot read a damaged packet either
         return Packet(content.strip(b"\0 \t\r\n")).content()
     return BLANK
+
+
+def _open_metadata(raw: Path) -> Image.Image:
+    """Most RAW files are TIFFs. In the others, EXIF and XMP are found by how they begin."""
+    with suppress(UnidentifiedImageError, ValueError, Image.DecompressionBombError):
+        return Image.open(raw, formats=("TIFF",))
+    content = raw.read_bytes()
+    image = Image.new("1", (1, 1))
+    if exif := TIFF_START.search(content, 0, 4096):
+        image.info["exif"] = (b"II*\0" if exif[0].startswith(b"II") else b"MM\0*") + content[exif.end() :]
+    if xmp := XMP_PACKET.search(content):
+        image.info["xmp"] = xmp[0]
+    return image
 
 
 @dataclass(frozen=True)
@@ -140,7 +156,7 @@ class Embedded:
 
     @classmethod
     def of(cls, photo: Path) -> Self:
-        with open_undecoded(photo) as image:
+        with _open_metadata(photo) if is_raw(photo) else open_undecoded(photo) as image:
             xmp = _read_xmp(image)
             iptc = _read_iptc(image)
             exif = _read_exif(image)
@@ -151,6 +167,17 @@ class Embedded:
             if texts := next(filter(None, sources), None):
                 older[own.place] = texts
         return cls(xmp, keywords, older)
+
+    def join(self, other: Self) -> Self:
+        """With what it lacks of another file's, and with the keywords of both."""
+        packet, theirs = Packet(self.xmp), Packet(other.xmp)
+        for own in CARRIED:
+            if not packet.has(own.place):
+                packet.copy(theirs, own.place)
+        for own_field in FIELDS:
+            own_field.add(packet, own_field.tags(theirs))
+        xmp = self.xmp if other.xmp == BLANK else packet.content()
+        return type(self)(xmp, [*self.keywords, *other.keywords], other.older | self.older)
 
     def fill(self, packet: Packet) -> None:
         """Give a sidecar those fields of IPTC and EXIF that it lacks."""

@@ -12,6 +12,11 @@ Tag = tuple[str, ...]  # its levels, such as ("People", "Anna")
 
 # No field can escape its separator, so within a name a character that looks alike takes its place.
 LOOK_ALIKES = {"/": "∕", "|": "∣", ",": "‚"}
+BETWEEN_LEVELS = "\t"  # in the name of one of ddp's own tags, since no class's name has it
+
+
+def split_levels(name: str) -> Tag:
+    return tuple(name.split(BETWEEN_LEVELS))
 
 
 def identify(tag: Tag) -> Tag:
@@ -54,15 +59,15 @@ class Field(NamedTuple):
             packet.add(self.place, self.spell(tag))
 
     def holds(self, packet: Packet, name: str) -> bool:
-        return not self.find_lacking(packet, [(name,)])
+        return not self.find_lacking(packet, [split_levels(name)])
 
     def add_own(self, packet: Packet, name: str) -> None:
         """One of ddp's tags, spelled so that it stays one tag in every program."""
         if self.cut_at_commas and "," in name:
-            packet.discard(self.place, lambda text: text == self.spell((name,)))
-            self.add(packet, [(name.replace(",", LOOK_ALIKES[","]),)])
+            packet.discard(self.place, lambda text: text == self.spell(split_levels(name)))
+            self.add(packet, [split_levels(name.replace(",", LOOK_ALIKES[","]))])
         else:
-            self.add(packet, [(name,)])
+            self.add(packet, [split_levels(name)])
 
     def remove(self, packet: Packet, tag: Tag) -> None:
         packet.discard(self.place, lambda text: identify(self.parse(text)) == identify(tag))
@@ -80,12 +85,18 @@ ECHOES = (
     Field(Property("mediapro", "http://ns.iview-multimedia.com/mediapro/1.0/", "CatalogSets"), "|"),
 )
 CATEGORIES = Property("acdsee", "http://ns.acdsee.com/iptc/1.0/", "categories", "")
+EMPTY_CATEGORY = re.compile(r'<Category Assigned="0">[^<]*</Category>')
+
+
+def list_fields(name: str) -> tuple[Field, ...]:
+    """Those that can hold this tag of ddp's whole."""
+    return WITH_LEVELS if BETWEEN_LEVELS in name else FIELDS
 
 
 def remove_echoes(packet: Packet, name: str) -> None:
     for field in ECHOES:
         if field.holds(packet, name):
-            field.remove(packet, (name,))
+            field.remove(packet, split_levels(name))
             if not field.tags(packet):
                 packet.drop(field.place)
     for text in packet.texts(CATEGORIES):
@@ -96,16 +107,15 @@ def remove_echoes(packet: Packet, name: str) -> None:
 
 
 def _without_category(text: str, name: str) -> str:
-    """ACDSee's tags are nested elements within one text, which digiKam does not escape. ddp's are at the top level."""
-    depth = 0
-    for match in re.finditer(r"<Category [^>]*>([^<]*)(</Category>)?|</Category>", text):
-        if match[1] is None:
-            depth -= 1
-            continue
-        if not depth and identify((html.unescape(match[1]),)) == identify((name,)):
-            rest = "" if match[2] else match[0].replace('Assigned="1"', 'Assigned="0"')  # it holds tags of the user's
-            return text[: match.start()] + rest + text[match.end() :]
-        depth += not match[2]
+    """ACDSee's tags are nested elements within one text, which digiKam does not escape."""
+    levels: list[str] = []
+    for match in re.finditer(r"<Category [^>]*>([^<]*)|</Category>", text):
+        levels = levels[:-1] if match[1] is None else [*levels, html.unescape(match[1])]
+        if identify(tuple(levels)) == identify(split_levels(name)):
+            text = text[: match.start()] + match[0].replace('Assigned="1"', 'Assigned="0"') + text[match.end() :]
+            for _ in levels:  # it stays, and so do its parents, only where they hold tags of the user's
+                text = EMPTY_CATEGORY.sub("", text)
+            break
     return text
 
 

@@ -32,7 +32,8 @@ class Writer:
         # For photographs whose sidecars have no record left:
         self._withdrawn = FeatureCache(locate_notes() / "withdrawn", ())
 
-    def update(self, photo: Path, wanted: Sequence[str]) -> list[Change]:
+    def update(self, photo: Path, classes: Sequence[str]) -> list[Change]:
+        wanted = self.scope.list_tags(classes)
         key = hashlib.sha256(os.fsencode(os.path.realpath(photo))).hexdigest()
         withdrawn = frozenset(json.loads(bytes(self._withdrawn.read(key) or b"[]")))
         try:

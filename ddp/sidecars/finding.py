@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from ddp.readers.walk import KIND_OF, SUFFIXES, list_entries
+from ddp.data.raw import is_raw
+from ddp.readers.walk import SUFFIXES, list_entries
 
 DUPLICATE = re.compile(r"(.+)_\d{2,4}(\.[^.]+)\.xmp", re.IGNORECASE)  # darktable's second version of name.jpg
 
@@ -39,9 +40,10 @@ class Folder:
         return None if os.path.isfile(stem) else find_beside(stem)  # noqa: PTH113
 
     def leads(self, photo: Path) -> bool:
-        """Whether it decides the tags of name.xmp and of its RAW file. Of several with one name, the JPEG does."""
+        """Whether it decides the tags of name.xmp and of its RAW files. A JPEG comes first, and a RAW file last."""
         namesakes = [file for file in self._by_stem.get(photo.stem, []) if file.suffix.lower() in SUFFIXES]
-        return photo == min(namesakes, key=lambda file: not file.suffix.lower().startswith(".jp"), default=photo)
+        return photo == min(namesakes, key=lambda file: (is_raw(file), file.suffix.lower()[:3] != ".jp"), default=photo)
 
     def find_raws(self, photo: Path) -> list[Path]:
-        return [file for file in self._by_stem.get(photo.stem, []) if KIND_OF.get(file.suffix.lower()) == "RAW"]
+        """Those of its name, which may include itself."""
+        return list(filter(is_raw, self._by_stem.get(photo.stem, [])))

@@ -1,15 +1,16 @@
 """What a run would change in the sidecars of one photograph. Nothing is written here."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Literal
 
 from ddp.base.errors import DDPError
 from ddp.base.files import read_bytes
 from ddp.sidecars.embedded import CARRIED, Embedded
-from ddp.sidecars.fields import FIELDS, SUBJECT
+from ddp.sidecars.fields import FIELDS, SUBJECT, Tag, identify, split_levels
 from ddp.sidecars.finding import Folder
 from ddp.sidecars.packet import BLANK, Packet
 from ddp.sidecars.record import CURRENT_FORMAT, FORMAT, MADE, OWN, Record, Scope
@@ -30,7 +31,7 @@ class Change:
     def rows(self) -> list[tuple[str, str, str]]:
         """A change with no tag to add or remove passes on what the user has changed elsewhere."""
         tags = [("add", tag) for tag in self.added] + [("remove", tag) for tag in self.removed]
-        return [(str(self.sidecar), change, tag) for change, tag in tags or [("align", "")]]
+        return [(str(self.sidecar), change, "|".join(split_levels(tag))) for change, tag in tags or [("align", "")]]
 
 
 @dataclass(frozen=True)
@@ -137,34 +138,52 @@ class Sidecar:
         return Change(self.path, "changed" if self.before else "new", content, added, removed, like_photo)
 
 
+def _list_sidecars(
+    photo: Path, folder: Folder, make: bool, withdrawn: frozenset[str]
+) -> tuple[list[Sidecar], Path | None]:
+    """Those of the photograph and of its RAW files, with any that are to be made, and the place of name.xmp."""
+    leads = folder.leads(photo)
+    raws = folder.find_raws(photo) if leads else []
+    readers = {file: cache(partial(Embedded.of, file)) for file in (photo, *raws)}
+    found = {
+        file: [Sidecar(path, read, withdrawn) for path in folder.find_versions(file)] for file, read in readers.items()
+    }
+    sidecars = [sidecar for own in found.values() for sidecar in own]
+    shared = folder.find_shared(photo)
+    of_all = cache(lambda: reduce(Embedded.join, (read() for read in readers.values())))
+    if shared and leads:
+        return [*sidecars, Sidecar(shared, of_all, withdrawn)], shared
+    # Every program reads name.xmp, and Lightroom no other. But it would hide another program's sidecar from digiKam.
+    if make and raws and all(sidecar.is_ours for sidecar in sidecars):
+        shared = photo.with_suffix(".xmp")
+        if not os.path.lexists(shared):
+            return [*sidecars, Sidecar(shared, of_all, withdrawn, exists=False)], shared
+        shared = None  # it belongs to a file without a suffix
+    lacking = [file for file in readers if make and not found[file]]
+    made = [Sidecar(file.with_name(f"{file.name}.xmp"), readers[file], withdrawn, exists=False) for file in lacking]
+    return sidecars + made, shared
+
+
 def plan_changes(photo: Path, folder: Folder, wanted: Sequence[str], scope: Scope, withdrawn: frozenset[str]) -> Plan:
     """Every sidecar that the photograph has gets the tags, since each program reads another. Without any, one is made.
 
     `withdrawn` stands in for a record that has gone with ddp's last tag.
     """
-    embedded = cache(partial(Embedded.of, photo))
-    shared = folder.find_shared(photo)
-    leads = folder.leads(photo)
-    sidecars = [Sidecar(path, embedded, withdrawn) for path in folder.find_versions(photo)]
-    superseded = []
-    if shared and leads:
-        superseded = [sidecar for sidecar in sidecars if sidecar.is_ours]  # which would hide name.xmp
-        sidecars.append(Sidecar(shared, embedded, withdrawn))
-    if wanted and not sidecars:
-        sidecars.append(Sidecar(photo.with_name(f"{photo.name}.xmp"), embedded, withdrawn, exists=False))
-    for raw in folder.find_raws(photo) if leads else ():
-        sidecars += [Sidecar(path, Embedded, withdrawn) for path in folder.find_versions(raw)]
+    sidecars, shared = _list_sidecars(photo, folder, bool(wanted), withdrawn)
+    heir = next((sidecar for sidecar in sidecars if sidecar.path == shared), None)
+    superseded = [sidecar for sidecar in sidecars if heir and sidecar.is_ours and sidecar is not heir]  # they hide it
     if not sidecars:
         return Plan([], set(), set(withdrawn if scope.model else ()))
 
     for sidecar in sidecars:
         for other in sidecars:
             sidecar.inherit(other)
-    for sidecar in superseded:  # other models' tags move along
-        heir = next(other for other in sidecars if other.path == shared)
-        heir.record = replace(heir.record, own={**sidecar.record.own, **heir.record.own})
+    if heir:  # other models' tags move along
+        inherited = {name: model for sidecar in superseded for name, model in sidecar.record.own.items()}
+        heir.record = replace(heir.record, own={**inherited, **heir.record.own})
     for sidecar in sidecars:
-        sidecar.update(wanted, Scope() if sidecar in superseded else scope, shared)
+        source = shared if sidecar is not heir and (heir is None or heir.before) else None
+        sidecar.update(wanted, Scope() if sidecar in superseded else scope, source)
     records = [sidecar.record for sidecar in sidecars]
     has_record = any(record.own or record.deleted for record in records)
     for sidecar in sidecars:
@@ -174,3 +193,17 @@ def plan_changes(photo: Path, folder: Folder, wanted: Sequence[str], scope: Scop
         deleted={name for record in records for name in record.deleted if name in wanted},
         unrecorded={name for record in records if not record.own for name in record.withdrawn},
     )
+
+
+def read_keywords(photo: Path, folder: Folder) -> list[Tag]:
+    """The user's own, in the photograph and in its sidecars. None that ddp has written."""
+    inside = reduce(Embedded.join, map(Embedded.of, dict.fromkeys([photo, *folder.find_raws(photo)])))
+    sidecars, _ = _list_sidecars(photo, folder, make=False, withdrawn=frozenset())
+    copied = Record.read(Packet(inside.xmp))  # a program may have written a sidecar's content into the photograph
+    tags = {} if sidecars else find_users_tags(Packet(), (), lambda: inside)
+    for sidecar in sidecars:
+        for other in sidecars:
+            sidecar.inherit(other)
+        tags |= find_users_tags(sidecar.packet, sidecar.present, sidecar.embedded)
+    ours = {identify(split_levels(name)) for name in copied.own}
+    return [tag for key, tag in tags.items() if key not in ours]

@@ -1,7 +1,8 @@
 """What ddp has done in a sidecar, which it notes there. docs/formats.md describes the properties."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +18,7 @@ WITHDRAWN = Property("ddp", NAMESPACE, "Withdrawn")
 ADDED_FIELDS = Property("ddp", NAMESPACE, "AddedFields")
 EMPTY_FIELDS = Property("ddp", NAMESPACE, "EmptyFields")  # which were there, with no tag
 COPIES = Property("ddp", NAMESPACE, "Copies")  # of the user's tags in both kinds of field, each as FIELD/TEXT
+LEVELS = Property("ddp", NAMESPACE, "Levels")  # of its own tags, which ddp has added to dc:subject as keywords
 MADE = Property("ddp", NAMESPACE, "Made")  # if there was no file: what it started from, and a digest of that
 CURRENT_FORMAT = "2"
 
@@ -30,11 +32,19 @@ class Scope:
     only_classes: bool = False
     former_classes: Collection[str] = ()
     file_name: str = ""  # by which records of format 1 know the model
+    tags: Mapping[str, str] = field(default_factory=dict)  # of the classes that are not written by their names
+
+    def list_tags(self, classes: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(self.tags.get(name, name) for name in classes))
+
+    @cached_property
+    def _named(self) -> set[str]:
+        return {*self.classes, *self.list_tags(self.classes)}
 
     def covers(self, model: str, name: str) -> bool:
         """A copy of a model has its identity, and may have gone another way since. So that alone does not decide."""
-        if name in self.classes or self.only_classes:
-            return name in self.classes
+        if name in self._named or self.only_classes:
+            return name in self._named
         identity, _, place = model.rpartition("@")
         own_identity, _, own_place = self.model.rpartition("@")
         was_its_class = identity == own_identity and name in self.former_classes

@@ -5,9 +5,20 @@ from dataclasses import replace
 
 from ddp.sidecars import fields
 from ddp.sidecars.embedded import Embedded
-from ddp.sidecars.fields import FIELDS, HIERARCHY, SUBJECT, TAGS_LIST, WITH_LEVELS, Field, Tag, identify
+from ddp.sidecars.fields import (
+    FIELDS,
+    HIERARCHY,
+    SUBJECT,
+    TAGS_LIST,
+    WITH_LEVELS,
+    Field,
+    Tag,
+    identify,
+    list_fields,
+    split_levels,
+)
 from ddp.sidecars.packet import Packet
-from ddp.sidecars.record import ADDED_FIELDS, COPIES, EMPTY_FIELDS, MADE, Record
+from ddp.sidecars.record import ADDED_FIELDS, COPIES, EMPTY_FIELDS, LEVELS, MADE, Record
 
 ReadEmbedded = Callable[[], Embedded]  # which opens the photograph, and is called only where that is needed
 
@@ -19,7 +30,7 @@ def _find_copies(packet: Packet, field: Field) -> set[Tag]:
 
 def _is_original(packet: Packet, field: Field, name: str) -> bool:
     """Whether the field has the tag, and not as ddp's copy from another field."""
-    return field.holds(packet, name) and identify((name,)) not in map(identify, _find_copies(packet, field))
+    return field.holds(packet, name) and identify(split_levels(name)) not in map(identify, _find_copies(packet, field))
 
 
 def find_users_tags(packet: Packet, own: Collection[str], embedded: ReadEmbedded) -> dict[Tag, Tag]:
@@ -27,7 +38,8 @@ def find_users_tags(packet: Packet, own: Collection[str], embedded: ReadEmbedded
     added = [field for field in FIELDS if field.name in packet.texts(ADDED_FIELDS) or not packet.has(field.place)]
     tags = {}
     for field in FIELDS:
-        ours = {identify(tag) for tag in [*((name,) for name in own), *_find_copies(packet, field)]}
+        names = [*own, *(packet.texts(LEVELS) if field is SUBJECT else ())]
+        ours = {identify(tag) for tag in [*map(split_levels, names), *_find_copies(packet, field)]}
         tags[field] = [tag for tag in field.tags(packet) if identify(tag) not in ours]
         if field in added:
             tags[field] += field.tags(Packet(embedded().xmp))
@@ -43,7 +55,7 @@ def _rejoin(packet: Packet, name: str) -> None:
             field.add_own(packet, name)
             for part in parts:
                 if not _is_original(packet, TAGS_LIST, part):
-                    field.remove(packet, (part,))
+                    field.remove(packet, field.parse(field.spell(split_levels(part))))
 
 
 def notice_edits(packet: Packet, record: Record) -> Record:
@@ -53,7 +65,7 @@ def notice_edits(packet: Packet, record: Record) -> Record:
     """
     for name in record.own:
         _rejoin(packet, name)
-    gone = {name for name in record.own if not all(field.holds(packet, name) for field in FIELDS)}
+    gone = {name for name in record.own if not all(field.holds(packet, name) for field in list_fields(name))}
     set_again = {name for name in record.deleted if any(_is_original(packet, field, name) for field in WITH_LEVELS)}
     return replace(record, deleted=record.deleted - set_again | gone)
 
@@ -66,9 +78,23 @@ def find_written_back(packet: Packet, record: Record) -> set[str]:
 def _take_out(packet: Packet, name: str, users: Collection[Tag]) -> None:
     """A flat `cat` stays where it also stands for the user's Animals/cat."""
     is_level = any(identify((name,))[0] in identify(tag) for tag in users if len(tag) > 1)
-    for field in WITH_LEVELS if is_level else FIELDS:
-        field.remove(packet, (name,))
+    for field in WITH_LEVELS if is_level else list_fields(name):
+        field.remove(packet, split_levels(name))
     fields.remove_echoes(packet, name)
+
+
+def _repeat_levels(packet: Packet, own: Collection[str], users: Collection[Tag]) -> None:
+    """dc:subject has no levels, so it gets each as a keyword, as in Lightroom. Those that it had stay the user's."""
+    tags = list(map(split_levels, own))
+    wanted = {level for tag in tags if len(tag) > 1 for level in tag}
+    needed = {level for tag in [*tags, *(own[-1:] for own in users)] for level in identify(tag)}
+    for level in packet.texts(LEVELS):
+        if identify((level,))[0] not in needed:
+            SUBJECT.remove(packet, (level,))
+    added = {level for level in wanted if level in packet.texts(LEVELS) or not SUBJECT.holds(packet, level)}
+    for level in sorted(added):
+        SUBJECT.add_own(packet, level)
+    packet.replace(LEVELS, added)
 
 
 def _note_fields_without_tags(packet: Packet) -> None:
@@ -111,8 +137,8 @@ def retag(packet: Packet, present: Collection[str], wanted: Record, embedded: Re
     """
     if present or wanted.own:
         users = find_users_tags(packet, present, embedded)
-        own = {name: model for name, model in wanted.own.items() if identify((name,)) not in users}
-        withdrawn = frozenset(name for name in wanted.withdrawn if identify((name,)) not in users)
+        own = {name: model for name, model in wanted.own.items() if identify(split_levels(name)) not in users}
+        withdrawn = frozenset(name for name in wanted.withdrawn if identify(split_levels(name)) not in users)
         wanted = Record(own, wanted.deleted, withdrawn)
         if own:
             _note_fields_without_tags(packet)
@@ -121,7 +147,9 @@ def retag(packet: Packet, present: Collection[str], wanted: Record, embedded: Re
         _mirror(packet, users.values(), bool(own))
         for field in FIELDS:
             for name in own:
-                field.add_own(packet, name)
+                if field in list_fields(name):
+                    field.add_own(packet, name)
+        _repeat_levels(packet, own, users.values())
         if not own:
             _close_fields(packet)
     wanted.write(packet)

@@ -116,15 +116,18 @@ class Predictor:
         screen: bool = False,
         threshold: float | None = None,
         on_error: Callable[[DDPError], None] = fail,
-        answers: bool = True,
+        answers: bool | None = None,
         exclude: Iterable[str] = (),
     ) -> Iterator[Scores]:
-        """An image that cannot be read goes to `on_error`, or else raises. Without `answers` the user's do not hold."""
+        """An image that cannot be read goes to `on_error`, or else raises.
+
+        With `answers` the images get their keys, and the user's answers hold. By default they do if there are any.
+        """
         self.model.require_classes()
         check_threshold(threshold)
         fetcher = self.extractor.fetcher
         listings = Listings()
-        answers = answers and bool(self.policy.answers[0])
+        answers = bool(self.policy.answers[0]) if answers is None else answers
 
         def fetch(image: Path | Image.Image) -> list[Fetched]:
             return fetcher.fetch(image, digest_image(image) if answers and isinstance(image, Path) else None)

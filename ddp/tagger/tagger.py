@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ddp import presets
 from ddp.backbone.load import load_checkpoints
@@ -37,11 +37,12 @@ from ddp.model.container import read_checked, read_checksum
 from ddp.model.description import describe_class
 from ddp.model.file import unpack_model, write_model
 from ddp.model.model import LITTLE, Model
-from ddp.model.policy import COLUMNS, Scores
+from ddp.model.policy import COLUMNS, Scores, check_threshold
 from ddp.readers.stream import Pictures, as_iterable
-from ddp.tagger import learning, ranking, scoring
+from ddp.tagger import adoption, learning, ranking, scoring
 from ddp.tagger.lesson import configure_lesson, read_lesson, require_negatives
 from ddp.tagger.predictor import Predictor
+from ddp.tagger.quality import find_standings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -198,13 +199,19 @@ class Tagger:
 
     def teach(
         self,
-        name: str,
+        name: str | Sequence[str],
         describe: str | None = None,
         like: Pictures | Library = (),
         unlike: Pictures | Library = (),
         library: Places | None = None,
+        tag: str | None = None,
     ) -> Self:
-        """Make a class from its name or a description, from examples, or from both. A class that exists is added to."""
+        """Make a class from its name or a description, from examples, or from both. A class that exists is added to.
+
+        Several names make a class each. `tag` is the keyword to write for the class, such as "Animals|Dog".
+        """
+        if not isinstance(name, str):
+            return self._teach_names(name, library, has_more=bool(describe or like or unlike or tag))
         yes = read_examples(like, self.extractor)
         no = read_examples(unlike, self.extractor)
         model = with_general_background(self._prepare())
@@ -223,11 +230,68 @@ class Tagger:
                 "from. Add your ordinary photographs with --library FOLDER, or counter-examples with --not."
             )
         indexed = None if library is None else self.open_library(library)
-        model = self.teacher.teach(model, name, describe, yes, no, indexed)
+        if not (tag and name in model.classes) or describe or yes or no or indexed:  # a tag alone changes no score
+            model = self.teacher.teach(model, name, describe, yes, no, indexed)
+        if tag is not None:
+            model = model.with_tag(name, _parse_tag(tag))
         if model.general and not model.counted:
             log.info("With --library FOLDER the class would learn from your other photographs, and tag fewer wrongly.")
         _warn_of_little_background(model)
         return self._become(model)
+
+    def _teach_names(self, names: Sequence[str], library: Places | None, has_more: bool) -> Self:
+        names = list(dict.fromkeys(map(clean_name, names)))
+        if not names:
+            raise DDPError("Name at least one class.")
+        if has_more:
+            raise DDPError(
+                "--like, --not, --describe and --tag go with one class. Put a name of several words in quotes."
+            )
+        check_names([*self.classes, *names])
+        taught = copy.copy(self.start() if self._state is None else self)
+        indexed = None if library is None else self.open_library(library)
+        for name in self.runtime.progress(names, "teaching", len(names), unit="class"):
+            taught.teach(name, library=indexed)
+        return self._become(taught.state)
+
+    def adopt_keywords(self, library: Places, under: str | None = None) -> list[adoption.Verdict]:
+        """As `adopt`, with what became of each keyword."""
+        model = with_general_background(self._prepare())
+        model.require_gate("Adopting keywords")
+        branch = () if under is None else _parse_tag(under)
+        model, verdicts = adoption.adopt(self.teacher, model, self.open_library(library), branch)
+        self._become(model)
+        return verdicts
+
+    def adopt(self, library: Places, under: str | None = None) -> Self:
+        """Make a class of each keyword that the photographs have, or of those in the branch `under`."""
+        for verdict in self.adopt_keywords(library, under):
+            if verdict.reason:
+                log.warning("Left out %r: %s.", verdict.keyword, verdict.reason.rstrip("."))
+        return self
+
+    def quality(self, library: Places) -> "pd.DataFrame":
+        """For each class: `tagged`, `checked`, `precision` with its 90% interval `low` to `high`, and `missed`."""
+        import pandas as pd
+
+        standings = find_standings(self.predictor, self.open_library(library))
+        return pd.DataFrame([{"class": name, **standing.judge()._asdict()} for name, standing in standings.items()])
+
+    def set_threshold(
+        self, name: str, score: float | None = None, precision: float | None = None, library: Places | None = None
+    ) -> Self:
+        """To a score, to the precision that is wanted in `library` or, with neither, back to the class's own."""
+        name = self.state.find_class(name)
+        self.state.require_gate("A class's own threshold")
+        check_threshold(score)
+        if precision is None:
+            return self.move_threshold(name, float(logit(score or 0.5)))
+        if score is not None or library is None or not 0 < precision < 1:
+            raise DDPError("A precision should lie above 0 and below 1. It goes with --library, and without --score.")
+        standing = find_standings(self.predictor, self.open_library(library))[name]
+        if not standing.is_checked.any():
+            raise DDPError(f"{name!r} has not been checked in this library. Answer a sample from `ask --check` first.")
+        return self.move_threshold(name, self.state.records[name].shift + standing.find_threshold(precision))
 
     def withdraw(self, name: str, photographs: Library) -> Self:
         """Take their answers back. The class is fitted without them when it is next taught."""
@@ -320,14 +384,30 @@ class Tagger:
         rows = np.argsort(-scores, kind="stable")[:top]
         return _tabulate([(path, scores[row]) for row in rows for path in library.files[row]][:top])
 
-    def ask(self, name: str, library: Places, top: int = 10) -> "pd.DataFrame":
-        """The photographs whose answers would help the class most, the best first: `image` and `score`."""
+    def ask(self, name: str, library: Places, top: int | None = None, check: bool = False) -> "pd.DataFrame":
+        """The 10 photographs whose answers would help the class most, the best first: `image` and `score`.
+
+        With `check` they are a random sample of 30, which the model remembers. Their answers give `quality`.
+        """
         self.state.require_gate("Asking")
         name = self.state.find_class(name)
+        top = (30 if check else 10) if top is None else top
         _check_top(top)
         library = self.open_library(library)
-        rows, logits = ranking.choose_questions(self.teacher, self.predictor, name, library, top)
-        return _tabulate([(library.paths[row], expit(logit)) for row, logit in zip(rows, logits, strict=True)])
+        if check:
+            rows, logits = self._draw_check(name, library, top)
+        else:
+            rows, logits = ranking.choose_questions(self.teacher, self.predictor, name, library, top)
+        return _tabulate([(library.paths[row], expit(own)) for row, own in zip(rows, logits, strict=True)])
+
+    def _draw_check(self, name: str, library: Library, count: int) -> tuple[list[int], np.ndarray]:
+        standing = find_standings(self.predictor, library)[name]
+        rows = standing.draw(count).tolist()
+        record = self.state.records[name]
+        offset = self.predictor.policy.offsets[self.classes.index(name)]
+        checks = {**record.checks, **{standing.keys[row]: standing.logits[row] + offset for row in rows}}
+        self._become(self.state.with_record(name, changed(record, checks=checks)))
+        return rows, standing.logits[rows]
 
     def find_doubtful(self, name: str, library: Library, logits: np.ndarray) -> list[int]:
         """The rows that `ask` would list, given the class's logits."""
@@ -339,6 +419,13 @@ def _tabulate(scores: list[tuple[Path, float]]) -> "pd.DataFrame":
 
     rows = [(str(path), score) for path, score in scores]
     return pd.DataFrame(rows, columns=["image", "score"], dtype=object).astype({"score": float})
+
+
+def _parse_tag(text: str) -> tuple[str, ...]:
+    levels = tuple(map(clean_name, text.split("|")))
+    if not all(levels):
+        raise DDPError(f"The tag {text!r} has an empty level. Write it as 'Animals|Dog'.")
+    return levels
 
 
 def _check_top(top: int) -> None:
