@@ -18,7 +18,7 @@ import ddp
 from ddp.base.arrays import write_arrays
 from ddp.base.errors import reporting
 from ddp.features.regions import quantise
-from ddp.fit.vocabulary import FOLDER, list_general_words, locate_vectors, read_nouns
+from ddp.fit.vocabulary import FOLDER, list_general_words, list_tags, locate_vectors, read_nouns
 from ddp.methods.names.method import TEMPLATES, embed_names
 
 VISIBLE = {"05", "06", "13", "17", "20"}  # WordNet's files of animals, artefacts, food, natural objects and plants
@@ -91,9 +91,11 @@ def main(wordnet: str, *backbones: str) -> None:
     (FOLDER / "nouns.txt").write_text("".join(lines), "utf-8")
     for name in backbones:
         backbone = ddp.create(name, settings={"runtime.precision": "fp32"}).backbone
-        vectors = embed_names(backbone, [*list_general_words(), *read_nouns()], TEMPLATES[:1])
-        write_arrays(locate_vectors(backbone.spec), {"vectors": quantise(torch.tensor(vectors)).numpy()}, name)
-        print(f"{name}: {len(vectors):,} words, {locate_vectors(backbone.spec).stat().st_size / 1e6:.1f} MB")
+        for kind, words in (("nouns", [*list_general_words(), *read_nouns()]), ("tags", list_tags())):
+            file = locate_vectors(backbone.spec, kind)
+            vectors = torch.tensor(embed_names(backbone, words, TEMPLATES[:1]))
+            write_arrays(file, {"vectors": quantise(vectors).numpy()}, name)
+            print(f"{name}, {kind}: {len(vectors):,} words, {file.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ddp.readers.stream import Pictures
     from ddp.tagger.tagger import Tagger
 
-__all__ = ["DDPError", "create", "index", "load", "load_run", "search"]
+__all__ = ["DDPError", "create", "index", "load", "load_run", "search", "suggest"]
 __version__ = "0.3.0"
 
 LIBRARY_BACKBONE = "siglip2-b"
@@ -70,6 +70,17 @@ def search(
 ) -> "pd.DataFrame":
     """The photographs that best match some words, some example photographs or both: `image` and `score`."""
     return create(backbone, settings=settings).search(folder, text, like, top, exclude)
+
+
+def suggest(
+    folder: "Places",
+    top: int = 50,
+    backbone: str = LIBRARY_BACKBONE,
+    settings: Mapping[str, Any] | None = None,
+    exclude: Iterable[str] = (),
+) -> "pd.DataFrame":
+    """The tags that the library seems to have, the commonest first: `tag`, `photographs` and an `example`."""
+    return create(backbone, settings=settings).suggest(folder, top, exclude)
 
 
 def load_run(folder: str | PathLike[str] = ".", experiment: str | None = None) -> "Run":

@@ -155,7 +155,7 @@ def test_shares_against_their_formula_and_their_limit():
         assert shares.bound(photos).median() < 0.5
 
 
-@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.safetensors")), ids=lambda file: read_arrays(file)[1])
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*-nouns.safetensors")), ids=lambda file: read_arrays(file)[1])
 @pytest.mark.parametrize(
     ("word", "rivals", "kin"),
     [
@@ -187,5 +187,4 @@ def test_a_general_background_is_its_sums_scaled(world, dino_backbone, tmp_path,
 @pytest.mark.parametrize("folder", [background.GENERAL, FOLDER])
 def test_the_shipped_files_are_small(folder):
     sizes = [file.stat().st_size for file in folder.glob("*.safetensors")]
-    assert len(sizes) == 2
     assert max(sizes) < 6e6

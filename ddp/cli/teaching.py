@@ -66,6 +66,22 @@ def search(
 
 
 @app.command()
+def suggest(
+    folder: Folder,
+    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tags to list.")] = 50,
+    backbone: options.BackboneName = None,
+    format: options.Format = "table",
+    exclude: options.Exclude = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """List the tags that FOLDER seems to have. `teach` makes classes of them."""
+    from ddp.cli.output import print_rows
+
+    table = ddp.suggest(folder, top, backbone or ddp.LIBRARY_BACKBONE, parse_settings(overrides), exclude or ())
+    print_rows(table.values.tolist(), list(table), format)
+
+
+@app.command()
 def teach(
     model: options.Model,
     names: Annotated[list[str] | None, typer.Argument(metavar="CLASS...")] = None,

@@ -16,7 +16,7 @@ from ddp.fit.background import Background, sum_photos, with_sums
 from ddp.fit.constants import Constants
 from ddp.fit.fitting import fit_detector
 from ddp.fit.guess import Guess
-from ddp.fit.vocabulary import Vocabulary, load_vectors
+from ddp.fit.vocabulary import Vocabulary, load_vocabulary
 from ddp.fit.words import Name, embed_words
 from ddp.library.examples import Examples
 from ddp.library.library import Library
@@ -117,7 +117,7 @@ class Teacher:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(load_vectors(self.backbone))
+        return load_vocabulary(self.backbone)
 
     def choose_general_words(self, model: Model) -> np.ndarray:
         """A model keeps those that it first used."""

@@ -30,26 +30,35 @@ def list_general_words() -> list[str]:
     return VOCABULARY.read_text("utf-8").splitlines()
 
 
-def locate_vectors(spec: BackboneSpec) -> Path:
-    return FOLDER / f"{spec.fingerprint[:16]}.safetensors"
+def list_tags() -> list[str]:
+    """Those that `suggest` may offer."""
+    return (FOLDER / "tags.txt").read_text("utf-8").splitlines()
 
 
-def load_vectors(backbone: Backbone) -> np.ndarray:
-    """Those that ship, of every word. All would take many minutes, so other backbones get no noun but the given names.
+def locate_vectors(spec: BackboneSpec, kind: str) -> Path:
+    return FOLDER / f"{spec.fingerprint[:16]}-{kind}.safetensors"
+
+
+def load_vectors(backbone: Backbone, kind: str, words: list[str]) -> np.ndarray:
+    """Those of this kind that ship or, for a backbone without any, those of `words`, which are then kept.
 
     One word is embedded anew, to tell that the text tower is still the same.
     """
-    words = [*list_general_words(), *filter(str.istitle, read_nouns())]
     first = embed_names(backbone, words[:1], TEMPLATES[:1])[0]
     kept = FeatureCache(locate_notes(), (len(words), len(first)), "<f4")
     digest = hashlib.sha256(f"{backbone.spec.fingerprint} {backbone.dtype} {words}".encode()).hexdigest()
-    file = locate_vectors(backbone.spec)
+    file = locate_vectors(backbone.spec, kind)
     for vectors in (read_arrays(file)[0]["vectors"] if file.is_file() else None, kept.get(digest)):
         if vectors is not None and vectors[0] @ first > 0.995 * np.linalg.norm(vectors[0]):
             return vectors
     vectors = embed_names(backbone, words, TEMPLATES[:1])
     kept.put(digest, vectors)
     return vectors
+
+
+def load_vocabulary(backbone: Backbone) -> "Vocabulary":
+    """All the nouns would take many minutes, so a backbone whose vectors do not ship gets only the given names."""
+    return Vocabulary(load_vectors(backbone, "nouns", [*list_general_words(), *filter(str.istitle, read_nouns())]))
 
 
 class Vocabulary:

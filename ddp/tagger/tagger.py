@@ -39,7 +39,7 @@ from ddp.model.file import unpack_model, write_model
 from ddp.model.model import LITTLE, Model
 from ddp.model.policy import COLUMNS, Scores, check_threshold
 from ddp.readers.stream import Pictures, as_iterable
-from ddp.tagger import adoption, learning, ranking, scoring
+from ddp.tagger import adoption, learning, ranking, scoring, suggestion
 from ddp.tagger.lesson import configure_lesson, read_lesson, require_negatives
 from ddp.tagger.predictor import Predictor
 from ddp.tagger.quality import find_standings
@@ -375,14 +375,27 @@ class Tagger:
         elif not examples:
             raise DDPError("Say what to search for: some words, or a photograph with --like.")
         library = self.open_library(places, exclude)
+        top = max(top, suggestion.count_telling(library))
         return library, ranking.match(self.teacher, self._prepare(), library, text, examples, top)
+
+    def suggest(self, places: Places, top: int, exclude: Iterable[str] = ()) -> "pd.DataFrame":
+        import pandas as pd
+
+        _check_top(top)
+        self.backbone.spec.require_text("Suggesting tags")
+        found = suggestion.suggest(self.teacher, self.open_library(places, exclude))[:top]
+        return pd.DataFrame(found, columns=suggestion.Suggestion._fields).astype({"example": str})
 
     def search(
         self, places: Places, text: str | None, like: Pictures, top: int, exclude: Iterable[str]
     ) -> "pd.DataFrame":
         library, scores = self.match(places, text, like, top, exclude)
         rows = np.argsort(-scores, kind="stable")[:top]
-        return _tabulate([(path, scores[row]) for row in rows for path in library.files[row]][:top])
+        table = _tabulate([(path, scores[row]) for row in rows for path in library.files[row]][:top])
+        table.attrs["found"] = bool(like) or suggestion.seems_present(scores, library)
+        if not table.attrs["found"]:
+            log.warning("Nothing in the library looks like %r. These photographs are only the nearest.", text)
+        return table
 
     def ask(self, name: str, library: Places, top: int | None = None, check: bool = False) -> "pd.DataFrame":
         """The 10 photographs whose answers would help the class most, the best first: `image` and `score`.

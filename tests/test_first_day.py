@@ -1,0 +1,143 @@
+"""From a library's keywords and a few names to checked tags."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+
+import ddp
+from ddp.tagger.quality import Standing
+from tests import tiny
+from tests.programs import tags
+from tests.test_cli import run
+from tests.test_sidecars import edit, write
+
+CPU = {"runtime.device": "cpu"}
+
+
+@pytest.fixture
+def library(tmp_path):
+    return tiny.write_library(tmp_path / "photos", each=16)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+def some(library, colour, first=0, last=6):
+    return [library / colour / f"{index}.png" for index in range(first, last)]
+
+
+def read_rows(*arguments):
+    return list(csv.DictReader(run(*arguments, "--format", "csv").stdout.splitlines()))
+
+
+def test_keywords_become_classes_in_their_places(library, path, dino_name):
+    edit(*some(library, "red")[:1], "-XMP:HierarchicalSubject=Farben|Rot", *some(library, "red")[1:])
+    mixed = [photo for colour in tiny.COLOURS for photo in some(library, colour, 4, 7)]
+    edit(mixed[0], "-XMP:Subject+=to print", *mixed[1:])
+    edit(library / "blue/0.png", "-XMP:Subject=rare")
+    for photo in some(library, "green"):
+        write(photo, "ours")
+    before = read_rows("adopt", path, library, "--backbone", dino_name, "--dry-run")
+    assert not path.exists()
+    assert read_rows("adopt", path, library, "--backbone", dino_name) == before
+    assert [list(row.values())[:3] for row in before] == [
+        ["to print", "12", ""],
+        ["Farben|Rot", "6", "Rot"],
+        ["rare", "1", ""],
+    ]
+    assert "cannot be seen" in before[0]["left out because"]
+    assert ddp.load(path).describe("Rot") == "6 yes and 0 no; a library; written as Farben|Rot"
+
+    run("predict", path, library, "--xmp")
+    written = [photo for photo in some(library, "red", 7, 16) if photo.with_suffix(".png.xmp").exists()]
+    assert len(written) >= 7
+    assert tags(f"{written[0]}.xmp") == [["Farben/Rot"], ["Farben|Rot"], ["Farben", "Rot"]]
+    assert read_rows("adopt", path, library, "--under", "farben") == before[1:2]
+
+    run("rename", path, "Rot", "Karmin")
+    run("predict", path, library, "--xmp")
+    assert tags(f"{written[0]}.xmp")[1] == ["Farben|Karmin"]
+    scores = ddp.load(path).predict(library).score
+    run("teach", path, "Karmin", "--tag", "Karmin")
+    assert ddp.load(path).predict(library).score.equals(scores)
+    run("predict", path, library, "--xmp")
+    assert tags(f"{written[0]}.xmp") == [["Karmin"]] * 3
+
+
+def test_several_names_are_taught_as_each_alone_and_undone_together(library, path, siglip_name, tmp_path):
+    (tmp_path / "names.txt").write_bytes("\ufeffhot dog\r\n\r\n cat \r\n".encode())
+    run("teach", path, "red", "--library", library, "--backbone", siglip_name)
+    one = ddp.load(path).teach("cat", library=library).teach("hot dog", library=library)
+    run("teach", path, "cat", "--names", tmp_path / "names.txt", "--library", library)
+    np.testing.assert_allclose(ddp.load(path).predict(library).score, one.predict(library).score, atol=1e-4)
+    run("undo", path)
+    assert ddp.load(path).classes == ["red"]
+    for message, arguments in [
+        ("go with one class", ["a", "b", "--tag", "x"]),
+        ("at least one", []),
+        ("empty level", ["red", "--tag", "a|"]),
+    ]:
+        with pytest.raises(ddp.DDPError, match=message):
+            run("teach", path, *arguments)
+
+
+def test_a_class_is_checked_and_its_threshold_set(library, path, dino_name):
+    ddp.create(dino_name, settings=CPU).teach("red", like=some(library, "red"), library=library).save(path)
+    with pytest.raises(ddp.DDPError, match="has not been checked"):
+        run("threshold", path, "red", "--precision", 0.9, "--library", library)
+    asked = [row["image"] for row in read_rows("ask", path, "red", library, "--check", "--top", 9)]
+    assert len(set(asked) - set(map(str, some(library, "red")))) == 9
+    assert json.loads(run("quality", path, library, "--format", "jsonl").stdout)["precision"] is None
+    answers = [part for photo in asked for part in ("--like" if "/red/" in photo else "--not", photo)]
+    run(
+        "teach",
+        path,
+        "red",
+        *answers,
+        "--not",
+        next(photo for photo in some(library, "blue") if str(photo) not in asked),
+    )
+
+    model = ddp.load(path)
+    (quality,) = model.quality(library).itertuples()
+    found = model.predict(library)
+    assert (quality.tagged, quality.checked) == (found.present.sum(), 9)
+    assert quality.low <= found[found.present].image.str.contains("/red/").mean() <= quality.high
+    assert model.set_threshold("red", precision=0.4, library=library).quality(library).precision[0] == pytest.approx(
+        0.4, abs=0.05
+    )
+    free = ~found.image.isin(asked) & found.image.str.contains("/red/(?:[6-9]|1.)")
+    middle = found.score[free].median() + 1e-4
+    run("threshold", path, "red", "--score", middle)
+    assert ddp.load(path).predict(library).present[free].equals(found.score[free] > middle)
+    run("threshold", path, "red", "--reset")
+    assert ddp.load(path).predict(library).equals(found)
+
+
+def test_the_intervals_hold_the_true_precision():
+    random = np.random.default_rng(0)
+    held, widths = [], []
+    for _ in range(100):
+        is_true = random.random(3000) < random.uniform(0.02, 0.2)
+        logits = random.normal(size=3000) + random.uniform(1.5, 4) * is_true - random.uniform(1.3, 2.5)
+        keys = [random.bytes(16) for _ in logits]
+        rows = Standing(keys, logits, np.zeros(3000, int), np.zeros(3000, bool)).draw(30)
+        is_checked = np.isin(np.arange(3000), rows)
+        quality = Standing(keys, logits, is_checked * (2 * is_true - 1), is_checked).judge()
+        held.append(quality.low <= is_true[np.where(is_checked, is_true, logits > 0)].mean() <= quality.high)
+        widths.append(quality.high - quality.low)
+    assert np.mean(held) >= 0.85
+    assert max(widths) < 0.45
+
+
+def test_suggestions_follow_the_shares(library, siglip_name, monkeypatch):
+    monkeypatch.setattr("ddp.tagger.suggestion.list_tags", lambda: ["red", "cat", "hot dog"])
+    monkeypatch.setattr("ddp.tagger.suggestion.SURE", 0)
+    rows = read_rows("suggest", library, "--top", 2, "--backbone", siglip_name)
+    assert [list(row) for row in rows] == [["tag", "photographs", "example"]] * 2
+    assert int(rows[0]["photographs"]) >= int(rows[1]["photographs"])
+    assert all(row["example"].startswith(str(library)) for row in rows)
