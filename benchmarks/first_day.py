@@ -106,7 +106,8 @@ class Bench:
                 results.append((holds, quality.high - quality.low, error))
         holds, widths, errors = np.array(results).T
         return (
-            f"{holds.mean():.0%} of {len(holds)} intervals hold; width {widths.mean():.2f}, at most {widths.max():.2f}; "
+            f"{holds.mean():.0%} of {len(holds)} intervals hold; "
+            f"their width is {widths.mean():.2f}, and at most {widths.max():.2f}; "
             f"the quartiles of `missed` are {np.quantile(errors, [0.25, 0.5, 0.75]).round(1)} times the truth"
         )
 

@@ -79,7 +79,7 @@ def choose_nouns(folder: Path) -> dict[str, set[str]]:
     kinds = {sense for sense in pictured if find_ancestors(sense) & WITH_EVERY_KIND.keys()}
     chosen = famous.union(above_famous, kinds, common & above_pictured, WITH_EVERY_KIND, BROAD)
     word = {sense: senses[sense][4].replace("_", " ").lower() for sense in chosen}
-    broader = defaultdict(set)
+    broader: dict[str, set[str]] = defaultdict(set)
     for sense in chosen:
         broader[word[sense]] |= {word[other] for other in find_ancestors(sense) & chosen} - {word[sense]}
     return dict(sorted(broader.items()))

@@ -26,7 +26,7 @@ class TaughtScorer(nn.Module):
         records = [model.records[name] for name in classes]
         stacked = {name: torch.tensor(np.stack([own.detector[name] for own in records], -1)) for name in STACKED}
         self.detector = nn.ParameterDict(stacked).requires_grad_(False)
-        worded = [record.detector | {"vector": record.vector} for record in records if record.detector["word_weight"]]
+        worded = [own.detector | {"vector": np.asarray(own.vector)} for own in records if own.detector["word_weight"]]
         has_words = stacked["word_weight"] != 0
         self.word_powers = nn.Buffer(stacked["word_power"][has_words])
         self.word_weights = nn.Buffer(stacked["word_weight"].diag()[has_words])  # [classes with words, C]

@@ -64,5 +64,11 @@ class Classifier:
             ranked = logits.sort(1, descending=True).values
             scores = logits.softmax(1)
             margins = logits - torch.where(best, ranked[:, 1:2] if len(self.classes) > 1 else ranked, ranked[:, :1])
-            parts = (margins, logits, scores, best & (scores > (threshold or 0)), torch.zeros_like(logits))
-            yield Scores(names, self.classes, *(part.numpy(force=True) for part in parts))
+            parts = {
+                "margins": margins,
+                "logits": logits,
+                "scores": scores,
+                "present": best & (scores > (threshold or 0)),
+                "answers": torch.zeros_like(logits),
+            }
+            yield Scores(names, self.classes, keys=(), **{key: part.numpy(force=True) for key, part in parts.items()})

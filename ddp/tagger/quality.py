@@ -1,7 +1,7 @@
 """How often a class is right in a library, from the answers to a random sample. docs/quality.md has the method."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit
 
 from ddp.base.errors import DDPError
 from ddp.library.library import Library
+from ddp.model.model import Model
 from ddp.model.policy import Policy
 from ddp.tagger.predictor import Predictor
 
@@ -124,3 +125,14 @@ def find_standings(predictor: Predictor, library: Library) -> dict[str, Standing
             keys, np.where(is_checked, held_out, logits[:, column]), answers[:, column], is_checked
         )
     return standings
+
+
+def draw_check(predictor: Predictor, name: str, library: Library, count: int) -> tuple[Model, list[int], np.ndarray]:
+    """A model that remembers the sample, then its rows and their logits."""
+    model = predictor.model
+    standing = find_standings(predictor, library)[name]
+    rows = standing.draw(count).tolist()
+    record = model.records[name]
+    offset = predictor.policy.offsets[model.classes.index(name)]
+    checks = {**record.checks, **{standing.keys[row]: standing.logits[row] + offset for row in rows}}
+    return model.with_record(name, replace(record, checks=checks)), rows, standing.logits[rows]

@@ -3,46 +3,33 @@
 import copy
 import logging
 import os
-import secrets
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace as changed
-from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import expit, logit
 
-from ddp import presets
-from ddp.backbone.load import load_checkpoints
-from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.base.scratch import scratch_folder
-from ddp.compute.runtime import Runtime
-from ddp.config import Config
 from ddp.data.dataset import check_names, clean_name
-from ddp.features.extractor import Extractor
-from ddp.features.regions import choose_region_count
 from ddp.fit.background import with_general_background
-from ddp.fit.teacher import Teacher
 from ddp.fit.words import check_words
 from ddp.library.examples import read_examples
-from ddp.library.extractors import choose_index_encoder, open_index_extractor, open_lesson_images, open_model_extractor
-from ddp.library.indexer import Indexer, Places, open_library
+from ddp.library.extractors import open_lesson_images, open_model_extractor
+from ddp.library.indexer import Places
 from ddp.library.library import Library
 from ddp.library.pictures import make_key
 from ddp.methods.gate.detectors import PARTNER
-from ddp.model import history
-from ddp.model.container import read_checked, read_checksum
 from ddp.model.description import describe_class
-from ddp.model.file import unpack_model, write_model
 from ddp.model.model import LITTLE, Model
 from ddp.model.policy import COLUMNS, Scores, check_threshold
 from ddp.readers.stream import Pictures, as_iterable
 from ddp.tagger import adoption, learning, ranking, scoring, suggestion
 from ddp.tagger.lesson import configure_lesson, read_lesson, require_negatives
-from ddp.tagger.predictor import Predictor
-from ddp.tagger.quality import find_standings
+from ddp.tagger.loaded import LoadedModel
+from ddp.tagger.quality import draw_check, find_standings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,117 +37,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Tagger:
-    """A change replaces its `state`, so a copy.copy of it stays as it was, and shares the loaded backbone."""
-
-    def __init__(self, config: Config, state: Model | None = None, chose_regions: bool = True) -> None:
-        self.config = config
-        self.runtime = Runtime.of(config.runtime)
-        self._state = state
-        self._chose_regions = chose_regions
-        self._checksums: dict[Path, str] = {}  # of each file as this model last read or wrote it
-
-    @classmethod
-    def create(cls, backbone: str, recipe: str, settings: Mapping[str, Any]) -> Self:
-        chosen = {
-            "backbone": presets.choose_backbone(backbone),
-            "gate": presets.choose_gate(backbone),
-            **presets.choose_recipe(recipe),
-        }
-        chosen["pcd"] = presets.choose_pcd(recipe, backbone)
-        config = Config().updated({**chosen, "teaching.quick": True, **settings})
-        config.check_loss()
-        return cls(config, chose_regions="backbone.regions" in settings or "backbone" in settings)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> Self:
-        arrays, header = read_checked(Path(path))
-        model = unpack_model(arrays, header)
-        model = changed(model, config=model.config.updated({"backbone.image_size": model.backbone.image_size}))
-        config = model.config.updated(settings)
-        model.check_settings(config)
-        tagger = cls(config, changed(model, config=config))
-        tagger._checksums[Path(path).resolve()] = header["checksum"]
-        return tagger
-
-    def reload(self, path: Path, settings: Mapping[str, Any]) -> Self:
-        """The model that the file holds now, on the backbone that is loaded already."""
-        other = self.load(path, settings)
-        ours, theirs = (
-            [own.config.backbone.regions, *((spec.fingerprint, spec.image_size) for spec in own.state.backbones)]
-            for own in (self, other)
-        )
-        if ours != theirs:
-            raise DDPError(f"{path.name} now holds a model on another backbone. Start again.")
-        other.backbone, other.extractor, other.teacher = self.backbone, self.extractor, self.teacher
-        return other
-
-    @property
-    def state(self) -> Model:
-        if self._state is None:
-            raise DDPError("The model has no classes yet. Call `teach` or `learn` first.")
-        return self._state
-
-    @property
-    def classes(self) -> list[str]:
-        return self._state.classes if self._state else []
-
-    @property
-    def tasks(self) -> list[list[str]]:
-        return self._state.tasks if self._state else []
-
-    @cached_property
-    def backbone(self) -> Backbone:
-        main, *others = load_checkpoints(self.config.backbone, self._state.backbones if self._state else [])
-        return Backbone(main, self.runtime.device, self.runtime.dtype, *others)
-
-    @cached_property
-    def extractor(self) -> Extractor:
-        """Of a library's features, on the main backbone."""
-        return changed(open_index_extractor(self.backbone, self.config, self.runtime), partner=None)
-
-    @cached_property
-    def teacher(self) -> Teacher:
-        return Teacher(self.backbone, choose_index_encoder(self.backbone, self.config).shape)
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        return Predictor(self.state, self.backbone, self.runtime)
-
-    def _prepare(self, config: Config | None = None) -> Model:
-        """What has been learned so far, or else what a new model starts from, under these settings."""
-        config = (config or self.config).updated({"backbone.image_size": self.backbone.spec.image_size})
-        partner = self.backbone.partner.spec if self.backbone.partner else None
-        if self._state:
-            self._state.check_settings(config)
-            return changed(self._state, backbone=self.backbone.spec, partner=partner, config=config)
-        if not (self._chose_regions or config.prompts.visual or config.train.augment):
-            config = config.updated({"backbone.regions": choose_region_count(self.backbone.image)})
-        return with_general_background(Model(self.backbone.spec, config, partner, secrets.token_hex(4)))
-
-    def _become(self, model: Model) -> Self:
-        self._state = model
-        self.config = model.config
-        vars(self).pop("predictor", None)
-        return self
-
-    def start(self) -> Self:
-        """Load the backbone, and make a new model one that can be saved before it has a class."""
-        _ = self.extractor, self.teacher  # which its copies then share
-        return self._become(self._prepare())
-
-    def open_library(self, places: Places, exclude: Iterable[str] = ()) -> Library:
-        return open_library(places, self.extractor, exclude)
-
-    def load_library(self, folder: Path, exclude: Iterable[str]) -> tuple[Indexer, Generator[int, None, None]]:
-        """An indexer, and the steps in which it reads the folder into memory."""
-        vocabulary = self.teacher.choose_general_words(self.state) if self.backbone.spec.text else None
-        indexer = Indexer([folder], self.extractor, exclude)
-        return indexer, indexer.run_into_memory(vocabulary)
-
-    def prepare_library(self, library: Library) -> None:
-        """Do ahead of time what makes the first teaching with this library slow."""
-        self.teacher.prepare_background(self.teacher.add_library(self.state, library))
+class Tagger(LoadedModel):
+    """What can be taught to a model, and asked of it."""
 
     def learn(
         self,
@@ -319,18 +197,6 @@ class Tagger:
     def remove(self, name: str) -> Self:
         return self._become(self.state.without([self.state.find_class(name)]))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Whole or not at all, and `ddp undo` brings back the file that it replaces.
-
-        It refuses a file that something else has changed since this model read or wrote it.
-        """
-        with history.lock(Path(path)) as target:
-            known = self._checksums.get(target)
-            if known and target.exists() and read_checksum(target) != known:
-                raise DDPError(f"{path} has changed since it was loaded, and saving would lose that. Save elsewhere.")
-            write = partial(write_model, self.state)
-            self._checksums[target] = history.replace(target, write) if target.exists() else write(target)
-
     def describe(self, name: str) -> str:
         """What the class is known by."""
         return describe_class(self.state, self.state.find_class(name))
@@ -408,19 +274,11 @@ class Tagger:
         _check_top(top)
         library = self.open_library(library)
         if check:
-            rows, logits = self._draw_check(name, library, top)
+            model, rows, logits = draw_check(self.predictor, name, library, top)
+            self._become(model)
         else:
             rows, logits = ranking.choose_questions(self.teacher, self.predictor, name, library, top)
         return _tabulate([(library.paths[row], expit(own)) for row, own in zip(rows, logits, strict=True)])
-
-    def _draw_check(self, name: str, library: Library, count: int) -> tuple[list[int], np.ndarray]:
-        standing = find_standings(self.predictor, library)[name]
-        rows = standing.draw(count).tolist()
-        record = self.state.records[name]
-        offset = self.predictor.policy.offsets[self.classes.index(name)]
-        checks = {**record.checks, **{standing.keys[row]: standing.logits[row] + offset for row in rows}}
-        self._become(self.state.with_record(name, changed(record, checks=checks)))
-        return rows, standing.logits[rows]
 
     def find_doubtful(self, name: str, library: Library, logits: np.ndarray) -> list[int]:
         """The rows that `ask` would list, given the class's logits."""
