@@ -90,8 +90,9 @@ Save Tags=true
 Metadata Writing Mode=1
 """
 DIGIKAM_FIELDS = {
-    "tags": "select imageid, name from ImageTags join Tags on tagid = id "
-    "where pid not in (select id from Tags where name = '_Digikam_Internal_Tags_')",
+    "tags": "select imageid, coalesce(parent.name || '|', '') || tag.name from ImageTags "
+    "join Tags tag on tagid = tag.id left join Tags parent on tag.pid = parent.id "
+    "where parent.name is not '_Digikam_Internal_Tags_'",
     "comments": "select imageid, comment from ImageComments",
     "copyright": "select imageid, property || '=' || value from ImageCopyright",
     "information": "select imageid, rating || ' ' || orientation from ImageInformation",

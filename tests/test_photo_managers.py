@@ -87,3 +87,20 @@ def test_digikam_shows_the_tags_and_all_that_it_did_before(photos, tmp_path):
             assert found[name]["tags"] == own["tags"].union(wanted or [])
             assert all(values <= found[name][field] for field, values in own.items())
     assert found == before
+
+
+def test_both_read_a_tag_with_levels_for_a_raw_file_and_for_a_pair(real, tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    samples = real("photo_files") / "photo_files/raw"
+    alone = shutil.copy(samples / "RAW_NIKON_D1.NEF", folder / "alone.NEF")
+    paired = shutil.copy(samples / "canon_eos_6d.dng", folder / "pair.dng")
+    tiny.picture(["red"], 0).resize((200, 200)).save(jpeg := folder / "pair.jpg")
+    tiny.picture(["red"], 1).resize((200, 200)).save(plain := folder / "plain.jpg")
+    edit(alone, "-m", "-XMP:Subject=old")
+    tag_all([alone, jpeg, plain], ["Animals\tDog"])
+
+    expected = {path.name: {"Animals|Dog"} for path in (paired, jpeg, plain)} | {alone.name: {"Animals|Dog", "old"}}
+    found = Darktable(tmp_path / "darktable", "write_sidecar_files=never").import_files(alone, paired, jpeg, plain)
+    for name, tags in expected.items():  # from Lightroom's kind of sidecar, darktable takes each level as well
+        assert found[name, 0][0] == tags.union([] if name == plain.name else ["Animals", "Dog"])
+    assert {name: own["tags"] for name, own in Digikam(tmp_path / "digikam", folder).scan().items()} == expected
