@@ -138,13 +138,29 @@ class Block(nn.Module):
     def add_mlp(self, x: Tensor) -> Tensor:
         return x + self.c_proj(activate(self.c_fc(self.ln_2(x)), self.activation))
 
-    def attend(self, normalised: Tensor, prefix: Tensor | None) -> Tensor:
+    def attend(self, normalised: Tensor, prefix: Tensor) -> Tensor:
         """The attention's output for [B, N, W]. `prefix` [B or 1, L, 2W] has L more keys, each beside its value."""
         qkv = self.in_proj(normalised)
-        if prefix is None:
-            return self.out_proj(attend(qkv, self.heads))
         prefix = prefix.to(qkv.dtype).expand(len(qkv), -1, -1)
         return self.out_proj(attend_with_prefix(qkv[:, None], prefix, self.heads)[:, 0])
+
+    def attend_from_first(self, normalised: Tensor, prefix: Tensor) -> Tensor:
+        """`attend` for the first token alone, with one prefix [L, 2W] that may be empty. It gives [B, 1, W].
+
+        The query goes back through the keys' weights, and the tokens are averaged before the values' weights.
+        So no other token is projected, which saves nine tenths of the work.
+        """
+        assert self.in_proj.bias is not None
+        to_query, to_key, to_value = self.in_proj.weight.float().unflatten(0, (3, self.heads, -1))
+        query_bias, key_bias, value_bias = self.in_proj.bias.float().view(3, self.heads, 1, -1)
+        prefix_keys, prefix_values = prefix.unflatten(1, (2, self.heads, -1)).permute(1, 2, 0, 3)
+        query = (normalised[:, 0] @ to_query.mT + query_bias) / to_query.shape[1] ** 0.5  # [heads, B, W / heads]
+        logits = torch.einsum("hbw,bnw->hbn", query @ to_key, normalised) + query @ key_bias.mT
+        weights = torch.softmax(torch.cat([logits, query @ prefix_keys.mT], -1), -1)
+        of_tokens, of_prefix = weights.tensor_split([normalised.shape[1]], -1)
+        values = torch.einsum("hbn,bnw->hbw", of_tokens, normalised) @ to_value.mT
+        values = values + of_tokens.sum(-1, keepdim=True) * value_bias + of_prefix @ prefix_values
+        return self.out_proj(values.transpose(0, 1).flatten(1)[:, None])
 
 
 class Blocks(nn.Module):

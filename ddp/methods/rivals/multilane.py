@@ -41,8 +41,8 @@ class Method(Prompted[MultiLaneConfig]):
             tokens = block.ln_1(x)
             queries = block.ln_1(selectors)
             summaries = torch.softmax(queries @ tokens.mT / self.width**0.5, -1) @ tokens
-            prefix = prefixes[index, None] if index < len(prefixes) else None
-            c = block.add_mlp(c + block.attend(torch.cat([block.ln_1(c), summaries], 1), prefix)[:, :1])
+            prefix = prefixes[index] if index < len(prefixes) else prefixes[0, :0]
+            c = block.add_mlp(c + block.attend_from_first(torch.cat([block.ln_1(c), summaries], 1), prefix))
             selectors = block.add_mlp(selectors + queries)
         return F.normalize(tower.ln_post(c[:, 0]), dim=-1)
 
