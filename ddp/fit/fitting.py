@@ -75,3 +75,9 @@ def fit_detector(guess: Guess, no: Photos, is_presumed: Tensor, coverage: float 
     held_out = torch.asinh(COMPRESSION * by_others) / COMPRESSION
     detector_arrays = arrays | (guess.name.arrays if guess.name else {})
     return Fit(detector_arrays, remembered, count / max(count, len(guess.library)), tagged, held_out)
+
+
+def find_lift(before: Tensor, after: Tensor) -> float:
+    """What a library's logits must gain, so that at least as many photographs are tagged as before."""
+    tagged = before[before > 0]
+    return max(0, float(tagged.min() - after.topk(len(tagged)).values[-1])) if len(tagged) else 0

@@ -37,12 +37,14 @@ class TaughtScorer(nn.Module):
     def _add_words(self, logits: Tensor, shares: Tensor) -> Tensor:
         return logits + shares**self.word_powers @ self.word_weights
 
+    def add_up(self, photos: Photos) -> Tensor:
+        """The logits before large ones are compressed."""
+        logits = detect(dict(self.detector), photos)
+        return self._add_words(logits, self.shares(photos)) if self.shares else logits
+
     def forward(self, photos: Photos) -> Tensor:
         """[N, C], and 0 at each class's threshold."""
-        logits = detect(dict(self.detector), photos)
-        if self.shares:
-            logits = self._add_words(logits, self.shares(photos))
-        return torch.asinh(self.detector["compression"] * logits) / self.detector["compression"]
+        return torch.asinh(self.detector["compression"] * self.add_up(photos)) / self.detector["compression"]
 
     def score_regions(self, photos: Photos) -> Tensor:
         """Each region's part in each class's score, [N, R, C]"""

@@ -14,8 +14,9 @@ from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.fit.background import Background, sum_photos, with_sums
 from ddp.fit.constants import Constants
-from ddp.fit.fitting import fit_detector
+from ddp.fit.fitting import find_lift, fit_detector
 from ddp.fit.guess import Guess
+from ddp.fit.scores import TaughtScorer
 from ddp.fit.vocabulary import Vocabulary, load_vocabulary
 from ddp.fit.words import Name, embed_words
 from ddp.library.examples import Examples
@@ -68,12 +69,13 @@ class Teacher:
     ) -> Model:
         yes, no = _rekey_examples(model, yes, no), _rekey_examples(model, no, yes)
         given = yes | no
+        only_yes = bool(yes and not no and words is None and name in model.list_classes("detector"))
         model = self.add_library(model, library)
         if given and model.has_little_background:
             values = np.stack([example.values for example in given.values()])
             model = self._add_to_background(model, list(given), Photos.unpack(values))
         model = model.with_answers(name, dict.fromkeys(yes, True) | dict.fromkeys(no, False))
-        return self.fit_class(self.add_words(keep_examples(model, given), name, words), name, library)
+        return self.fit_class(self.add_words(keep_examples(model, given), name, words), name, library, only_yes)
 
     def prepare_background(self, model: Model) -> Background:
         gram = model.gate["gram"]
@@ -173,7 +175,9 @@ class Teacher:
         return Guess(self.prepare_background(model), yes, counts, words, unanswered or yes[:0], self.constants)
 
     @torch.no_grad()
-    def fit_class(self, model: Model, name: str, library: Library | None = None, quietly: bool = False) -> Model:
+    def fit_class(
+        self, model: Model, name: str, library: Library | None = None, only_yes: bool = False, quietly: bool = False
+    ) -> Model:
         """Without a library, what the class remembers of the last one stands in."""
         model = self.add_words(model, name)
         record = model.records[name]
@@ -191,6 +195,10 @@ class Teacher:
         yes_keys = record.choose(True, model.photos)
         logits = fit.held_out.tolist()
         held_out = dict(zip(yes_keys, logits, strict=False)) | dict(zip(no_keys[::-1], logits[::-1], strict=False))
+        earlier, record = record, replace(record, detector=fit.detector)
+        if only_yes and unanswered and earlier.found is not None:  # a very typical example would raise the bar
+            scorers = (TaughtScorer(model.with_record(name, own), [name], self.backbone) for own in (earlier, record))
+            record.detector["offset"] -= find_lift(*(scorer.add_up(unanswered)[:, 0] for scorer in scorers))
         record = replace(record, checks={key: held_out.get(key, logit) for key, logit in record.checks.items()})
         if library is not None:
             outlines = fit.remembered.outline(guess.likeness.u) if fit.remembered else None
@@ -198,4 +206,4 @@ class Teacher:
             if not (fit.tagged or quietly):
                 log.warning("The library seems to have no unanswered photograph of %r.", name)
         centre = model.centre or presets.choose_centre(model.config.backbone.name, model.config.gate)
-        return replace(model.with_record(name, replace(record, detector=fit.detector)), centre=centre)
+        return replace(model.with_record(name, record), centre=centre)
