@@ -29,6 +29,7 @@ SPELLED = {"diningtable": "dining table", "pottedplant": "potted plant", "tvmoni
 QUESTIONS = 10  # in a round
 FACTORS = 0.7, 1.4  # by which --choose changes a constant
 LEAST_GAIN = 0.1  # for which it keeps the change, in the mean of AP and F1 over the sets
+OF_ANSWERS = Constants._fields[Constants._fields.index("slope") :]
 
 
 class Row(NamedTuple):
@@ -160,19 +161,22 @@ def report(bench: Bench, rows: Sequence[Row], constants: Constants, draws: int) 
 
 
 def choose(bench: Bench, rows: Sequence[Row], start: Constants, draws: int) -> None:
-    """Each constant is changed alone, on one draw. The changes that help the other sets are then made together."""
+    """Each constant is changed alone, on one draw. The changes that help the other sets are then made together.
+
+    Those of the first guess are judged on the rows without answers, and the others on the rows with answers.
+    """
     origins = list(dict.fromkeys(row.origin for row in rows))
+    measure = cache(lambda row, constants: bench.measure(row, constants, 1).mean())
 
-    def measure_sets(constants: Constants) -> np.ndarray:
-        merits = {row: bench.measure(row, constants, 1).mean() for row in rows}
-        return np.array([np.mean([merits[row] for row in rows if row.origin == origin]) for origin in origins])
+    def measure_gains(changed: Constants, with_answers: bool) -> np.ndarray:
+        gains = {row: measure(row, changed) - measure(row, start) for row in rows if bool(row.rounds) == with_answers}
+        return np.array([np.mean([gains[row] for row in gains if row.origin == own] or [0]) for own in origins])
 
-    usual = measure_sets(start)
     gains = {}
     print("Gains on", " / ".join(origins))
     for key, value in start._asdict().items():
         for other in (Constants.__annotations__[key](round(value * factor, 5)) for factor in FACTORS):
-            gains[key, other] = measure_sets(start._replace(**{key: other})) - usual
+            gains[key, other] = measure_gains(start._replace(**{key: other}), key in OF_ANSWERS)
             print(f"{key}={other}: {show(gains[key, other])}", flush=True)
     for left_out in [*origins, "none"]:
         means = {change: gain[np.array(origins) != left_out].mean() for change, gain in gains.items()}
