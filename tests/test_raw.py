@@ -52,7 +52,7 @@ def test_a_pair_is_one_photograph(tmp_path):
     for exclude, expected in [([], "a.jpg"), (["*.jpg"], "a.CR2")]:
         walk = Walk(exclude)
         assert list(walk.images(tmp_path)) == [tmp_path / name for name in (expected, "b.NEF", "inner/a.CR2")]
-        assert walk.skipped == {"video": 1}
+        assert list(walk.skipped.values()) == ["video"]
 
 
 @pytest.mark.parametrize("with_jpeg", [False, True])

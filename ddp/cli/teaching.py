@@ -20,6 +20,12 @@ app = typer.Typer()
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="Your photographs, at any depth.")]
 ClassName = Annotated[str, typer.Argument(metavar="CLASS")]
 Top = Annotated[int, typer.Option(metavar="N", min=1, help="How many photographs to list.")]
+ADVICE = {
+    "answer": "Answer what `ddp ask` lists for",
+    "check": "Answer a sample from `ddp ask --check` for",
+    "threshold": "Tag fewer with `ddp threshold --precision 0.9` for",
+    "write": "Ready for `ddp predict --xmp`",
+}
 
 
 @contextmanager
@@ -185,8 +191,9 @@ def quality(
     print_rows(
         table.astype({"missed": "Int64"}).astype(object).where(table.notna(), None).values.tolist(), list(table), format
     )
-    if not table["checked"].all():
-        typer.echo("A class gets its figures once you have answered a sample from `ddp ask --check`.", err=True)
+    for step, advice in ADVICE.items():
+        if names := [name for name, own in table.attrs["next"].items() if own == step]:
+            typer.echo(make_printable(f"{advice}: {join_some(names)}."), err=True)
 
 
 @app.command()

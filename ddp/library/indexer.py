@@ -31,12 +31,15 @@ SAVE_SECONDS = 30
 class Indexer:
     """Finds each file's digest, and encodes those that the store lacks."""
 
-    def __init__(self, places: Sequence[Path], extractor: Extractor, exclude: Iterable[str] = ()) -> None:
+    def __init__(
+        self, places: Sequence[Path], extractor: Extractor, exclude: Iterable[str] = (), quietly: bool = False
+    ) -> None:
         self.extractor = extractor
-        walk = Walk(exclude)
+        self._is_quiet = quietly
+        self.walk = walk = Walk(exclude)
         self.folders = {place: list(walk.images(place)) for place in places if is_folder(place)}
-        walk.report()
-        self.skipped = walk.skipped_note()
+        if not quietly:
+            walk.report()
         self.paths = list(dict.fromkeys(path for place in places for path in self.folders.get(place, [place])))
         self.stamps = {path: read_stamp(path) for path in self.paths}
         listings = Listings()
@@ -62,13 +65,19 @@ class Indexer:
             library = self._library = replace(library, encoded=len(self.encoded), in_memory=in_memory)
         return library
 
+    def has_same_files(self, other: "Indexer") -> bool:
+        return self.stamps == other.stamps and self.walk.list_skipped() == other.walk.list_skipped()
+
     def run(self) -> None:
         for _ in self._encode_waiting(self._list_waiting()):
             pass
         self._add([path for path in self.paths if path in self.digests])
 
-    def run_into_memory(self, vocabulary: np.ndarray | None) -> Generator[int, None, None]:
-        """A batch at a time, with the number of files so far. Those that are indexed already come first."""
+    def run_into_memory(
+        self, vocabulary: np.ndarray | None, earlier: Library | None = None
+    ) -> Generator[int, None, None]:
+        """A batch at a time, with the number of files so far. The first step takes over what `earlier` has."""
+        vocabulary = earlier.photos.vocabulary if earlier else vocabulary
         tokens, width = self.extractor.encoder.shape
         count = len(self.paths)
         descriptors = torch.empty(count, 2 * width + 1)
@@ -76,8 +85,11 @@ class Indexer:
         scales = torch.empty(count, tokens - 1)
         totals = torch.empty(count, tokens)
         room = Photos(descriptors, values, scales, totals, vocabulary)
-        self._in_memory = room[:0]
-        for paths, batch in self._fetch_all():
+        known = self._take_over(earlier, room) if earlier else set()
+        self._in_memory = room[: len(self._copies)]
+        self.done = len(known)
+        yield self.done
+        for paths, batch in self._fetch_all(known):
             photos = extract_photos(self.extractor.features(batch))[torch.tensor(self._add(paths))]
             rows = slice(len(self._in_memory), len(self._copies))
             descriptors[rows] = photos.descriptors
@@ -89,15 +101,29 @@ class Indexer:
             self.done += len(paths)
             yield self.done
 
+    def _take_over(self, earlier: Library, room: Photos) -> set[Path]:
+        """The photographs that are still there keep their order, features and logits. It gives their files."""
+        row_of = {digest: row for row, digest in enumerate(earlier.digests)}
+        rows = {path: row_of[digest] for path, digest in self.digests.items() if digest in row_of}
+        self._add(sorted(rows, key=rows.__getitem__))
+        kept = np.unique(np.array(list(rows.values()), int))
+        for name in ("descriptors", "values", "scales", "totals"):
+            torch.index_select(
+                getattr(earlier.photos, name), 0, torch.tensor(kept), out=getattr(room, name)[: len(kept)]
+            )
+        self._library.logits.update({key: own[kept[kept < len(own)]] for key, own in earlier.logits.copy().items()})
+        return set(rows)
+
     def _add(self, paths: list[Path]) -> list[bool]:
         """Whether each is the first file of its photograph."""
         for path in paths:
             self._copies.setdefault(self.digests[path], []).append(path)
         return [self._copies[self.digests[path]][0] is path for path in paths]
 
-    def _fetch_all(self) -> Iterator[tuple[list[Path], list[list[Fetched]]]]:
-        waiting = self._list_waiting()
-        unready = set(waiting)
+    def _fetch_all(self, known: set[Path]) -> Iterator[tuple[list[Path], list[list[Fetched]]]]:
+        """Those that are indexed already come first."""
+        waiting = [path for path in self._list_waiting() if path not in known]
+        unready = known.union(waiting)
         ready = (path for path in self.paths if path not in unready)
         batch_size = self.extractor.runtime.batch_size
         for names, batch in read_batches(ready, self._fetch, batch_size, self._report, self._stored):
@@ -150,7 +176,8 @@ class Indexer:
 
     def _report(self, error: DDPError) -> None:
         self.problems.append(str(error))
-        log.warning("Left out: %s", make_printable(str(error)))
+        if not self._is_quiet:
+            log.warning("Left out: %s", make_printable(str(error)))
 
     def _save(self) -> None:
         digests = self.digests.copy()  # threads are reading ahead

@@ -17,7 +17,7 @@ from ddp.model.model import Model
 from ddp.model.record import ClassRecord
 from ddp.model.upgrade import NO_KEYS, Header
 
-RECORD_HEADER = ("from_sums", "words", "coverage", "shift", "tag")
+RECORD_HEADER = ("from_sums", "words", "coverage", "shift", "tag", "identity")
 
 
 def _pack_keys(keys: Iterable[bytes]) -> np.ndarray:

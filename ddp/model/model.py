@@ -1,5 +1,6 @@
 """All that a model knows: a record for each class, and what the classes share. A change gives a new model."""
 
+import secrets
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -60,6 +61,11 @@ class Model:
     @property
     def classes(self) -> list[str]:
         return list(self.records)
+
+    @cached_property
+    def identities(self) -> dict[str, str]:
+        """Each class's name, under a word that stays with the class when it is renamed."""
+        return {record.identity or name: name for name, record in self.records.items()}
 
     @property
     def tasks(self) -> list[list[str]]:
@@ -137,12 +143,16 @@ class Model:
         model = self.with_record(name, replace(record, tag=None if tag == name else tag))
         return replace(model, former_classes=self.former_classes.union(filter(None, [record.tag])))
 
+    def _start_record(self, name: str, from_sums: bool = False) -> ClassRecord:
+        """Its name may be the identity of a class that has been renamed."""
+        return ClassRecord(from_sums=from_sums, identity=secrets.token_hex(8) if name in self.identities else "")
+
     def with_bank(self, bank: Bank) -> Self:
-        new = {name: ClassRecord(from_sums=True) for name in bank.classes if name not in self.records}
+        new = {name: self._start_record(name, from_sums=True) for name in bank.classes if name not in self.records}
         return replace(self, bank=bank, records={**self.records, **new})
 
     def with_answers(self, name: str, answers: Mapping[bytes, bool], presumed: Container[bytes] = ()) -> Self:
-        record = self.records.get(name, ClassRecord())
+        record = self.records.get(name) or self._start_record(name)
         return self.with_record(name, record.with_answers(answers, self.photos, presumed))
 
     def with_photos(self, pictures: Mapping[bytes, Picture], photos: Mapping[bytes, np.ndarray]) -> Self:
@@ -164,6 +174,7 @@ class Model:
         if new in self.classes:
             raise DDPError(f"The model already has a class {new!r}.")
         records = {new if name == old else name: record for name, record in self.records.items()}
+        records[new] = replace(records[new], identity=records[new].identity or old)
         check_names(records)
         bank = replace(self.bank, tasks=[[new if name == old else name for name in task] for task in self.bank.tasks])
         model = replace(self, bank=bank, records=records, former_classes=self.former_classes | {old})

@@ -37,6 +37,15 @@ class Scores:
     answers: np.ndarray  # 1 or −1 where the user has said yes or no, and otherwise 0
     keys: Sequence[bytes] = ()  # by which the model knows each image
 
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        arrays = {
+            name: np.concatenate([getattr(batch, name) for batch in batches])
+            for name in ("margins", "logits", "scores", "present", "answers")
+        }
+        images = [image for batch in batches for image in batch.images]
+        return cls(images, batches[0].classes, keys=[key for batch in batches for key in batch.keys], **arrays)
+
     def row(self, image: int, column: int) -> Row:
         margin = self.margins.item(image, column)
         score = self.scores.item(image, column)

@@ -27,6 +27,7 @@ class ClassRecord:
     detector: Arrays = field(default_factory=dict)  # empty until the class is taught
     shift: float = 0  # by which the user has raised the class's threshold, as a logit
     tag: str | None = None  # which is written for it in place of its name, with tabs between its levels
+    identity: str = ""  # which outlasts a renaming; empty while its name serves
     checks: Mapping[bytes, float] = field(default_factory=dict)  # drawn at random, with logits by fits without them
 
     @property

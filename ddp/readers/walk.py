@@ -91,7 +91,7 @@ class Walk:
         self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
         if not all(Path(pattern).parts for pattern in self.exclude):
             raise DDPError("--exclude needs a name or a pattern, such as Scans or '*.png'.")
-        self.skipped: Counter[str] = Counter()
+        self.skipped: dict[Path, str] = {}  # each file's kind
         self.foreign: list[str] = []
         self.excluded = 0
         self._developed: dict[Path, set[str]] = {}  # the stems of those pictures, in each folder with RAW files
@@ -160,7 +160,7 @@ class Walk:
             if suffix in SUFFIXES or is_image(path):
                 yield path
             elif kind := KIND_OF.get(suffix):
-                self.skipped[kind] += 1
+                self.skipped[path] = kind
 
     def report(self) -> None:
         """All but what is unreadable, which the caller treats as it does an unreadable photograph."""
@@ -169,10 +169,16 @@ class Walk:
         if note := self.skipped_note():
             log.warning("%s", note)
 
+    def list_skipped(self) -> list[str]:
+        """Each file or folder that gave no photograph, with the reason."""
+        files = [f"{path}: ddp does not read this kind ({kind})" for path, kind in self.skipped.items()]
+        folders = [f"{folder}: a folder of another program, or marked .nomedia" for folder in self.foreign]
+        return [*folders, *self.problems, *files]
+
     def skipped_note(self) -> str:
         notes = []
-        if total := self.skipped.total():
-            kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
+        if total := len(self.skipped):
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in Counter(self.skipped.values()).most_common())
             notes.append(f"Skipped {format_count(total, 'file')} that ddp does not read: {kinds}.")
         if self.foreign:
             folders = format_count(len(self.foreign), "folder")

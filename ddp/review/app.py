@@ -4,21 +4,22 @@ import io
 import secrets
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from flask import Blueprint, Flask, Response, abort, request, send_from_directory
 from PIL import Image
-from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, ValidationError
+from pydantic import ValidationError
 
 from ddp.base.errors import BusyError, DDPError
 from ddp.data.images import read_image
+from ddp.review.asked import Asked
+from ddp.review.changes import make_change
 from ddp.review.session import ReviewSession
-from ddp.review.store import Change
-from ddp.review.views import Json, Views
+from ddp.review.state import Json, State
+from ddp.review.views import Views
 
 PAGE = Path(__file__).with_name("page")
 MAX_REQUEST = 2**20
-MAX_SHIFT = 12
 SMALL = 360  # pixels on a picture's longer side
 LARGE = 1800
 KEPT_THUMBNAILS = 3000
@@ -28,25 +29,6 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-Key = Annotated[bytes, BeforeValidator(lambda text: bytes.fromhex(str(text)))]
-Shift = Annotated[float, Field(ge=-MAX_SHIFT, le=MAX_SHIFT)]
-
-
-class Asked(BaseModel):
-    """All that a request may say. Each address reads its own part."""
-
-    name: str = ""  # of a class
-    new_name: str = ""
-    text: str | None = None
-    like: list[Key] = []
-    shown: list[Key] = []
-    answers: dict[Key, bool | None] = {}
-    view: Literal["all", "search", "tagged", "questions", "answered", "threshold"] = "all"
-    page: NonNegativeInt = 0
-    shift: Shift = 0
-    photo: Key = b""
-    version: str = ""
 
 
 def _draw_picture(path: Path, side: int) -> bytes:
@@ -61,48 +43,26 @@ def _draw_picture(path: Path, side: int) -> bytes:
     return read_image(path, encode, least=side * 3 // 4)
 
 
-def _show(views: Views, what: str, asked: Asked) -> Json:
-    match what, asked.view:
-        case "state", _:
-            return views.show_state()
-        case "photo", _:
-            return views.show_photo(asked.photo)
-        case "where", _:
-            return views.show_map(asked.photo, asked.name)
-        case "grid", "all":
-            return views.show_all(asked.page)
-        case "grid", "search":
-            return views.show_search(asked.text, asked.like, asked.page)
-        case "grid", view:
-            return views.show_class(view, asked.name, asked.page, asked.shown, asked.shift)
-    abort(404)
-
-
-def _change(session: ReviewSession, what: str, asked: Asked) -> None:
-    name = asked.name
-    change = session.store.change
+def _show(state: State, views: Views, what: str, asked: Asked) -> Json:
     match what:
-        case "make":
-            session.make(name, asked.text, asked.like)
-        case "answer":
-            change(session.plan_answers(name, asked.answers))
-        case "threshold":
-            change(Change(f"moving the threshold of {name}", lambda tagger: tagger.move_threshold(name, asked.shift)))
-        case "rename":
-            library = session.library or None
-            change(Change(f"renaming {name}", lambda tagger: tagger.rename(name, asked.new_name, library)))
-        case "remove":
-            change(Change(f"removing {name}", lambda tagger: tagger.remove(name)))
-        case "undo":
-            session.store.undo(asked.version)
-        case "preview-sidecars" | "write-sidecars":
-            session.run_sidecars(dry_run=what == "preview-sidecars")
-        case _:
-            abort(404)
+        case "state":
+            return state.show()
+        case "grid":
+            return views.show_grid(asked)
+        case "suggestions":
+            return views.show_suggestions()
+        case "left-out":
+            return views.show_left_out()
+        case "photo":
+            return views.show_photo(asked.photo)
+        case "where":
+            return views.show_map(asked)
+    abort(404)
 
 
 def _build_routes(session: ReviewSession) -> Blueprint:
     routes = Blueprint("page", __name__)
+    state = State(session)
     views = Views(session)
 
     @lru_cache(KEPT_THUMBNAILS)  # in memory alone, so that none outlasts its photograph
@@ -121,21 +81,24 @@ def _build_routes(session: ReviewSession) -> Blueprint:
         content = draw_thumbnail(key) if size == "small" else _draw_picture(session.find_file(key), LARGE)
         return Response(content, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=86400, immutable"})
 
+    routes.post("/api/keywords")(views.show_keywords)  # it may take minutes, and needs no device
+
     @routes.post("/api/<what>")
     @session.using_device()
     def show(what: str) -> Json:
-        return _show(views, what, Asked.model_validate(request.get_json()))
+        return _show(state, views, what, Asked.model_validate(request.get_json()))
 
     @routes.post("/api/change/<what>")
     @session.using_device()
     def change(what: str) -> Json:
-        _change(session, what, Asked.model_validate(request.get_json()))
-        return {}
+        return {"notes": make_change(session, what, Asked.model_validate(request.get_json()))}
 
     return routes
 
 
 def _refuse(error: Exception) -> tuple[dict[str, Any], int]:
+    if isinstance(error, ValidationError):
+        return {"error": "ddp does not understand that request. Reload the page."}, 400
     return {"error": str(error)}, 503 if isinstance(error, BusyError) else 400
 
 

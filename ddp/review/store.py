@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,10 @@ from ddp.tagger.tagger import Tagger
 @dataclass(frozen=True)
 class Change:
     what: str  # of its last step
-    apply: Callable[[Tagger], Tagger]
-    all_but_last: "Callable[[], Change] | None" = None  # where it has several steps, each to be undone by itself
+    apply: Callable[[Tagger], object]  # which changes the tagger
+    tab: str = ""  # of the browser, in which it was asked for
+    photo: bytes = b""  # that its last step answers
+    split: "Callable[[], tuple[Change, Change]] | None" = None  # into its earlier steps and its last, if it has several
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Version:
     tagger: Tagger
     stamp: bytes | None  # of the file
     changes: tuple[Change, ...] = ()  # those from the page since another command last changed the file
+    undone: tuple[Change, ...] = ()  # since the last of those; they can be redone
+    is_written: bool = False  # whether the writing of tags came last, which cannot be undone
 
     @property
     def name(self) -> str:
@@ -75,7 +79,8 @@ class ModelStore:
 
     def change(self, change: Change) -> None:
         with self._writing() as before:
-            tagger = change.apply(copy.copy(before.tagger))
+            tagger = copy.copy(before.tagger)
+            change.apply(tagger)
             with _asking_to_retry():
                 tagger.save(self.path)
             self._version = Version(tagger, read_stamp(self.path), (*before.changes, change)[-history.STEPS :])
@@ -88,5 +93,19 @@ class ModelStore:
             *earlier, last = before.changes
             history.undo(self.path)
             self._version = self._read(tuple(earlier))
-            if last.all_but_last:
-                self.change(last.all_but_last())
+            if last.split:
+                rest, last = last.split()
+                self.change(rest)
+            self._version = replace(self._version, undone=(*before.undone, last))
+
+    def redo(self, seen: str) -> None:
+        with self._writing() as before:
+            if before.name != seen or not before.undone:
+                raise DDPError("The model has been changed from elsewhere since, so nothing was redone.")
+            self.change(before.undone[-1])
+            self._version = replace(self._version, undone=before.undone[:-1])
+
+    def note_writing(self) -> None:
+        """An undoing that went past it would change the model, and leave the tags."""
+        with self._turn:
+            self._version = replace(self.read_latest(), changes=(), undone=(), is_written=True)

@@ -33,6 +33,7 @@ class Scope:
     former_classes: Collection[str] = ()
     file_name: str = ""  # by which records of format 1 know the model
     tags: Mapping[str, str] = field(default_factory=dict)  # of the classes that are not written by their names
+    spared: Collection[str] = ()  # classes whose tags stay as they are
 
     def list_tags(self, classes: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(self.tags.get(name, name) for name in classes))
@@ -43,6 +44,8 @@ class Scope:
 
     def covers(self, model: str, name: str) -> bool:
         """A copy of a model has its identity, and may have gone another way since. So that alone does not decide."""
+        if name in self.spared or name in self.list_tags(self.spared):
+            return False
         if name in self._named or self.only_classes:
             return name in self._named
         identity, _, place = model.rpartition("@")

@@ -27,6 +27,8 @@ LEAST_SEPARATION = 0.65  # the chance that a held-out photograph with the keywor
 STANDARD_ERRORS = 2.5  # by which that chance must also exceed a half
 PROGRAMS_OWN = {"darktable", "_digikam_internal_tags_", "_digikam_root_tag_"}  # branches that no user has made
 
+Keywords = dict[Tag, set[int]]  # the library's rows that have each
+
 
 class Verdict(NamedTuple):
     keyword: str  # with bars between its levels
@@ -35,8 +37,8 @@ class Verdict(NamedTuple):
     reason: str  # for which it was left out, or empty
 
 
-def collect_keywords(library: Library, under: Tag = ()) -> dict[Tag, set[int]]:
-    """The rows of each, the commonest first. A photograph of Animals|Dog counts for Animals, if that is a keyword."""
+def collect_keywords(library: Library, under: Tag = ()) -> Keywords:
+    """The commonest first. A photograph of Animals|Dog counts for Animals, if that is a keyword."""
     list_folder = lru_cache(64)(Folder)
     spellings: dict[Tag, Tag] = {}
     rows = defaultdict(set)
@@ -97,12 +99,8 @@ def _add_class(teacher: Teacher, model: Model, library: Library, name: str, tag:
 
 
 @torch.no_grad()
-def adopt(teacher: Teacher, model: Model, library: Library, under: Tag) -> tuple[Model, list[Verdict]]:
+def adopt(teacher: Teacher, model: Model, library: Library, keywords: Keywords) -> tuple[Model, list[Verdict]]:
     """A photograph with a keyword gets the answer Yes. One without it gets none."""
-    keywords = collect_keywords(library, under)
-    if not keywords:
-        place = f" under {'|'.join(under)!r}" if under else ""
-        raise DDPError(f"No photograph has a keyword{place}. Let your photo manager write its keywords to the files.")
     model = teacher.add_library(model, library)
     verdicts = []
     named = zip(_choose_names(model, list(keywords)), keywords.items(), strict=True)

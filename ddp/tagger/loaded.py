@@ -130,11 +130,13 @@ class LoadedModel:
     def open_library(self, places: Places, exclude: Iterable[str] = ()) -> Library:
         return open_library(places, self.extractor, exclude)
 
-    def load_library(self, folder: Path, exclude: Iterable[str]) -> tuple[Indexer, Generator[int, None, None]]:
-        """An indexer, and the steps in which it reads the folder into memory."""
+    def list_folder(self, folder: Path, exclude: Iterable[str], quietly: bool) -> Indexer:
+        return Indexer([folder], self.extractor, exclude, quietly)
+
+    def load_library(self, indexer: Indexer, earlier: Library) -> Generator[int, None, None]:
+        """The steps in which the indexer reads its folder into memory."""
         vocabulary = self.teacher.choose_general_words(self.state) if self.backbone.spec.text else None
-        indexer = Indexer([folder], self.extractor, exclude)
-        return indexer, indexer.run_into_memory(vocabulary)
+        return indexer.run_into_memory(vocabulary, earlier)
 
     def prepare_library(self, library: Library) -> None:
         """Do ahead of time what makes the first teaching with this library slow."""

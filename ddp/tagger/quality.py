@@ -3,21 +3,25 @@
 import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit
 
 from ddp.base.errors import DDPError
-from ddp.library.library import Library
 from ddp.model.model import Model
-from ddp.model.policy import Policy
-from ddp.tagger.predictor import Predictor
+from ddp.model.policy import Policy, Scores
 
 TAGGED_SHARE = 2 / 3  # of a sample
 CURVES = 20_000  # drawn from the prior
 KEPT_CURVES = 1000  # drawn from the posterior
 BANDS = 200  # of ranks, in each of which one chance serves
+FIRST_ANSWERS = 10  # which a class should have before it is checked
+ENOUGH_ANSWERS = 40  # after which more are unlikely to mend it
+ENOUGH_CHECKED = 20
+GOOD_PRECISION = 0.9
+
+Step = Literal["answer", "check", "threshold", "write"]
 
 
 class Quality(NamedTuple):
@@ -99,6 +103,21 @@ class Standing:
         low, high = np.quantile(precisions, [0.05, 0.95], method="nearest")
         return quality._replace(precision=float(precisions.mean().clip(low, high)), low=low, high=high)
 
+    def advise(self, quality: Quality) -> Step:
+        """The one next thing worth doing, given what `judge` says."""
+        answers = np.count_nonzero(self.answers) - quality.checked
+        if not len(self.unanswered):
+            return "write"
+        if not quality.tagged or (answers < FIRST_ANSWERS and not quality.checked):
+            return "answer"
+        if not self.guessed:
+            return "write"
+        if quality.checked < ENOUGH_CHECKED:
+            return "check"
+        if round(quality.precision, 1) >= GOOD_PRECISION:
+            return "write"
+        return "answer" if answers < ENOUGH_ANSWERS else "threshold"
+
     def find_threshold(self, precision: float) -> float:
         """The lowest logit above which the tags are expected to have this precision."""
         logits = self.logits[self.unanswered]
@@ -111,28 +130,20 @@ class Standing:
         return float(logits[last : last + 2].mean()) - 1e-4
 
 
-def find_standings(predictor: Predictor, library: Library) -> dict[str, Standing]:
-    model = predictor.model
-    batches = list(predictor.stream(library.paths, answers=True))
-    logits = np.concatenate([batch.logits for batch in batches])
-    answers = np.concatenate([batch.answers for batch in batches])
-    keys = [key for batch in batches for key in batch.keys]
-    standings = {}
-    for column, (name, offset) in enumerate(zip(model.classes, Policy(model).offsets, strict=True)):
-        held_out = np.array([model.records[name].checks.get(key, np.nan) for key in keys]) - offset
-        is_checked = (answers[:, column] != 0) & ~np.isnan(held_out)
-        standings[name] = Standing(
-            keys, np.where(is_checked, held_out, logits[:, column]), answers[:, column], is_checked
-        )
-    return standings
+def find_standing(model: Model, scores: Scores, name: str) -> Standing:
+    column = model.classes.index(name)
+    checks = model.records[name].checks
+    held_out = np.array([checks.get(key, np.nan) for key in scores.keys]) - Policy(model).offsets[column]
+    answers = scores.answers[:, column]
+    is_checked = (answers != 0) & ~np.isnan(held_out)
+    return Standing(list(scores.keys), np.where(is_checked, held_out, scores.logits[:, column]), answers, is_checked)
 
 
-def draw_check(predictor: Predictor, name: str, library: Library, count: int) -> tuple[Model, list[int], np.ndarray]:
+def draw_check(model: Model, scores: Scores, name: str, count: int) -> tuple[Model, list[int], np.ndarray]:
     """A model that remembers the sample, then its rows and their logits."""
-    model = predictor.model
-    standing = find_standings(predictor, library)[name]
+    standing = find_standing(model, scores, name)
     rows = standing.draw(count).tolist()
     record = model.records[name]
-    offset = predictor.policy.offsets[model.classes.index(name)]
+    offset = Policy(model).offsets[model.classes.index(name)]
     checks = {**record.checks, **{standing.keys[row]: standing.logits[row] + offset for row in rows}}
     return model.with_record(name, replace(record, checks=checks)), rows, standing.logits[rows]

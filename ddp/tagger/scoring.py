@@ -75,3 +75,12 @@ def score_more(predictor: Predictor, library: Library) -> bool:
         column = model.classes.index(name)
         library.logits[_digest_class(model, name)] = np.concatenate([logits[:start], more[:, column]])
     return bool(rows)
+
+
+def score_whole(predictor: Predictor, library: Library) -> Scores:
+    """Of every class and row, also for a library that is not in memory."""
+    if library.in_memory is None:
+        return Scores.join(list(predictor.stream(library.paths, answers=True)))
+    while score_more(predictor, library):
+        pass
+    return score_library(predictor, library)

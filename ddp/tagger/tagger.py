@@ -29,7 +29,7 @@ from ddp.readers.stream import Pictures, as_iterable
 from ddp.tagger import adoption, learning, ranking, scoring, suggestion
 from ddp.tagger.lesson import configure_lesson, read_lesson, require_negatives
 from ddp.tagger.loaded import LoadedModel
-from ddp.tagger.quality import draw_check, find_standings
+from ddp.tagger.quality import Quality, Step, draw_check, find_standing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,12 +132,22 @@ class Tagger(LoadedModel):
             taught.teach(name, library=indexed)
         return self._become(taught.state)
 
-    def adopt_keywords(self, library: Places, under: str | None = None) -> list[adoption.Verdict]:
-        """As `adopt`, with what became of each keyword."""
+    def list_keywords(self, library: Library, under: str | None = None) -> adoption.Keywords:
+        return adoption.collect_keywords(library, () if under is None else _parse_tag(under))
+
+    def adopt_keywords(
+        self, library: Places, under: str | None = None, keywords: adoption.Keywords | None = None
+    ) -> list[adoption.Verdict]:
+        """As `adopt`, with what became of each keyword. `keywords` may be some of those that `list_keywords` gave."""
         model = with_general_background(self._prepare())
         model.require_gate("Adopting keywords")
-        branch = () if under is None else _parse_tag(under)
-        model, verdicts = adoption.adopt(self.teacher, model, self.open_library(library), branch)
+        library = self.open_library(library)
+        if not (keywords := keywords or self.list_keywords(library, under)):
+            place = f" under {under!r}" if under else ""
+            raise DDPError(
+                f"No photograph has a keyword{place}. Let your photo manager write its keywords to the files."
+            )
+        model, verdicts = adoption.adopt(self.teacher, model, library, keywords)
         self._become(model)
         return verdicts
 
@@ -152,8 +162,17 @@ class Tagger(LoadedModel):
         """For each class: `tagged`, `checked`, `precision` with its 90% interval `low` to `high`, and `missed`."""
         import pandas as pd
 
-        standings = find_standings(self.predictor, self.open_library(library))
-        return pd.DataFrame([{"class": name, **standing.judge()._asdict()} for name, standing in standings.items()])
+        scores = scoring.score_whole(self.predictor, self.open_library(library))
+        judged = {name: self.judge(name, scores) for name in self.classes}
+        table = pd.DataFrame([{"class": name, **quality._asdict()} for name, (quality, _) in judged.items()])
+        table.attrs["next"] = {name: step for name, (_, step) in judged.items()}
+        return table
+
+    def judge(self, name: str, scores: Scores) -> tuple[Quality, Step]:
+        """How often the class is right in the library that has these scores, and the next thing worth doing."""
+        standing = find_standing(self.state, scores, name)
+        quality = standing.judge()
+        return quality, standing.advise(quality)
 
     def set_threshold(
         self, name: str, score: float | None = None, precision: float | None = None, library: Places | None = None
@@ -166,7 +185,7 @@ class Tagger(LoadedModel):
             return self.move_threshold(name, float(logit(score or 0.5)))
         if score is not None or library is None or not 0 < precision < 1:
             raise DDPError("A precision should lie above 0 and below 1. It goes with --library, and without --score.")
-        standing = find_standings(self.predictor, self.open_library(library))[name]
+        standing = find_standing(self.state, scoring.score_whole(self.predictor, self.open_library(library)), name)
         if not standing.is_checked.any():
             raise DDPError(f"{name!r} has not been checked in this library. Answer a sample from `ask --check` first.")
         return self.move_threshold(name, self.state.records[name].shift + standing.find_threshold(precision))
@@ -223,6 +242,13 @@ class Tagger(LoadedModel):
         places = {key: place for place, key in enumerate(self.state.records[name].binding)}
         return sorted((row for row, key in enumerate(keys) if key in places), key=lambda row: -places[keys[row]])
 
+    def list_drawn(self, name: str, library: Library) -> list[int]:
+        """The rows that a check has drawn, and that still lack an answer. Their order tells nothing of their scores."""
+        record = self.state.records[name]
+        waiting = record.checks.keys() - record.answers.keys()
+        keys = scoring.recognise(library, self.state.recogniser) if waiting else []
+        return sorted((row for row, key in enumerate(keys) if key in waiting), key=keys.__getitem__)
+
     def map_class(self, name: str, image: Path) -> np.ndarray:
         """Where in the image the class is, on the grid of patches."""
         from ddp.tagger.explain import map_classes  # which imports Matplotlib
@@ -274,7 +300,7 @@ class Tagger(LoadedModel):
         _check_top(top)
         library = self.open_library(library)
         if check:
-            model, rows, logits = draw_check(self.predictor, name, library, top)
+            model, rows, logits = draw_check(self.state, scoring.score_whole(self.predictor, library), name, top)
             self._become(model)
         else:
             rows, logits = ranking.choose_questions(self.teacher, self.predictor, name, library, top)

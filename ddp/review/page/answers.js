@@ -15,13 +15,15 @@ export function answerButtons(give) {
   });
 }
 
-export function showAnswer(parent, answer) {
+// `about` tells a screen reader what the buttons answer.
+export function showAnswer(parent, answer, about) {
   parent.dataset.answer = answer;
-  parent.querySelector(".yes").ariaPressed = answer === true;
-  parent.querySelector(".no").ariaPressed = answer === false;
+  Object.assign(parent.querySelector(".yes"), { ariaPressed: answer === true, ariaLabel: `Yes: ${about}` });
+  Object.assign(parent.querySelector(".no"), { ariaPressed: answer === false, ariaLabel: `No: ${about}` });
 }
 
+// Null while the user types, and for the browser's own shortcuts.
 export function keyOf(event) {
-  const typing = event.target.matches("input:not([type=checkbox])");
+  const typing = event.target.matches("input:not([type=checkbox]), select");
   return typing || event.ctrlKey || event.metaKey || event.altKey ? null : event.key.toLowerCase();
 }

@@ -5,12 +5,16 @@ import { complain } from "./dom.js";
 
 const RETRY = 700; // milliseconds
 
+sessionStorage.tab ??= crypto.randomUUID();
+export const TAB = sessionStorage.tab; // which outlasts a reload
+
 const justSaved = new Map(); // until the page has the server's word for them
 let prefix = null;
 let changed = () => {};
 let saved = async () => {};
 export let obstacle = null; // why answers are waiting
 
+// Here `name` is a class's identity, which stays when the class is renamed.
 const slot = (name, photo) => `${prefix}${photo} ${name}`;
 
 // Each answer has a slot of its own, so that two tabs cannot overwrite each other's.
@@ -38,7 +42,7 @@ function forget(entries) {
 async function send(entries) {
   const answers = Object.fromEntries(entries.map((entry) => [entry.photo, entry.answer]));
   try {
-    await call("change/answer", { name: entries[0].name, answers });
+    await call("change/answer", { identity: entries[0].name, answers, tab: entries.at(-1).tab });
     for (const entry of entries) justSaved.set(slot(entry.name, entry.photo), entry);
   } catch (error) {
     if (error.passing) {
@@ -64,7 +68,7 @@ async function sendOneClass() {
 }
 
 // Tabs take turns, so that the answers arrive in the order in which they were given.
-export const flush = coalesced(async () => {
+const flush = coalesced(async () => {
   while (waiting().length) {
     await navigator.locks.request(prefix, sendOneClass);
     if (obstacle) await pause(RETRY);
@@ -72,9 +76,15 @@ export const flush = coalesced(async () => {
   obstacle = null;
 });
 
+// Until all answers are saved. It fails if they cannot be saved now.
+export async function settle() {
+  const isSaved = flush().then(() => true);
+  while (!(await Promise.race([isSaved, pause(RETRY)]))) if (obstacle) throw new Error(obstacle);
+}
+
 // `answer` is true, false, or null to take one back.
 export function give(name, photo, answer) {
-  localStorage.setItem(slot(name, photo), JSON.stringify({ name, photo, answer, time: Date.now() }));
+  localStorage.setItem(slot(name, photo), JSON.stringify({ name, photo, answer, time: Date.now(), tab: TAB }));
   changed();
   flush();
 }

@@ -1,47 +1,70 @@
-// One photograph, large, with its classes and where each was found.
+// The photograph that the address names, large, with its classes and where each was found.
 
 import { answerButtons, keyOf, KEYS, showAnswer } from "./answers.js";
 import { call, coalesced } from "./api.js";
-import { $, complain, element, redraw } from "./dom.js";
+import { $, complain, drawList, element, notify, write } from "./dom.js";
+import * as grid from "./grid.js";
 import * as outbox from "./outbox.js";
+import { isLoaded } from "./results.js";
+import { amend, current, showSimilar } from "./route.js";
+import { state } from "./server.js";
 
 const SHADE = 185; // the opacity, of 255, where the class is least
 
-let photos = []; // as the grid had them when the viewer opened
-let position = 0;
-let name = null; // the class that is shown, and that the keys answer
-let details = null;
+let keys = []; // as the grid had them when the viewer opened
+let key = null; // of the photograph on the screen
+let identity = null; // of the class that is shown, and that the keys answer
+let details = null; // of a photograph, with the version of the model that gave them
+let isAwaited = false;
 
-const key = () => photos[position].key;
+const isCheck = () => current().view === "check";
+const listClasses = () => (details?.key === key ? details.classes : []);
+const findName = () => state.classes.find((own) => own.identity === identity)?.name;
+const close = () => amend({ photo: null });
 
 export const isOpen = () => $("viewer").open;
 
+export const returnTo = (photo) => amend({ photo });
+
+// On the grid's first photograph.
+export function openWhenShown() {
+  isAwaited = true;
+}
+
 // The last picture stays on the screen until the next has come, and must not get its answer.
-function give(className, answer) {
-  if (!$("large").complete || details?.key !== key()) return false;
-  const known = details.classes.find((own) => own.name === className)?.answer;
-  if (answer !== outbox.answerTo(className, key(), known)) outbox.give(className, key(), answer);
+function give(answered, answer) {
+  if (!$("large").complete) return false;
+  const known = listClasses().find((own) => own.identity === answered);
+  if (!known || answer !== outbox.answerTo(answered, key, known.answer)) outbox.give(answered, key, answer);
   return true;
 }
 
-function classRow(own) {
-  const label = element("button", { className: own.tagged ? "name tagged" : "name", title: own.name });
-  label.append(own.tagged ? `✓ ${own.name}` : own.name);
-  label.onclick = () => choose(own.name);
-  const score = element("span", { className: "hint" }, own.score?.toFixed(2) ?? "…");
-  const buttons = answerButtons((answer) => give(own.name, answer));
-  return element("div", { className: "row", ariaCurrent: own.name === name }, label, score, ...buttons);
+function move(step) {
+  const next = keys[keys.indexOf(key) + step];
+  if (next) amend({ photo: next });
+  return next;
 }
 
-export function paint() {
-  if (!isOpen()) return;
-  const classes = details?.key === key() ? details.classes : [];
-  redraw($("viewer-classes"), [classes, name], () => classes.map(classRow));
-  classes.forEach((own, index) => {
-    showAnswer($("viewer-classes").children[index], outbox.answerTo(own.name, key(), own.answer));
-  });
-  $("where-choice").hidden = !name;
-  $("where-choice").lastElementChild.textContent = `Show where it is most like “${name}”`;
+function answerAndGoOn(answer) {
+  if (!give(identity, answer) || move(1)) return;
+  close();
+  if (isCheck()) $("standing").focus();
+  else grid.focusEnd();
+}
+
+function buildRow(own) {
+  const label = element("button", { className: "name", onclick: () => choose(own.identity) });
+  const buttons = answerButtons((answer) => give(own.identity, answer));
+  return element("div", { className: "row" }, label, element("span", { className: "hint" }), ...buttons);
+}
+
+function fillRow(row, own) {
+  const [label, score] = row.children;
+  write(label, own.tagged ? `✓ ${own.name}` : own.name);
+  write(score, own.score?.toFixed(2) ?? "…");
+  label.classList.toggle("tagged", Boolean(own.tagged));
+  row.ariaCurrent = own.identity === identity;
+  showAnswer(row, outbox.answerTo(own.identity, key, own.answer), own.name);
 }
 
 function shade(map) {
@@ -55,11 +78,13 @@ function shade(map) {
   canvas.hidden = false;
 }
 
+const wantsWhere = () => key && findName() && !isCheck() && $("show-where").checked;
+
 const drawWhere = coalesced(async () => {
-  if (!(name && $("show-where").checked && $("large").complete && $("large").naturalWidth)) return;
-  const asked = { photo: key(), name };
+  if (!(wantsWhere() && $("large").complete && $("large").naturalWidth)) return;
+  const asked = { photo: key, identity };
   const { map } = await call("where", asked);
-  if (asked.photo === key() && asked.name === name && $("show-where").checked) shade(map);
+  if (asked.photo === key && asked.identity === identity && wantsWhere()) shade(map);
 });
 
 function showWhere() {
@@ -67,53 +92,88 @@ function showWhere() {
   drawWhere().catch(complain);
 }
 
-function choose(className) {
-  name = className;
+function choose(chosen) {
+  identity = chosen;
   paint();
   showWhere();
 }
 
-export const refresh = coalesced(async () => {
-  if (!isOpen()) return;
-  details = await call("photo", { photo: key() });
-  if (details.classes.some((own) => own.name === name)) paint();
-  else choose(details.classes.find((own) => own.tagged)?.name ?? null);
+export const load = coalesced(async () => {
+  const { version } = state;
+  if (!key || (details?.key === key && details.version === version)) return;
+  const asked = key;
+  const missing = (error) => (error.passing ? null : { key: asked, name: error.message, classes: [] });
+  const found = await call("photo", { photo: asked }).catch(missing);
+  details = found && { ...found, version };
+  if (findName()) paint();
+  else choose(listClasses().find((own) => own.tagged)?.identity ?? null);
 });
 
-function go(to) {
-  if (!photos[to]) return;
-  position = to;
+// It opens, moves and closes as the address says.
+function follow() {
+  if (isAwaited && isLoaded()) {
+    isAwaited = false;
+    amend({ photo: grid.listPhotos()[0]?.key });
+  }
+  const wanted = isLoaded() ? current().photo : null;
+  if (wanted === key) return;
+  const last = key;
+  key = wanted;
+  if (!key) {
+    $("viewer").close();
+    return grid.focus(last, keys.indexOf(last));
+  }
+  if (!last) {
+    keys = grid.listPhotos().map((photo) => photo.key);
+    identity = current().identity;
+    $("viewer").showModal();
+  }
   $("where").hidden = true;
   $("no-large").hidden = true;
-  $("large").src = `large/${key()}`;
-  $("viewer-name").textContent = photos[to].name;
-  $("before").disabled = to === 0;
-  $("after").disabled = to === photos.length - 1;
-  paint();
-  refresh().catch(complain);
+  $("large").src = `large/${key}`;
+  load();
 }
 
-export function open(shown, at, className, similar) {
-  photos = shown;
-  name = className;
-  $("viewer-similar").onclick = () => {
-    $("viewer").close();
-    similar(key());
-  };
-  $("viewer").showModal();
-  go(at);
+export function paint() {
+  follow();
+  if (!key) return;
+  const name = findName();
+  const known = listClasses().find((own) => own.identity === identity)?.answer;
+  const position = keys.indexOf(key);
+  write($("position"), position < 0 ? "" : `${position + 1} of ${keys.length}`);
+  $("before").ariaDisabled = position <= 0;
+  $("after").ariaDisabled = position === keys.length - 1;
+  $("question").hidden = !name;
+  write($("question").firstElementChild, `Does it show “${name}”?`);
+  showAnswer($("question"), outbox.answerTo(identity, key, known), name);
+  notify($("viewer-trouble"), $("trouble").textContent);
+  $("where-choice").hidden = !name || isCheck();
+  write($("where-choice").lastElementChild, `Show where it is most like “${name}”`);
+  $("viewer-classes").inert = details?.key !== key;
+  if (details?.key !== key) return;
+  $("large").alt = details.name;
+  write($("viewer-name"), details.name);
+  drawList($("viewer-classes"), isCheck() ? [] : details.classes, (own) => own.identity, buildRow, fillRow);
 }
 
 export function onKey(event) {
   const pressed = keyOf(event);
-  if (pressed === "arrowleft") go(position - 1);
-  if (pressed === "arrowright") go(position + 1);
-  if (pressed === "w") $("show-where").click();
-  if (name && Object.hasOwn(KEYS, pressed) && !event.repeat && give(name, KEYS[pressed])) go(position + 1);
+  if (pressed === "escape") close();
+  else if (pressed === "arrowleft") move(-1);
+  else if (pressed === "arrowright") move(1);
+  else if (pressed === "w") $("show-where").click();
+  else if (pressed === "s") showSimilar(key);
+  else if (findName() && Object.hasOwn(KEYS, pressed) && !event.repeat) answerAndGoOn(KEYS[pressed]);
+  else return;
+  event.preventDefault();
 }
 
-$("before").onclick = () => go(position - 1);
-$("after").onclick = () => go(position + 1);
+$("question").append(...answerButtons((answer) => (isCheck() ? answerAndGoOn(answer) : give(identity, answer))));
+$("before").onclick = () => move(-1);
+$("after").onclick = () => move(1);
+$("close-viewer").onclick = close;
+$("viewer").onclose = () => key && !isOpen() && close();
+$("viewer-similar").onclick = () => showSimilar(key);
 $("show-where").onchange = showWhere;
 $("large").onload = showWhere;
 $("large").onerror = () => ($("no-large").hidden = false);
