@@ -54,16 +54,18 @@ def use(client: Client) -> None:
         with client.timing("making a class"):
             client("change/make", name=name, text=name)
             client("state")
-        photos = client("grid", view="questions", name=name)["photos"]
+        photos = client("grid", view="questions", identity=name)["photos"]
         for number in range(ANSWERS):
             with client.timing("an answer, with the count and the grid"):
-                client("change/answer", name=name, answers={photos[0]["key"]: photos[0]["tagged"] != (number % 4 == 3)})
+                client(
+                    "change/answer", identity=name, answers={photos[0]["key"]: photos[0]["tagged"] != (number % 4 == 3)}
+                )
                 client("state")
-                photos = client("grid", view="questions", name=name)["photos"]
+                photos = client("grid", view="questions", identity=name)["photos"]
         with client.timing("another page of the grid"):
-            client("grid", view="tagged", name=name, page=2)
+            client("grid", view="tagged", identity=name, page=2)
         with client.timing("moving the threshold"):
-            client("grid", view="threshold", name=name, shift=1)
+            client("grid", view="threshold", identity=name, shift=1)
         with client.timing("a search by example"):
             client("grid", view="search", like=[photos[0]["key"]])
     with client.timing("a preview of the sidecars"):

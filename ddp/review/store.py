@@ -64,7 +64,7 @@ class ModelStore:
 
     def read_latest(self) -> Version:
         if read_stamp(self.path) != self._version.stamp:
-            with self._turn:  # a change from the page may be under way
+            with self._turn, _asking_to_retry():  # a change from the page may be under way
                 if read_stamp(self.path) != self._version.stamp:
                     self._version = self._read()
         return self._version
@@ -74,8 +74,7 @@ class ModelStore:
         with self._turn, ExitStack() as stack:
             with _asking_to_retry():
                 stack.enter_context(history.lock(self.path, wait=False))
-                latest = self.read_latest()
-            yield latest
+            yield self.read_latest()
 
     def change(self, change: Change) -> None:
         with self._writing() as before:

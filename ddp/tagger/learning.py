@@ -21,6 +21,7 @@ from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.training import Prompts
 from ddp.methods.task import Task
 from ddp.model.model import Model, needs_statistics
+from ddp.model.record import ClassRecord
 from ddp.tagger.lesson import Lesson
 
 SMALL_LESSON = 500  # photographs
@@ -80,7 +81,7 @@ def _add_answers(model: Model, lesson: Lesson, given: Library) -> Model:
     labelled = set(compress(keys, lesson.labelled))
     for name, labels in zip(classes, data.columns(classes).labels.T, strict=True):
         if name in lesson.new:
-            model = model.with_answers(name, {})
+            model = model.with_record(name, ClassRecord(identity=model.records[name].identity))
         answers = {keys[row]: bool(labels[row]) for row in np.flatnonzero(labels != UNKNOWN)}
         model = model.with_answers(name, answers, labelled if name in lesson.new or data.from_folders else ())
     examples = {
