@@ -24,9 +24,9 @@ test-all: test
 tools:
 	command -v chromium && command -v exiftool || (apt-get update && apt-get install --yes chromium libimage-exiftool-perl)
 
-# The photo managers that a long test runs.
+# The photo managers that a long test runs, and the second browser.
 photo-managers:
-	apt-get update && apt-get install --yes --no-install-recommends darktable digikam libqt5sql5-sqlite xvfb xauth dbus-x11
+	apt-get update && apt-get install --yes --no-install-recommends darktable digikam libqt5sql5-sqlite xvfb xauth dbus-x11 firefox-esr
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml

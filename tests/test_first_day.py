@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ddp
-from ddp.tagger.quality import Standing
+from ddp.tagger.quality import Quality, Standing
 from tests import tiny
 from tests.programs import tags
 from tests.test_cli import run
@@ -141,3 +141,23 @@ def test_suggestions_follow_the_shares(library, siglip_name, monkeypatch):
     assert [list(row) for row in rows] == [["tag", "photographs", "example"]] * 2
     assert int(rows[0]["photographs"]) >= int(rows[1]["photographs"])
     assert all(row["example"].startswith(str(library)) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("tagged", "answered", "checked", "precision", "step"),
+    [
+        (0, 12, 0, np.nan, "answer"),
+        (50, 3, 0, np.nan, "answer"),
+        (50, 10, 0, np.nan, "check"),
+        (50, 0, 12, 0.95, "check"),
+        (50, 0, 30, 0.9, "write"),
+        (50, 10, 30, 0.6, "answer"),
+        (50, 40, 30, 0.6, "threshold"),
+        (50, 170, 30, 0.6, "write"),
+    ],
+)
+def test_the_next_step(tagged, answered, checked, precision, step):
+    rows = np.arange(200)
+    answers = -(rows >= 200 - answered - checked).astype(int)
+    standing = Standing([], tagged - 0.5 - rows, answers, rows >= 200 - checked)
+    assert standing.advise(Quality(tagged, checked, precision)) == step

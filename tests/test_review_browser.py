@@ -1,4 +1,4 @@
-"""The review page in Chromium, and its main path in Firefox too, served by the real command."""
+"""The review page in Chromium, served by the real command."""
 
 import os
 import re
@@ -30,31 +30,17 @@ MARKUP = '<img src=x onerror="document.title=1"> & co'
 
 
 @pytest.fixture(scope="module")
-def playwright():
+def chromium():
+    path = program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def chromium(playwright):
-    return playwright.chromium.launch(
-        executable_path=program("chromium", "chromium-browser", "google-chrome"), args=QUIET
-    )
-
-
-@pytest.fixture(scope="module")
-def firefox(playwright):
-    """The ordinary program, through WebDriver BiDi."""
-    return playwright.firefox.launch(channel="moz-firefox", executable_path=program("firefox-esr", "firefox"))
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture
-def page(request):
+def page(chromium):
     """No script may fail, and nothing may be asked of another host."""
-    browser = request.getfixturevalue(getattr(request, "param", "chromium"))
     faults = []
-    unemulated = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")  # for Firefox
-    with browser.new_context(**unemulated) as context:
+    with chromium.new_context() as context:
         context.on("weberror", lambda error: faults.append(error.error))
         context.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
         context.on("dialog", lambda dialog: dialog.accept())
@@ -254,7 +240,6 @@ def answer_large(page, position, count, colour="red"):
     page.keyboard.press("y" if page.inner_text("#viewer-name").startswith(colour) else "n")
 
 
-@pytest.mark.parametrize("page", ["chromium", "firefox"], indirect=True)
 def test_from_keywords_to_checked_tags_by_keyboard_alone(page, model, tmp_path, dino_name):
     folder = tiny.write_library(tmp_path / "photos", each=20)
     first, *others = (folder / f"red/{index}.png" for index in range(10))

@@ -19,7 +19,8 @@ BANDS = 200  # of ranks, in each of which one chance serves
 FIRST_ANSWERS = 10  # which a class should have before it is checked
 ENOUGH_ANSWERS = 40  # after which more are unlikely to mend it
 ENOUGH_CHECKED = 20
-GOOD_PRECISION = 0.9
+FAIR_PRECISION = 0.85
+GOOD_PRECISION = 0.9  # to which the page sets a threshold
 
 Step = Literal["answer", "check", "threshold", "write"]
 
@@ -114,7 +115,7 @@ class Standing:
             return "write"
         if quality.checked < ENOUGH_CHECKED:
             return "check"
-        if round(quality.precision, 1) >= GOOD_PRECISION:
+        if quality.precision >= FAIR_PRECISION:
             return "write"
         return "answer" if answers < ENOUGH_ANSWERS else "threshold"
 
