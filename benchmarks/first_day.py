@@ -17,6 +17,7 @@ import ddp
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.data.dataset import Dataset
+from ddp.library.indexer import Indexer
 from ddp.library.library import Library
 from ddp.readers.read import read_both_sets
 from ddp.sections import DataConfig
@@ -59,14 +60,15 @@ COMMON = 40  # of COCO's classes, by their number of photographs
 class Bench:
     def __init__(self, data: Dataset, tagger: Tagger) -> None:
         self.tagger = tagger.start()
-        self.library = tagger.open_library(data.paths)
+        indexer = Indexer(data.paths, tagger.extractor)
+        list(indexer.run_into_memory(tagger.teacher.vocabulary.general))
+        self.library = indexer.library
         row_of = {path: row for row, path in enumerate(data.paths)}
         labels = data.labels[[row_of[path] for path in self.library.paths]] == 1
         self.truth = dict(zip(data.classes, labels.T, strict=True))
 
     def find_tagged(self, tagger: Tagger, library: Library) -> dict[str, np.ndarray]:
-        present = np.concatenate([batch.present for batch in tagger.predictor.stream(library.paths)])
-        return dict(zip(tagger.classes, present.T, strict=True))
+        return dict(zip(tagger.classes, tagger.score(library).present.T, strict=True))
 
     def adopt(self, draw: int) -> str:
         """A third of each class's photographs have its German name in a sidecar. The others give the F1."""
@@ -91,14 +93,16 @@ class Bench:
     def check(self, draws: int) -> str:
         """Each class is taught by its name, and by five examples for each draw. Then one check is answered."""
         library, results = self.library, []
+        start = copy.copy(self.tagger).teach("first", library=library).remove("first")  # with the library's background
         for name in GERMAN:
-            truth = dict(zip(map(str, library.paths), self.truth[name], strict=True))
+            truth = self.truth[name]
             for draw in range(draws + 1):
                 rows = np.random.default_rng(draw).permutation(np.flatnonzero(self.truth[name]))[: 5 if draw else 0]
                 called = "Rex" if draw else name
-                tagger = copy.copy(self.tagger).teach(called, like=library.select(rows.tolist()), library=library)
-                asked = tagger.ask(called, library, check=True)["image"]
-                yes, no = ([photo for photo in asked if truth[photo] == answer] for answer in (True, False))
+                tagger = copy.copy(start).teach(called, like=library.select(rows.tolist()), library=library)
+                tagger.ask(called, library, check=True)
+                asked = tagger.list_drawn(called, library)
+                yes, no = (library.select([row for row in asked if truth[row] == answer]) for answer in (True, False))
                 (quality,) = tagger.teach(called, like=yes, unlike=no, library=library).quality(library).itertuples()
                 tagged = self.find_tagged(tagger, library)[called]
                 holds = quality.low <= self.truth[name][tagged].mean() <= quality.high

@@ -5,8 +5,10 @@ import json
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import ddp
+from ddp.methods.names.method import COSINE_SCALE, SYNONYM, TEMPLATES, embed_names
 from ddp.tagger.quality import Quality, Standing
 from tests import tiny
 from tests.programs import tags
@@ -135,12 +137,23 @@ def test_the_intervals_hold_the_true_precision():
 
 
 def test_suggestions_follow_the_shares(library, siglip_name, monkeypatch):
-    monkeypatch.setattr("ddp.tagger.suggestion.list_tags", lambda: ["red", "cat", "hot dog"])
+    tags = ["red", "cat", "hot dog"]
+    monkeypatch.setattr("ddp.tagger.suggestion.list_tags", lambda: tags)
     monkeypatch.setattr("ddp.tagger.suggestion.SURE", 0)
+    tagger = ddp.create(siglip_name).start()
+    indexed = tagger.open_library(library)
+    vectors = embed_names(tagger.backbone, tags, TEMPLATES[:1])
+    general = tagger.teacher.vocabulary.general
+    words = np.r_[vectors, general[(general @ vectors.T).max(1) < SYNONYM]]
+    whole = softmax(COSINE_SCALE * indexed.photos.summaries.numpy() @ words.T, -1)[:, :3]
+    best = softmax(COSINE_SCALE * indexed.photos.regions.numpy() @ words.T, -1)[..., :3].max(1)
+    shares = np.sqrt(whole * (best if tagger.backbone.image.head.patches_match_text else whole))
+    least = np.sort(shares, None)[95:97].mean()
+    monkeypatch.setattr("ddp.tagger.suggestion.SHOWN", least)
     rows = read_rows("suggest", library, "--top", 2, "--backbone", siglip_name)
-    assert [list(row) for row in rows] == [["tag", "photographs", "example"]] * 2
-    assert int(rows[0]["photographs"]) >= int(rows[1]["photographs"])
-    assert all(row["example"].startswith(str(library)) for row in rows)
+    assert [int(row["photographs"]) for row in rows] == sorted((shares > least).sum(0))[:0:-1]
+    for row in rows:
+        assert row["example"] == str(indexed.paths[shares[:, tags.index(row["tag"])].argmax()])
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from ddp.fit.vocabulary import list_tags, load_vectors
 from ddp.library.library import Library
 from ddp.methods.names.method import COSINE_SCALE, SYNONYM
 
-SHOWN = 0.3  # the share from which a photograph counts for a tag
-SURE = 0.5  # which the best one must reach
+SHOWN = 0.1  # the share from which a photograph counts for a tag
+SURE = 0.2  # which the best one must reach
 ONE_IN = 80  # of a library's photographs tell whether it has something
 USUAL_MATCH = 0.27  # the mean share that those must reach,
 CLEAR_MATCH = 0.7  # unless the best alone reaches this
@@ -36,7 +36,8 @@ def suggest(teacher: Teacher, library: Library) -> list[Suggestion]:
     parts = []
     for photos in library.sample.read_batches():
         shares = torch.softmax(photos.project_tokens(words), -1)[..., : len(tags)]
-        parts.append((shares[:, 0] + shares[:, 1:].amax(1)) / 2 if with_regions else shares[:, 0])
+        best = shares[:, 1:].amax(1) if with_regions else shares[:, 0]
+        parts.append((shares[:, 0] * best).sqrt())  # so the whole and a region must agree
     shares = torch.cat(parts)
     counts = (shares > SHOWN).sum(0) * len(library) / len(shares)
     best, rows = shares.max(0)
