@@ -41,8 +41,9 @@ def guess(world, yes, library=None, counts=None):
     return Guess(geometry, yes, counts, None, library or yes[:0], CONSTANTS)
 
 
-def score(guessed, no, photos, presumed=False):
-    detector = fit_detector(guessed, no, torch.full((len(no),), presumed)).detector
+def score(guessed, no, photos, presumed=False, corrections=False):
+    is_asked = torch.tensor([corrections] * len(guessed.yes) + [not presumed] * len(no))
+    detector = fit_detector(guessed, no, is_asked).detector
     return detect({key: torch.tensor(part)[..., None] for key, part in detector.items()}, photos)[:, 0].numpy()
 
 
@@ -118,11 +119,18 @@ def test_the_first_threshold_suits_a_rare_class_and_a_common_one(world, count):
 def test_answers_move_the_threshold_their_own_way(world):
     sure, between, unseen = draw_photos(5, 1, shift=8), draw_photos(15, 2, shift=4), draw_photos(200, 3, shift=4)
     tagged = [
-        (score(guess(world, yes, world), no, unseen) > 0).mean()
+        (score(guess(world, yes, world), no, unseen, corrections=True) > 0).mean()
         for yes, no in [(sure, between), (sure, sure[:0]), (Photos.join([sure, between]), sure[:0])]
     ]
     assert tagged[0] < tagged[1] / 2
     assert 1 - tagged[2] < (1 - tagged[1]) / 2
+
+
+@pytest.mark.parametrize("count", [0, 1, 10])
+def test_many_examples_of_which_some_show_nothing_tag_few_others(world, count):
+    yes = Photos.join([draw_photos(40, 1, shift=6), draw_photos(20, 2)])
+    guessed = guess(world, yes, Photos.join([world, draw_photos(80, 3, shift=6)]))
+    assert (score(guessed, draw_photos(10, 5)[:count], draw_photos(300, 4)) > 0).mean() < 0.04
 
 
 def test_a_presumed_no_that_shows_the_class_takes_no_part(world):

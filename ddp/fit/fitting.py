@@ -42,8 +42,8 @@ def weigh_answers(kernel: Tensor, prior: Tensor, answers: Tensor) -> tuple[Tenso
     return coefficients.float(), by_others.float()
 
 
-def fit_detector(guess: Guess, no: Photos, is_presumed: Tensor, coverage: float = 1) -> Fit:
-    """A presumed No that the other evidence contradicts takes no part, since its photograph may show both classes."""
+def fit_detector(guess: Guess, no: Photos, is_asked: Tensor, coverage: float = 1) -> Fit:
+    """`is_asked` tells, for each Yes and then each No, whether the user gave it in answer to the class's scores."""
     constants, likeness, yes = guess.constants, guess.likeness, guess.yes
     library_scores = guess.score_library()
     threshold = guess.choose_threshold(library_scores, coverage)
@@ -57,9 +57,15 @@ def fit_detector(guess: Guess, no: Photos, is_presumed: Tensor, coverage: float 
     kernel = whitened @ embeddings.T + scaled @ others.T
     prior = constants.slope * leads
     answers = F.pad(torch.ones(len(yes)), (0, len(no)))
-    coefficients, by_others = weigh_answers(kernel, prior, answers)
-    kept = ~(F.pad(is_presumed, (len(yes), 0)) & (by_others > 0))
-    if not kept.all():
+    # The threshold has weighed the examples already, and without a No beside each they could only lower it.
+    is_example = ~is_asked & (answers == 1)
+    guards = is_example & (leads > 0)
+    kept = ~is_example | guards & (guards.cumsum(0) <= len(no))
+    coefficients, by_others = weigh_answers(kernel[kept][:, kept], prior[kept], answers[kept])
+    by_others = (prior + kernel[:, kept] @ coefficients).masked_scatter(kept, by_others)
+    # A presumed No that the other evidence contradicts takes no part, since its photograph may show both classes.
+    if (is_doubted := ~is_asked & (answers == 0) & (by_others > 0)).any():
+        kept &= ~is_doubted
         coefficients = weigh_answers(kernel[kept][:, kept], prior[kept], answers[kept])[0]
 
     offset, steeper, more_name = coefficients @ scaled[kept]

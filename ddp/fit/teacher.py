@@ -27,6 +27,7 @@ from ddp.model.model import Model
 log = logging.getLogger(__name__)
 
 LONGEST_BURST = 50  # more photographs that all seem alike are of one kind, such as scans, and no near-duplicates
+MOST_CORRECTIONS = 10  # more Yes at once, with no No, were picked as examples and not from the class's doubts
 MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
 
 
@@ -74,7 +75,11 @@ class Teacher:
         if given and model.has_little_background:
             values = np.stack([example.values for example in given.values()])
             model = self._add_to_background(model, list(given), Photos.unpack(values))
+        are_corrections = name in model.classes and (bool(no) or len(yes) <= MOST_CORRECTIONS)
         model = model.with_answers(name, dict.fromkeys(yes, True) | dict.fromkeys(no, False))
+        if are_corrections:
+            record = model.records[name]
+            model = model.with_record(name, replace(record, corrections=record.corrections.union(yes)))
         return self.fit_class(self.add_words(keep_examples(model, given), name, words), name, library, only_yes)
 
     def prepare_background(self, model: Model) -> Background:
@@ -190,9 +195,12 @@ class Teacher:
             answered = Photos.join([self.read_photos(model, record.choose(True, model.photos)), no])
             unanswered = Photos.from_outlines(record.found, self.shape[0] - 1).exclude(answered)
         guess = self.make_guess(model, name, unanswered)
-        is_presumed = torch.tensor([key in record.presumed for key in no_keys], dtype=torch.bool)
-        fit = fit_detector(guess, no, is_presumed, record.coverage if library is None else 1)
         yes_keys = record.choose(True, model.photos)
+        is_asked = [key in record.corrections for key in yes_keys] + [False] * record.from_sums
+        is_asked += [key not in record.presumed for key in no_keys]
+        fit = fit_detector(
+            guess, no, torch.tensor(is_asked, dtype=torch.bool), record.coverage if library is None else 1
+        )
         logits = fit.held_out.tolist()
         held_out = dict(zip(yes_keys, logits, strict=False)) | dict(zip(no_keys[::-1], logits[::-1], strict=False))
         earlier, record = record, replace(record, detector=fit.detector)

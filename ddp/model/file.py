@@ -31,6 +31,8 @@ def _unpack_keys(array: np.ndarray) -> list[bytes]:
 def _pack_record(record: ClassRecord) -> dict[str, Any]:
     arrays = {"keys": _pack_keys(record.answers), "answers": np.array(list(record.answers.values()), np.uint8)}
     arrays |= add_prefix("detector.", record.detector)
+    if record.corrections:
+        arrays["corrections"] = _pack_keys(sorted(record.corrections))
     if record.checks:
         arrays |= {"checks": _pack_keys(record.checks), "check_logits": np.array([*record.checks.values()], np.float32)}
     return arrays | {"presumed": _pack_keys(sorted(record.presumed)), "vector": record.vector, "found": record.found}
@@ -40,6 +42,7 @@ def _unpack_record(arrays: Arrays, header: Header) -> ClassRecord:
     return ClassRecord(
         answers=dict(zip(_unpack_keys(arrays["keys"]), map(bool, arrays["answers"]), strict=True)),
         presumed=frozenset(_unpack_keys(arrays["presumed"])),
+        corrections=frozenset(_unpack_keys(arrays.get("corrections", NO_KEYS))),
         checks=dict(zip(_unpack_keys(arrays.get("checks", NO_KEYS)), arrays.get("check_logits", ()), strict=True)),
         vector=arrays.get("vector"),
         found=arrays.get("found"),

@@ -19,6 +19,7 @@ Decider = Literal["prompts", "detector"]
 class ClassRecord:
     answers: Mapping[bytes, bool] = field(default_factory=dict)  # the oldest first
     presumed: frozenset[bytes] = frozenset()  # those whose No nobody gave: they lay in another class's folder
+    corrections: frozenset[bytes] = frozenset()  # those whose Yes answers the class's scores; any other is an example
     from_sums: bool = False  # the gate's sums hold positives of the class that are not among the answers
     words: str | None = None  # its name or description, as the text tower read it
     vector: np.ndarray | None = None  # of the words
@@ -57,7 +58,12 @@ class ClassRecord:
 
     def without_answers(self, keys: Collection[bytes]) -> Self:
         answers = {key: answer for key, answer in self.answers.items() if key not in keys}
-        return replace(self, answers=answers, presumed=self.presumed.difference(keys))
+        return replace(
+            self,
+            answers=answers,
+            presumed=self.presumed.difference(keys),
+            corrections=self.corrections.difference(keys),
+        )
 
     def rank(self, answer: bool, photos: Mapping[bytes, np.ndarray]) -> list[bytes]:
         """Of the photographs with this answer whose features are at hand, those most worth keeping, in that order."""

@@ -79,7 +79,7 @@ class Standing:
         """Of the chance to show the class, σ(slope·(middle − rank)), as the checked answers make them likely."""
         random = np.random.default_rng(0)
         middles = random.normal(self._rank(np.zeros(1)), 1.5, CURVES)
-        slopes = random.lognormal(np.log(2), 0.7, CURVES)
+        slopes = random.lognormal(np.log(3), 0.6, CURVES)
         leads = slopes[:, None] * (middles[:, None] - self._rank(self.logits[self.is_checked]))
         fits = log_expit(self.answers[self.is_checked] * leads).sum(1)
         chances = np.exp(fits - fits.max())
