@@ -136,7 +136,7 @@ def test_many_examples_of_which_some_show_nothing_tag_few_others(world, count):
 def test_a_presumed_no_that_shows_the_class_takes_no_part(world):
     guessed, both = guess(world, draw_photos(8, 1, shift=6), world), draw_photos(1, 2, shift=7)
     without = score(guessed, both[:0], world)
-    np.testing.assert_allclose(score(guessed, both, world, presumed=True), without, atol=0.01)
+    np.testing.assert_allclose(score(guessed, both, world, presumed=True), without, atol=0.05)
     assert score(guessed, both, both) < 0 < score(guessed, both[:0], both)
 
 

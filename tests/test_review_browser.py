@@ -250,7 +250,7 @@ def test_from_keywords_to_checked_tags_by_keyboard_alone(page, model, tmp_path, 
         expect(page.locator("#reading")).to_be_hidden()
         press_until(page, "^Take Farben")
         page.keyboard.press("Enter")
-        expect(page.locator("#classes")).to_contain_text("not checked · check it")
+        expect(page.locator("#classes")).to_contain_text("not checked · next: check")
         page.keyboard.press("Enter")
         press_until(page, "^Next: check it")
         page.keyboard.press("Enter")

@@ -31,10 +31,10 @@ async function startCheck({ identity, standing }) {
 const tagFewer = ({ identity }) => change("precision", { identity });
 
 const STEPS = {
-  answer: { short: "answer some", label: "answer a few doubtful photographs", take: startAnswering },
-  check: { short: "check it", label: "check it on a random sample", take: startCheck },
+  answer: { short: "answer", label: "answer a few doubtful photographs", take: startAnswering },
+  check: { short: "check", label: "check it on a random sample", take: startCheck },
   threshold: { short: "tag fewer", label: "tag fewer, to be 90% right", take: tagFewer },
-  write: { short: "write tags", label: "write its tags", take: () => sidecars.open() },
+  write: { short: "write", label: "write its tags", take: () => sidecars.open() },
 };
 
 const findStep = (own) => STEPS[own.standing?.next ?? "answer"];
@@ -48,7 +48,7 @@ function fillEntry(entry, own) {
   const isChosen = own.identity === current().identity;
   write(name, own.name);
   write(count, number(own.tagged) + (own.scored < state.photos ? "…" : ""));
-  write(note, `${abridgePrecision(own.standing)} · ${findStep(own).short}`);
+  write(note, `${abridgePrecision(own.standing)} · next: ${findStep(own).short}`);
   entry.title = own.name;
   entry.ariaLabel = `${own.name}: ${count.textContent} tagged, ${note.textContent}`;
   if (isChosen && entry.ariaCurrent !== "true") entry.scrollIntoView({ block: "nearest", inline: "nearest" });
