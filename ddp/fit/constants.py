@@ -22,8 +22,8 @@ class Constants(NamedTuple):
     name_weight: float = 0.5  # in the first score, before any example
     power: float = 0.5  # of the share
 
-    usual_threshold: float = 0.7  # of the first score, with examples alone
-    name_discount: float = 0.4  # taken off that, times the name's weight
+    usual_threshold: float = 0.5  # of the first score, with examples alone
+    name_discount: float = 0.2  # taken off that, times the name's weight
     threshold_spread: float = 0.5  # of the prior around it
     member_spread: float = 0.2  # of a new member's score around a known one's
     more_tagged: float = 3  # added to the number that a threshold tags, so that a small library decides little
