@@ -19,6 +19,7 @@ class Constants(NamedTuple):
     unsure_share: float = 0.3  # of the best, from which a photograph starts to count as a member
     sure_share: float = 0.8  # of the best, from which it counts fully
     name_worth: float = 30  # in examples
+    least_growth: float = 0.5  # by which members that no name found must lower the examples' mean log rank
     name_weight: float = 0.5  # in the first score, before any example
     power: float = 0.5  # of the share
 
@@ -32,6 +33,6 @@ class Constants(NamedTuple):
 
     slope: float = 16  # from the first score to a logit. The rest are the prior spreads of what answers change.
     likeness_spread: float = 10
-    offset_spread: float = 3
+    offset_spread: float = 2
     slope_spread: float = 4
-    name_spread: float = 4
+    name_spread: float = 6

@@ -45,8 +45,7 @@ def weigh_answers(kernel: Tensor, prior: Tensor, answers: Tensor) -> tuple[Tenso
 def fit_detector(guess: Guess, no: Photos, is_asked: Tensor, coverage: float = 1) -> Fit:
     """`is_asked` tells, for each Yes and then each No, whether the user gave it in answer to the class's scores."""
     constants, likeness, yes = guess.constants, guess.likeness, guess.yes
-    library_scores = guess.score_library()
-    threshold = guess.choose_threshold(library_scores, coverage)
+    threshold = guess.choose_threshold(coverage)
 
     # The answers may add the likeness to each of them, and change the offset, the slope and the name's weight.
     embeddings = torch.cat([likeness.members[: len(yes)], likeness.embed(no)])
@@ -75,9 +74,9 @@ def fit_detector(guess: Guess, no: Photos, is_asked: Tensor, coverage: float = 1
     word_weight = (slope * guess.blend + more_name) / guess.best_share**constants.power
     numbers = detector | {"word_weight": word_weight, "word_power": constants.power, "compression": COMPRESSION}
     arrays = {key: np.asarray(value, np.float32) for key, value in numbers.items()}
-    tagged = int((library_scores > threshold).sum())
+    tagged = int((guess.library_scores > threshold).sum())
     count = max(REMEMBERED * tagged, FEWEST_REMEMBERED)
-    remembered = guess.library[sample_best(library_scores, count)]
+    remembered = guess.library[sample_best(guess.library_scores, count)]
     held_out = torch.asinh(COMPRESSION * by_others) / COMPRESSION
     detector_arrays = arrays | (guess.name.arrays if guess.name else {})
     return Fit(detector_arrays, remembered, count / max(count, len(guess.library)), tagged, held_out)

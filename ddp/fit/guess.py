@@ -1,6 +1,8 @@
 """A class before any No: a first score from its examples and its name, and a threshold from the library."""
 
+import copy
 import math
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +17,7 @@ from ddp.library.photos import Photos
 
 BEST = 3  # a name is judged by so many photographs, which suit it best
 MOST_SAMPLED = 200  # of a library's photographs
+SOFTNESS = 0.03  # of a comparison of scores
 THRESHOLDS = torch.linspace(-0.5, 1.5, 201)
 
 
@@ -45,16 +48,27 @@ class Guess:
         """Each example stands for its count of photographs: 1, or more for a mean. `library` holds no answered one."""
         self.constants = constants
         self.name = name if name and means_examples(name, yes, constants) else None
+        self.background = background
         self.yes = yes
+        self.counts = counts
         self.library = library
         self._shares = self._share(library)
         best = F.pad(torch.cat([self._share(yes), self._shares]), (0, BEST)).topk(BEST).values.mean()
         self.best_share = max(float(best), constants.least_best_share) if library else 1
 
-        self.found, weights = self._find_members()
+        self._gather(self._shares / self.best_share)
+
+    def _gather(self, scores: Tensor) -> None:
+        """The members are the examples, and those of the library whose scores come near 1."""
+        constants, yes, library, counts = self.constants, self.yes, self.library, self.counts
+        weights = ((scores - constants.unsure_share) / (constants.sure_share - constants.unsure_share)).clamp(0, 1)
+        self.found = sample_best(scores, int(weights.count_nonzero()))
+        weights = weights[self.found] / (weights[self.found].sum() / constants.name_worth).clamp(min=1)
         members = Photos.join([yes, library[self.found]])
         start = self.name.weigh_regions(members) if self.name else torch.ones(members.regions.shape[:2])
-        self.likeness = Likeness(background, members, torch.cat([counts, weights]), F.normalize(start, 1), constants)
+        self.likeness = Likeness(
+            self.background, members, torch.cat([counts, weights]), F.normalize(start, 1), constants
+        )
 
         # The name fades as examples come. With hardly a member, it is all that there is.
         self.name_weight = constants.name_weight / (1 + float(counts.sum()) / constants.name_worth) ** 0.5
@@ -63,16 +77,23 @@ class Guess:
         direction, held_out = self.likeness.score_members()
         self.direction = (1 - self.blend) * direction
         self.member_scores = (1 - self.blend) * held_out + self.blend * self.score_words(members)
+        self.library_scores = self.score(library)
+        self.library_scores[self.found] = self.member_scores[len(yes) :]  # each is held out
+
+    def grow(self) -> Self:
+        """Without a name, the likeness finds members. They stay only if the held-out examples then rank far better."""
+        if self.name or not self.library:
+            return self
+        grown = copy.copy(self)
+        grown._gather(self.library_scores)
+        return grown if grown._rank_examples() < self._rank_examples() - self.constants.least_growth else self
+
+    def _rank_examples(self) -> float:
+        leads = self.library_scores - self.member_scores[: len(self.yes), None]
+        return float(torch.sigmoid(leads / SOFTNESS).sum(1).log1p().mean())
 
     def _share(self, photos: Photos) -> Tensor:
         return self.name.shares(photos)[:, 0] if self.name else torch.zeros(len(photos))
-
-    def _find_members(self) -> tuple[Tensor, Tensor]:
-        """The rows of the library whose shares come near the best, and their weights."""
-        least, full = self.constants.unsure_share, self.constants.sure_share
-        weights = ((self._shares / self.best_share - least) / (full - least)).clamp(0, 1)
-        rows = sample_best(self._shares, int(weights.count_nonzero()))
-        return rows, weights[rows] / (weights[rows].sum() / self.constants.name_worth).clamp(min=1)
 
     def score_words(self, photos: Photos) -> Tensor:
         shares = self._shares if photos is self.library else self._share(photos)
@@ -82,24 +103,18 @@ class Guess:
         detector = {key: part[..., None] for key, part in self.likeness.make_detector(self.direction).items()}
         return detect(detector, photos)[:, 0] + self.blend * self.score_words(photos)
 
-    def score_library(self) -> Tensor:
-        """With each member held out."""
-        scores = self.score(self.library)
-        scores[self.found] = self.member_scores[len(self.yes) :]
-        return scores
-
-    def choose_threshold(self, library_scores: Tensor, coverage: float) -> float:
+    def choose_threshold(self, coverage: float) -> float:
         """recall² / number tagged rises and falls with precision × recall, and needs no No (Lee and Liu, 2003).
 
-        The scores may be a sample of the library's best. `coverage` is the share of the library for which they stand.
+        The library may be a sample of a larger one's best. `coverage` is the share of that for which it stands.
         """
-        constants = self.constants
+        constants, library_scores = self.constants, self.library_scores
         usual = constants.usual_threshold - constants.name_discount * self.name_weight * bool(self.name)
         if not self.library:
             return usual
         members, weights = (F.pad(own, (0, 1), value=1) for own in (self.member_scores, self.likeness.weights))
         recall = weights @ torch.special.ndtr((members[:, None] - THRESHOLDS) / constants.member_spread) / weights.sum()
-        tagged = torch.sigmoid((library_scores[:, None] - THRESHOLDS) / 0.03).sum(0) + constants.more_tagged
+        tagged = torch.sigmoid((library_scores[:, None] - THRESHOLDS) / SOFTNESS).sum(0) + constants.more_tagged
         merits = (recall**2 / tagged).log() - ((THRESHOLDS - usual) / constants.threshold_spread) ** 2 / 2
         best = torch.softmax(20 * merits, 0) @ THRESHOLDS  # softly, so that one more example cannot make it jump
 

@@ -194,7 +194,7 @@ class Teacher:
         elif record.found is not None:
             answered = Photos.join([self.read_photos(model, record.choose(True, model.photos)), no])
             unanswered = Photos.from_outlines(record.found, self.shape[0] - 1).exclude(answered)
-        guess = self.make_guess(model, name, unanswered)
+        guess = self.make_guess(model, name, unanswered).grow()
         yes_keys = record.choose(True, model.photos)
         is_asked = [key in record.corrections for key in yes_keys] + [False] * record.from_sums
         is_asked += [key not in record.presumed for key in no_keys]

@@ -71,7 +71,7 @@ def _require_visible(guess: Guess) -> None:
         raise DDPError(f"fewer than {FEWEST} different photographs have it")
     if not guess.library:
         raise DDPError("every photograph has it")
-    is_above = guess.member_scores[: len(guess.yes), None] > guess.score_library()
+    is_above = guess.member_scores[: len(guess.yes), None] > guess.library_scores
     separation = float(weights @ is_above.float().mean(1)) / count
     if separation < max(LEAST_SEPARATION, 0.5 + STANDARD_ERRORS / (12 * count) ** 0.5):
         raise DDPError("it cannot be seen: its photographs look no more alike than others")
