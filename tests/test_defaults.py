@@ -81,6 +81,7 @@ def test_an_answer_of_format_3_outlasts_a_rating_too(teach, library, tmp_path):
     teach("red").teach("red", unlike=photo).save(path := tmp_path / "model")
     arrays, header = read_arrays(path)
     del arrays["memory.pictures"], header["checksum"]
+    arrays |= {f"memory.0.detector.{name}": np.zeros((), np.float32) for name in ("weight", "threshold")}
     header |= {"format": 3, "settings": ddp.load(path).config.model_dump(mode="json")}
     write_arrays(path, arrays, header | {"checksum": _compute_checksum(arrays, header)})
     edit(photo, "-XMP:Rating=5")

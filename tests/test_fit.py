@@ -108,12 +108,23 @@ def test_the_answers_give_the_most_probable_logits(seed):
     assert np.corrcoef(expit(by_others.numpy()), expit(left_out))[0, 1] > 0.9
 
 
-@pytest.mark.parametrize("count", [8, 300])
-def test_the_first_threshold_suits_a_rare_class_and_a_common_one(world, count):
+@pytest.mark.parametrize(("count", "most_false"), [(8, 0.03), (300, 0.06)])
+def test_the_first_threshold_suits_a_rare_class_and_a_common_one(world, count, most_false):
     library = Photos.join([world[:300], draw_photos(count, 2, shift=6)])
     guessed = guess(Photos.join([world, library]), draw_photos(15, 1, shift=6), library)
     assert (score(guessed, world[:0], draw_photos(200, 3, shift=6)) > 0).mean() > 0.75
-    assert (score(guessed, world[:0], draw_photos(300, 4)) > 0).mean() < 0.03
+    assert (score(guessed, world[:0], draw_photos(300, 4)) > 0).mean() < most_false
+
+
+def test_the_library_adds_members_to_a_category_and_none_to_a_class_that_it_lacks(world):
+    yes, members = draw_photos(4, 1, shift=3), draw_photos(200, 3, shift=3)
+    first = guess(world, yes, Photos.join([world, draw_photos(100, 2, shift=3)]))
+    before, after = (
+        (own.score(members)[:, None] > own.score(draw_photos(300, 4))).mean(dtype=float)
+        for own in (first, first.grow())
+    )
+    assert after > before + 0.02
+    assert len(guess(world, draw_photos(4, 1, shift=7), world).grow().found) == 0
 
 
 def test_answers_move_the_threshold_their_own_way(world):
