@@ -76,7 +76,8 @@ class Photos:
         if self.scales is None:
             return self.values @ directions
         floats = self.values[:CHUNK].float()  # for every chunk, since fresh memory would cost more than the products
-        products = torch.cat([floats[: len(chunk)].copy_(chunk) @ directions for chunk in self.values.split(CHUNK)])
+        rows = directions.t().contiguous()  # with a few directions, this layout is four times as fast
+        products = torch.cat([F.linear(floats[: len(chunk)].copy_(chunk), rows) for chunk in self.values.split(CHUNK)])
         return products * (self.scales if directions.ndim == 1 else self.scales[..., None])
 
     def project_tokens(self, directions: Tensor) -> Tensor:
