@@ -15,7 +15,7 @@ from ddp.base.arrays import read_arrays
 from ddp.features.store import FeatureCache, locate_notes
 from ddp.methods.names.method import SYNONYM, TEMPLATES, VOCABULARY, embed_names
 
-FOLDER = Path(__file__).with_name("nouns")
+FOLDER = Path(__file__).with_name("vocabularies")
 SAME_WORD = 0.95  # the cosine above which a general word is one of the nouns
 
 
