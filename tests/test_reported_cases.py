@@ -34,7 +34,7 @@ def cases(shared, tmp_path_factory):
         ("image_exif_tag_of_another_type/data", 6, {}),
         ("image_jpeg_named_heic/data", 5, {}),
         ("image_png_with_large_metadata/data", 5, {}),
-        ("image_raw_files_unmentioned/data", 4, {}),
+        ("image_raw_files_unmentioned/data", 6, {}),
         ("image_float_tiff_with_a_stray_value/data", 6, {}),
         ("folders_link_to_the_parent/data", 4, {}),
         ("folders_link_to_itself/data", 4, {}),
