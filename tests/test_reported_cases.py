@@ -34,7 +34,6 @@ def cases(shared, tmp_path_factory):
         ("image_exif_tag_of_another_type/data", 6, {}),
         ("image_jpeg_named_heic/data", 5, {}),
         ("image_png_with_large_metadata/data", 5, {}),
-        ("image_raw_files_unmentioned/data", 6, {}),
         ("image_float_tiff_with_a_stray_value/data", 6, {}),
         ("folders_link_to_the_parent/data", 4, {}),
         ("folders_link_to_itself/data", 4, {}),
@@ -63,3 +62,9 @@ def test_cases_that_are_read(cases, case, discs, others):
 def test_cases_that_are_refused(cases, case, message):
     with pytest.raises(DDPError, match=message):
         read_training_set(open_splits(cases / case), DataConfig())
+
+
+def test_raw_files_that_cannot_be_read_are_named(cases):
+    train = read_training_set(open_splits(cases / "image_raw_files_unmentioned/data"), DataConfig())
+    with pytest.raises(DDPError, match=r"(?s)2 of 10 images.*p10\.dng.*p12\.dng"):
+        check_images(train.paths)
