@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
+from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError, reporting
 from ddp.base.files import write_json
 from ddp.base.yaml_text import read_yaml
@@ -42,6 +43,7 @@ from ddp.methods.task import build_task
 from ddp.readers.read import read_both_sets
 
 DISK_RESERVE = 1e9  # bytes that the feature store leaves free
+SCORED_AT_ONCE = 128  # images, which is all that a kill loses
 
 
 def run_task(folder: Path, name: str, config: Config, split: Split, train: Dataset, held: Dataset) -> None:
@@ -62,10 +64,16 @@ def run_task(folder: Path, name: str, config: Config, split: Split, train: Datas
     learned = Prompts(backbone, config.prompts, config.train).learn({"steps": np.array(steps)}, task)
 
     bank = Bank([task.classes], learned.state)
-    similarities = score_rows(config.prompts, bank, open_images(held, augmented=False), range(len(held)), runtime)
+    images = open_images(held, augmented=False)
+    scored = folder / f"{name}.scored.unfinished"
+    similarities = read_arrays(scored)[0]["s"] if scored.exists() else np.zeros((0, len(task.classes), 2), np.float32)
+    while rows := range(len(held))[len(similarities) :][:SCORED_AT_ONCE]:
+        similarities = np.concatenate([similarities, score_rows(config.prompts, bank, images, rows, runtime)])
+        write_arrays(scored, {"s": similarities})
     write_json(folder / f"{name}.json", {"commit": commit, "losses": learned.losses} | runtime.environment())
     save_similarities(folder / f"{name}.npz", held.paths, task.classes, similarities)
     checkpoint.unlink(missing_ok=True)
+    scored.unlink()
 
 
 def main() -> None:
