@@ -7,6 +7,7 @@ the constants in ddp/fit/constants.py. --choose tries other values of each const
 """
 
 import argparse
+import copy
 import logging
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -50,6 +51,8 @@ class Row(NamedTuple):
 
 ROWS = [
     *(Row(name, 3, rounds) for name in ("cats", "cats+coco") for rounds in (0, 3)),
+    Row("cats", 1),
+    Row("voc", 1),
     Row("things", 3),
     *(Row(name, *evidence) for name in ("flowers", "aerial", "coco", "voc") for evidence in ((0, 0), (0, 3), (5, 0))),
     Row("aerial", 5, 3),
@@ -104,22 +107,27 @@ class Bench:
         taught = ((name, self.teach(row, name, examples, constants, lacking=True)) for name, examples in cases)
         return np.array([100 * own.score(val.library).present[val.labels[name] == 0].mean() for name, own in taught])
 
-    def count_losses(self, row: Row, constants: Constants) -> tuple[int, int]:
-        """True photographs that lose their tag when the library's best true one gets a Yes, and those that had it."""
+    def count_losses(self, row: Row, constants: Constants) -> np.ndarray:
+        """True photographs that lose their tag when the library's best true one gets a Yes, and those that had it.
+
+        First in the library, and then outside it.
+        """
         subjects = self.open(row)
-        train, val = subjects.train, subjects.val
-        lost = had = 0
+        train = subjects.train
+        counts = np.zeros((2, 2), int)
         for name, examples in self.list_cases(row, 1):
             tagger = self.teach(row, name, examples, constants)
-            before = tagger.score(val.library).present[val.labels[name] == 1]
+            earlier = copy.copy(tagger)
             scores = tagger.score(train.library)
-            best = np.where(
-                (train.labels[name] == 1) & (scores.answers[:, 0] == 0), scores.logits[:, 0], -np.inf
-            ).argmax()
-            tagger.teach(tagger.classes[0], like=train.library.select([int(best)]), library=train.library)
-            lost += int((before & ~tagger.score(val.library).present[val.labels[name] == 1]).sum())
-            had += int(before.sum())
-        return lost, had
+            is_new = (train.labels[name] == 1) & (scores.answers[:, 0] == 0)
+            best = int(np.where(is_new, scores.logits[:, 0], -np.inf).argmax())
+            tagger.teach(tagger.classes[0], like=train.library.select([best]), library=train.library)
+            for own, split in zip(counts, (train, subjects.val), strict=True):
+                before, after = (
+                    each.score(split.library).present[split.labels[name] == 1] for each in (earlier, tagger)
+                )
+                own += (before & ~after).sum(), before.sum()
+        return counts
 
     def measure_cosine(self, row: Row, draws: int) -> float:
         """The AP of the summary's cosine to the examples' mean summary, or to the name."""
@@ -156,7 +164,9 @@ def report(bench: Bench, rows: Sequence[Row], constants: Constants, draws: int) 
         if not row.rounds:
             tagged = bench.measure_lacking(row, constants)
             line += f"; lacking, median / mean / worst {show([np.median(tagged), tagged.mean(), tagged.max()])}%"
-            line += "; one Yes loses {} of {}".format(*bench.count_losses(row, constants))
+            line += "; one Yes loses {} of {}, and outside the library {} of {}".format(
+                *bench.count_losses(row, constants).flat
+            )
         print(line, flush=True)
 
 

@@ -12,7 +12,7 @@ from ddp.base.arrays import read_arrays
 from ddp.fit import background
 from ddp.fit.background import Background, sum_photos
 from ddp.fit.constants import Constants
-from ddp.fit.fitting import fit_detector, weigh_answers
+from ddp.fit.fitting import fit_detector, keep_tags, weigh_answers
 from ddp.fit.guess import Guess
 from ddp.fit.scores import detect
 from ddp.fit.vocabulary import FOLDER, Vocabulary, list_general_words, read_nouns
@@ -147,8 +147,21 @@ def test_many_examples_of_which_some_show_nothing_tag_few_others(world, count):
 def test_a_presumed_no_that_shows_the_class_takes_no_part(world):
     guessed, both = guess(world, draw_photos(8, 1, shift=6), world), draw_photos(1, 2, shift=7)
     without = score(guessed, both[:0], world)
-    np.testing.assert_allclose(score(guessed, both, world, presumed=True), without, atol=0.05)
+    np.testing.assert_allclose(score(guessed, both, world, presumed=True), without, atol=0.01)
     assert score(guessed, both, both) < 0 < score(guessed, both[:0], both)
+
+
+def test_a_very_typical_example_leaves_every_tag_and_adds_few(world):
+    library, yes = Photos.join([world, draw_photos(100, 2, shift=3)]), draw_photos(5, 1, shift=3)
+    first, second = guess(world, yes, library), guess(world, Photos.join([yes, draw_photos(2, 3, shift=10)]), library)
+    before, after = (fit_detector(own, yes[:0], torch.zeros(len(own.yes)).bool()).detector for own in (first, second))
+    was, plain, kept = (
+        detect({key: torch.tensor(part)[..., None] for key, part in own.items()}, library)[:, 0] > 0
+        for own in (before, after, keep_tags(second, before, after, 0))
+    )
+    assert (was & ~plain).sum() > 5
+    assert kept[was].all()
+    assert (kept & ~was & ~plain)[:600].sum() < 20
 
 
 def test_shares_against_their_formula_and_their_limit():

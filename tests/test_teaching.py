@@ -185,18 +185,21 @@ def test_a_library_stands_in_for_a_first_tasks_negatives(dino_name, library, uns
     assert model.state.gate["images"] == 48
 
 
-def test_a_yes_never_makes_a_class_tag_fewer(model, library):
+@pytest.mark.parametrize("threshold", [None, 0.9])
+def test_a_yes_takes_no_tag_away(model, library, threshold):
+    model.set_threshold("red", threshold)
     for _ in range(5):
-        scores = model.predict(library).query("`class` == 'red'").set_index("image").score
-        best = scores[model.ask("red", library, top=100).image].idxmax()
-        model.teach("red", like=best, library=library)
-        assert len(tagged(model, library, "red")) >= (scores > 0.5).sum()
+        before = model.predict(library).query("`class` == 'red'").set_index("image")
+        model.teach("red", like=before.score[model.ask("red", library, top=100).image].idxmax(), library=library)
+        after = model.predict(library).query("`class` == 'red'").set_index("image")
+        assert after.present[before.present].all()
+        assert not np.allclose(after.score, before.score)
 
 
 def test_a_released_model_is_taught_by_example(dino_name, library, unseen, tmp_path):
     path = shutil.copy(ROOT / "tests/formats/v1.safetensors", tmp_path / "model")
     model = ddp.load(path, CPU | {"backbone.name": dino_name})
-    model.teach("yellow", like=some(library, "yellow", last=9), unlike=some(library, "green", last=3), library=library)
+    model.teach("yellow", like=some(library, "yellow", last=9), library=library)
     model.teach("red", unlike=some(library, "yellow")).save(path)
     model = ddp.load(path, CPU)
     assert finds(model, unseen, "yellow"), tagged(model, unseen, "yellow")

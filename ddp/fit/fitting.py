@@ -1,20 +1,25 @@
 """A class's detector: the first guess, as the answers correct it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.optimize import nnls
 from torch import Tensor
 
 from ddp.base.arrays import Arrays
 from ddp.fit.guess import Guess, sample_best
+from ddp.fit.scores import STACKED, detect_one
 from ddp.library.photos import Photos
 
 COMPRESSION = 0.5  # of large logits, so that no score rounds to 1
 # Enough of the library is remembered to choose the threshold again: so many times what it tags, and at least so many.
 REMEMBERED = 4
 FEWEST_REMEMBERED = 100
+MOST_AT_RISK = 400  # of the tagged photographs, which `keep_tags` looks after
+MARGIN = 0.1  # the logit that those keep
 
 
 class Fit(NamedTuple):
@@ -59,20 +64,25 @@ def fit_detector(guess: Guess, no: Photos, is_asked: Tensor, coverage: float = 1
     # The threshold has weighed the examples already, and without a No beside each they could only lower it.
     is_example = ~is_asked & (answers == 1)
     guards = is_example & (leads > 0)
-    kept = ~is_example | guards & (guards.cumsum(0) <= len(no))
-    coefficients, by_others = weigh_answers(kernel[kept][:, kept], prior[kept], answers[kept])
-    by_others = (prior + kernel[:, kept] @ coefficients).masked_scatter(kept, by_others)
+
+    def weigh(taken: Tensor) -> tuple[Tensor, Tensor]:
+        kept = taken | guards & (guards.cumsum(0) <= (taken & (answers == 0)).sum())
+        own, by_others = weigh_answers(kernel[kept][:, kept], prior[kept], answers[kept])
+        coefficients = torch.zeros_like(prior).masked_scatter(kept, own)
+        return coefficients, (prior + kernel @ coefficients).masked_scatter(kept, by_others)
+
+    coefficients, by_others = weigh(~is_example)
     # A presumed No that the other evidence contradicts takes no part, since its photograph may show both classes.
     if (is_doubted := ~is_asked & (answers == 0) & (by_others > 0)).any():
-        kept &= ~is_doubted
-        coefficients = weigh_answers(kernel[kept][:, kept], prior[kept], answers[kept])[0]
+        coefficients = weigh(~is_example & ~is_doubted)[0]
 
-    offset, steeper, more_name = coefficients @ scaled[kept]
+    offset, steeper, more_name = coefficients @ scaled
     slope = constants.slope + steeper
-    direction = slope * guess.direction + coefficients @ whitened[kept]
+    direction = slope * guess.direction + coefficients @ whitened
     detector = likeness.make_detector(direction, offset - slope * threshold)
     word_weight = (slope * guess.blend + more_name) / guess.best_share**constants.power
     numbers = detector | {"word_weight": word_weight, "word_power": constants.power, "compression": COMPRESSION}
+    numbers |= {"has_grown": len(guess.found) > 0 and not guess.name}
     arrays = {key: np.asarray(value, np.float32) for key, value in numbers.items()}
     tagged = int((guess.library_scores > threshold).sum())
     count = max(REMEMBERED * tagged, FEWEST_REMEMBERED)
@@ -82,7 +92,24 @@ def fit_detector(guess: Guess, no: Photos, is_asked: Tensor, coverage: float = 1
     return Fit(detector_arrays, remembered, count / max(count, len(guess.library)), tagged, held_out)
 
 
-def find_lift(before: Tensor, after: Tensor) -> float:
-    """What a library's logits must gain, so that at least as many photographs are tagged as before."""
-    tagged = before[before > 0]
-    return max(0, float(tagged.min() - after.topk(len(tagged)).values[-1])) if len(tagged) else 0
+def keep_tags(guess: Guess, before: Arrays, after: Arrays, shift: float) -> Arrays:
+    """The detector nearest to `after` that still tags what `before` tags in the library. Both have the same words."""
+    threshold = math.sinh(COMPRESSION * shift) / COMPRESSION
+
+    def add_up(arrays: Arrays, photos: Photos, shares: Tensor) -> Tensor:
+        detector = {key: torch.tensor(arrays[key]) for key in STACKED}
+        return detect_one(detector, photos) + detector["word_weight"] * shares ** detector["word_power"] - threshold
+
+    earlier = add_up(before, guess.library, guess.shares)
+    is_tagged = earlier > 0
+    tagged = guess.library[is_tagged]
+    lacking = earlier[is_tagged].clamp(max=MARGIN) - add_up(after, tagged, guess.shares[is_tagged])
+    if not (lacking > 0).any():
+        return after
+    lacking, rows = lacking.double().topk(min(MOST_AT_RISK, len(tagged)))
+    embeddings = guess.likeness.embed(tagged[rows])
+    whitened = guess.likeness.whiten(embeddings)
+    root = torch.linalg.cholesky((whitened @ embeddings.T).double() + 1e-3 * torch.eye(len(rows)))
+    coefficients = torch.tensor(nnls(root.T, torch.linalg.solve(root, lacking))[0]).float()
+    more = guess.likeness.make_detector(coefficients @ whitened)
+    return after | {key: np.asarray(after[key] + more[key].numpy()) for key in ("w", "v", "offset")}

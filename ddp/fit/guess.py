@@ -11,7 +11,7 @@ from torch import Tensor
 from ddp.fit.background import Background
 from ddp.fit.constants import Constants
 from ddp.fit.likeness import Likeness
-from ddp.fit.scores import detect
+from ddp.fit.scores import detect_one
 from ddp.fit.words import Name
 from ddp.library.photos import Photos
 
@@ -27,10 +27,11 @@ def sample_best(scores: Tensor, count: int) -> Tensor:
     return rows[torch.linspace(0, len(rows) - 1, min(len(rows), MOST_SAMPLED)).round().long()]
 
 
-def means_examples(name: Name, yes: Photos, constants: Constants) -> bool:
-    """A missing example counts as one that the name suits, so a single odd one overrules no name."""
+def means_examples(name: Name, yes: Photos, is_trusted: bool, constants: Constants) -> bool:
+    """For a name that `is_trusted`, a missing example counts as one that it suits, so no single one overrules it."""
     ranks = name.rank(yes).sort().values[:BEST]
-    return float(ranks.log1p().sum()) / BEST < math.log1p(constants.doubtful_rank)
+    count = BEST if is_trusted else max(len(ranks), 1)
+    return float(ranks.log1p().sum()) / count < math.log1p(constants.doubtful_rank)
 
 
 class Guess:
@@ -47,16 +48,16 @@ class Guess:
     ) -> None:
         """Each example stands for its count of photographs: 1, or more for a mean. `library` holds no answered one."""
         self.constants = constants
-        self.name = name if name and means_examples(name, yes, constants) else None
+        self.name = name
         self.background = background
         self.yes = yes
         self.counts = counts
         self.library = library
-        self._shares = self._share(library)
-        best = F.pad(torch.cat([self._share(yes), self._shares]), (0, BEST)).topk(BEST).values.mean()
+        self.shares = self._share(library)
+        best = F.pad(torch.cat([self._share(yes), self.shares]), (0, BEST)).topk(BEST).values.mean()
         self.best_share = max(float(best), constants.least_best_share) if library else 1
 
-        self._gather(self._shares / self.best_share)
+        self._gather(self.shares / self.best_share)
 
     def _gather(self, scores: Tensor) -> None:
         """The members are the examples, and those of the library whose scores come near 1."""
@@ -80,13 +81,17 @@ class Guess:
         self.library_scores = self.score(library)
         self.library_scores[self.found] = self.member_scores[len(yes) :]  # each is held out
 
-    def grow(self) -> Self:
-        """Without a name, the likeness finds members. They stay only if the held-out examples then rank far better."""
+    def grow(self, had_grown: bool = False) -> Self:
+        """Without a name, the likeness finds members. They join only if the held-out examples then rank far better.
+
+        Once they have joined, any gain keeps them, since each further example leaves less to be gained.
+        """
         if self.name or not self.library:
             return self
         grown = copy.copy(self)
         grown._gather(self.library_scores)
-        return grown if grown._rank_examples() < self._rank_examples() - self.constants.least_growth else self
+        gain = self._rank_examples() - grown._rank_examples()
+        return grown if gain > (0 if had_grown else self.constants.least_growth) else self
 
     def _rank_examples(self) -> float:
         leads = self.library_scores - self.member_scores[: len(self.yes), None]
@@ -96,12 +101,11 @@ class Guess:
         return self.name.shares(photos)[:, 0] if self.name else torch.zeros(len(photos))
 
     def score_words(self, photos: Photos) -> Tensor:
-        shares = self._shares if photos is self.library else self._share(photos)
+        shares = self.shares if photos is self.library else self._share(photos)
         return (shares / self.best_share) ** self.constants.power
 
     def score(self, photos: Photos) -> Tensor:
-        detector = {key: part[..., None] for key, part in self.likeness.make_detector(self.direction).items()}
-        return detect(detector, photos)[:, 0] + self.blend * self.score_words(photos)
+        return detect_one(self.likeness.make_detector(self.direction), photos) + self.blend * self.score_words(photos)
 
     def choose_threshold(self, coverage: float) -> float:
         """recall² / number tagged rises and falls with precision × recall, and needs no No (Lee and Liu, 2003).

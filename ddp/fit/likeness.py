@@ -45,7 +45,7 @@ class Likeness:
         return torch.cat([photos.descriptors - self.background.mean_descriptor, pooled], 1)
 
     def embed(self, photos: Photos) -> Tensor:
-        return self._embed(photos, photos.project(self.u))
+        return self._embed(photos, photos.project(self.u[:, None])[..., 0])
 
     def _split(self, embeddings: Tensor) -> tuple[Tensor, ...]:
         return embeddings.tensor_split([len(self.background.mean_descriptor)], -1)
@@ -64,6 +64,8 @@ class Likeness:
         likeness = (pairs * F.normalize(self.others, 1)).sum(1)
         known = self.weights * self.others.any(1)
         usual = self.constants.usual_likeness
+        if not known.any():  # a background that has a lone example in it makes that less like everything, even itself
+            usual *= float((whitened * self.members).sum(1).mean().nan_to_num(1).clamp(TINY, 1)) ** 0.5
         level = ((known @ likeness + usual) / (known.sum() + 1)).clamp(min=usual / 10)
         return F.normalize(self.weights, 1, 0) @ whitened / level, torch.where(known > 0, likeness / level, 1)
 

@@ -14,10 +14,18 @@ from ddp.model.model import Model
 STACKED = ("w", "u", "v", "offset", "word_weight", "word_power", "compression")
 
 
-def detect(detector: Mapping[str, Tensor], photos: Photos) -> Tensor:
-    """w·x + Σ softmax(u·region)·(v·region − offset). The last axis holds the classes."""
-    finding, judging = photos.project(torch.cat([detector["u"], detector["v"]], 1)).chunk(2, -1)
+def detect(detector: Mapping[str, Tensor], photos: Photos, products: Tensor | None = None) -> Tensor:
+    """w·x + Σ softmax(u·region)·(v·region − offset). The last axis holds the classes.
+
+    `products` are the regions' with u and then with v, if the caller has them.
+    """
+    products = photos.project(torch.cat([detector["u"], detector["v"]], 1)) if products is None else products
+    finding, judging = products.chunk(2, -1)
     return photos.descriptors @ detector["w"] + (torch.softmax(finding, 1) * judging).sum(1) - detector["offset"]
+
+
+def detect_one(detector: Mapping[str, Tensor], photos: Photos) -> Tensor:
+    return detect({key: part[..., None] for key, part in detector.items()}, photos)[:, 0]
 
 
 class TaughtScorer(nn.Module):
@@ -37,14 +45,15 @@ class TaughtScorer(nn.Module):
     def _add_words(self, logits: Tensor, shares: Tensor) -> Tensor:
         return logits + shares**self.word_powers @ self.word_weights
 
-    def add_up(self, photos: Photos) -> Tensor:
-        """The logits before large ones are compressed."""
-        logits = detect(dict(self.detector), photos)
-        return self._add_words(logits, self.shares(photos)) if self.shares else logits
-
     def forward(self, photos: Photos) -> Tensor:
-        """[N, C], and 0 at each class's threshold."""
-        return torch.asinh(self.detector["compression"] * self.add_up(photos)) / self.detector["compression"]
+        """[N, C], and 0 at each class's threshold. One pass over the regions serves all that looks at them."""
+        detector = dict(self.detector)
+        directions = [detector["u"], detector["v"], *([self.shares.own_words] if self.shares else [])]
+        products, of_words = photos.project(torch.cat(directions, 1)).tensor_split([2 * len(detector["offset"])], -1)
+        logits = detect(detector, photos, products)
+        if self.shares:
+            logits = self._add_words(logits, self.shares(photos, of_words))
+        return torch.asinh(detector["compression"] * logits) / detector["compression"]
 
     def score_regions(self, photos: Photos) -> Tensor:
         """Each region's part in each class's score, [N, R, C]"""

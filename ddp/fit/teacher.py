@@ -14,9 +14,8 @@ from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.fit.background import Background, sum_photos, with_sums
 from ddp.fit.constants import Constants
-from ddp.fit.fitting import find_lift, fit_detector
-from ddp.fit.guess import Guess
-from ddp.fit.scores import TaughtScorer
+from ddp.fit.fitting import fit_detector, keep_tags
+from ddp.fit.guess import Guess, means_examples
 from ddp.fit.vocabulary import Vocabulary, load_vocabulary
 from ddp.fit.words import Name, embed_words
 from ddp.library.examples import Examples
@@ -28,6 +27,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_BURST = 50  # more photographs that all seem alike are of one kind, such as scans, and no near-duplicates
 MOST_CORRECTIONS = 10  # more Yes at once, with no No, were picked as examples and not from the class's doubts
+FEW = 3  # examples, up to which each may still take tags away: one cat alone stands for all cats
 MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
 
 
@@ -171,12 +171,17 @@ class Teacher:
         is_new = torch.tensor([key not in record.answers for key in library.sample.recognise(model.recogniser)])
         return photos if is_new.all() else photos[is_new]
 
-    def make_guess(self, model: Model, name: str, unanswered: Photos | None = None) -> Guess:
-        vector = model.records[name].vector
+    def make_guess(self, model: Model, name: str, unanswered: Photos | None = None, is_query: bool = False) -> Guess:
+        """The words of a query are trusted, and so are those from which alone a class began."""
+        record = model.records[name]
+        vector = record.vector
         yes, counts = self._read_examples(model, name)
         if vector is None and not yes:
             raise DDPError(f"The class {name!r} would have no example. Give one with --like, or remove the class.")
         words = None if vector is None else self.find_rivals(model, vector)
+        is_trusted = is_query or record.corrections.issuperset(key for key, own in record.answers.items() if own)
+        if words and not means_examples(words, yes, is_trusted, self.constants):
+            words = None
         return Guess(self.prepare_background(model), yes, counts, words, unanswered or yes[:0], self.constants)
 
     @torch.no_grad()
@@ -194,7 +199,7 @@ class Teacher:
         elif record.found is not None:
             answered = Photos.join([self.read_photos(model, record.choose(True, model.photos)), no])
             unanswered = Photos.from_outlines(record.found, self.shape[0] - 1).exclude(answered)
-        guess = self.make_guess(model, name, unanswered).grow()
+        guess = self.make_guess(model, name, unanswered).grow(bool(record.detector.get("has_grown")))
         yes_keys = record.choose(True, model.photos)
         is_asked = [key in record.corrections for key in yes_keys] + [False] * record.from_sums
         is_asked += [key not in record.presumed for key in no_keys]
@@ -203,11 +208,11 @@ class Teacher:
         )
         logits = fit.held_out.tolist()
         held_out = dict(zip(yes_keys, logits, strict=False)) | dict(zip(no_keys[::-1], logits[::-1], strict=False))
-        earlier, record = record, replace(record, detector=fit.detector)
-        if only_yes and unanswered and earlier.found is not None:  # a very typical example would raise the bar
-            scorers = (TaughtScorer(model.with_record(name, own), [name], self.backbone) for own in (earlier, record))
-            record.detector["offset"] -= find_lift(*(scorer.add_up(unanswered)[:, 0] for scorer in scorers))
-        record = replace(record, checks={key: held_out.get(key, logit) for key, logit in record.checks.items()})
+        detector = fit.detector
+        if only_yes and record.found is not None and (guess.name or len(yes_keys) > FEW):
+            detector = keep_tags(guess, record.detector, detector, record.shift)
+        checks = {key: held_out.get(key, logit) for key, logit in record.checks.items()}
+        record = replace(record, detector=detector, checks=checks)
         if library is not None:
             outlines = fit.remembered.outline(guess.likeness.u) if fit.remembered else None
             record = replace(record, found=outlines, coverage=fit.coverage)

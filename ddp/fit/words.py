@@ -51,23 +51,26 @@ class WordShares(nn.Module):
         self.rivals = nn.Buffer(COSINE_SCALE * (F.normalize(stack("rivals"), dim=-1) - stack("vector")[:, None]))
         self.rival_weights = nn.Buffer(stack("rival_weights"))
 
-    def find_odds(self, photos: Photos) -> Tensor:
-        """Of the general words against the class's, in the summary and in each region, [N, 1 + R, C]"""
-        own, kin = photos.project_tokens(self.own_words).exp().tensor_split([self.class_count], -1)
+    def find_odds(self, photos: Photos, products: Tensor | None = None) -> Tensor:
+        """Of the general words against the class's, in the summary and in each region, [N, 1 + R, C].
+
+        `products` are the regions' with `own_words`, if the caller has them.
+        """
+        own, kin = photos.project_tokens(self.own_words, products).exp().tensor_split([self.class_count], -1)
         if photos.totals is None or photos.vocabulary is None or not np.array_equal(photos.vocabulary, self.general):
             return photos.project_tokens(self.general_words).exp() @ self.competes / own
         return (photos.totals[..., None] - kin @ self.is_kin).clamp(min=0) / own
 
-    def find_views(self, photos: Photos) -> list[tuple[Tensor, Tensor]]:
+    def find_views(self, photos: Photos, products: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
         """The summary and each class's best region, [N, C, E], each with its odds, [N, C]"""
-        odds = self.find_odds(photos)
+        odds = self.find_odds(photos, products)
         views = [(photos.summaries[:, None].expand(-1, self.class_count, -1), odds[:, 0])]
         least, places = odds[:, 1:].min(1)
         return [*views, (photos.pick(places), least)] if self.with_regions else views
 
-    def forward(self, photos: Photos) -> Tensor:
+    def forward(self, photos: Photos, products: Tensor | None = None) -> Tensor:
         shares = []
-        for view, odds in self.find_views(photos):
+        for view, odds in self.find_views(photos, products):
             rivals = torch.einsum("nce,cke->nck", view, self.rivals).exp() * self.rival_weights
             shares.append(1 / (1 + odds + rivals.sum(-1)))
         return torch.stack(shares).mean(0)

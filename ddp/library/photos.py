@@ -29,6 +29,7 @@ class Photos:
     scales: Tensor | None = None  # which turn int8 values into unit vectors, [N, R]
     totals: Tensor | None = None  # what all of `vocabulary` gets of each token before the softmax divides, [N, 1 + R]
     vocabulary: np.ndarray | None = None
+    rows: Tensor | None = None  # of `values`, which a selection does not copy
 
     @classmethod
     def from_tokens(cls, tokens: Tokens) -> Self:
@@ -53,36 +54,43 @@ class Photos:
     def __len__(self) -> int:
         return len(self.descriptors)
 
-    def __getitem__(self, rows: Tensor | slice) -> Self:
-        """A slice costs no copy."""
-        chosen = rows if isinstance(rows, slice) else torch.arange(len(self))[rows]
+    def __getitem__(self, chosen: Tensor | slice) -> Self:
+        scales, totals = (None if array is None else array[chosen] for array in (self.scales, self.totals))
+        is_view = self.rows is None and isinstance(chosen, slice)
+        values, rows = (self.values[chosen], None) if is_view else (self.values, self._rows[chosen])
+        return type(self)(self.descriptors[chosen], values, scales, totals, self.vocabulary, rows)
 
-        def select(array: Tensor) -> Tensor:
-            return array[chosen] if isinstance(chosen, slice) else array.index_select(0, chosen)
-
-        scales, totals = (None if array is None else select(array) for array in (self.scales, self.totals))
-        return type(self)(select(self.descriptors), select(self.values), scales, totals, self.vocabulary)
+    @property
+    def _rows(self) -> Tensor:
+        return torch.arange(self.values.shape[0]) if self.rows is None else self.rows
 
     @cached_property
     def regions(self) -> Tensor:
-        return self.values if self.scales is None else self.values * self.scales[..., None]
+        values = self.values if self.rows is None else self.values.index_select(0, self.rows)
+        return values if self.scales is None else values * self.scales[..., None]
 
     @property
     def summaries(self) -> Tensor:
         return self.descriptors[:, : self.values.shape[2]]
 
     def project(self, directions: Tensor) -> Tensor:
-        """Each region's product with one direction [E], or with several [E, C]."""
+        """Each region's product with some directions, [E, C] → [N, R, C]"""
         if self.scales is None:
-            return self.values @ directions
+            return self.regions @ directions
         floats = self.values[:CHUNK].float()  # for every chunk, since fresh memory would cost more than the products
-        rows = directions.t().contiguous()  # with a few directions, this layout is four times as fast
-        products = torch.cat([F.linear(floats[: len(chunk)].copy_(chunk), rows) for chunk in self.values.split(CHUNK)])
-        return products * (self.scales if directions.ndim == 1 else self.scales[..., None])
+        layout = directions.T.contiguous()  # with a few directions, this one is several times as fast
+        chunks = (
+            self.values.split(CHUNK)
+            if self.rows is None
+            else (self.values.index_select(0, own) for own in self.rows.split(CHUNK))
+        )
+        products = torch.cat([layout @ floats[: len(chunk)].copy_(chunk).flatten(0, 1).T for chunk in chunks], 1)
+        return products.T.unflatten(0, self.scales.shape) * self.scales[..., None]
 
-    def project_tokens(self, directions: Tensor) -> Tensor:
-        """The same with the summary first, [N, 1 + R, C]"""
-        return torch.cat([(self.summaries @ directions)[:, None], self.project(directions)], 1)
+    def project_tokens(self, directions: Tensor, of_regions: Tensor | None = None) -> Tensor:
+        """The same with the summary first, [N, 1 + R, C]. The regions' products may be known already."""
+        of_regions = self.project(directions) if of_regions is None else of_regions
+        return torch.cat([(self.summaries @ directions)[:, None], of_regions], 1)
 
     def sum_words(self, vocabulary: np.ndarray) -> Tensor:
         """For `totals`."""
@@ -90,7 +98,7 @@ class Photos:
 
     def pick(self, places: Tensor) -> Tensor:
         """Some regions of each photograph, [N, C] → [N, C, E]"""
-        picked = self.values[torch.arange(self.values.shape[0])[:, None], places]
+        picked = self.values[self._rows[:, None], places]
         return picked if self.scales is None else picked * self.scales.gather(1, places)[..., None]
 
     def exclude(self, others: Self) -> Self:

@@ -44,7 +44,7 @@ def match(teacher: Teacher, model: Model, library: Library, text: str | None, li
         return library.score(_score_leaders(shares, top) if top < len(library) else lambda photos: shares(photos)[:, 0])
     model = keep_examples(model.without(model.classes).with_answers(QUERY, dict.fromkeys(like, True)), like)
     model = model if text is None else teacher.add_words(model, QUERY, text)
-    return library.score(teacher.make_guess(teacher.add_library(model, library), QUERY).score)
+    return library.score(teacher.make_guess(teacher.add_library(model, library), QUERY, is_query=True).score)
 
 
 @torch.no_grad()
