@@ -194,7 +194,7 @@ def test_shares_against_their_formula_and_their_limit():
         ("beagle", {"dachshund", "corgi"}, {"beagle", "hound", "dog", "animal"}),
         ("dog", {"horse", "wolf"}, {"beagle", "puppy", "animal", "Buddy"}),
         ("petunia", {"geranium", "a tree"}, {"plant", "flower", "flowers"}),
-        ("Molly", {"Toby", "Simba"}, {"person", "cat"}),
+        ("Molly", {"Toby", "Alfie"}, {"person", "cat"}),
     ],
 )
 def test_a_words_family_is_not_among_its_rivals(file, word, rivals, kin):

@@ -78,6 +78,8 @@ def test_one_cat_among_others_is_found_whatever_it_is_called(real):
     for name, labels in zip(["Rex", "Mia", "Luna", "Daisy"], train.labels.T, strict=False):
         model.teach(name, like=train.rows(np.flatnonzero(labels)[:3]).paths, library=train.paths)
         assert "which its examples overrule" in model.describe(name)
+    lone = ddp.create("siglip2-b").teach("Rex", like=train.paths[0])
+    assert "which its examples overrule" in lone.describe("Rex")
     scores = model.predict(val.paths).score.to_numpy().reshape(-1, 4)
     assert average_precision_score(val.labels[:, :4], scores) > 0.85
     assert len(np.unique(scores)) == scores.size
@@ -92,3 +94,4 @@ def test_a_name_in_another_language_keeps_its_say_and_a_breed_is_not_every_dog(v
     model.teach("dog", library=library).teach("beagle", library=library)
     assert share_tagged(model, voc["dog"][:20], "dog") >= 0.8
     assert share_tagged(model, voc["dog"][:20], "beagle") <= 0.2
+    assert "overrule" not in model.teach("dog", like=voc["other"][0]).describe("dog")

@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 
 LONGEST_BURST = 50  # more photographs that all seem alike are of one kind, such as scans, and no near-duplicates
 MOST_CORRECTIONS = 10  # more Yes at once, with no No, were picked as examples and not from the class's doubts
-FEW = 3  # examples, up to which each may still take tags away: one cat alone stands for all cats
 MOST_COUNTED = 100_000  # the background takes no library photographs beyond these
 
 
@@ -209,7 +208,7 @@ class Teacher:
         logits = fit.held_out.tolist()
         held_out = dict(zip(yes_keys, logits, strict=False)) | dict(zip(no_keys[::-1], logits[::-1], strict=False))
         detector = fit.detector
-        if only_yes and record.found is not None and (guess.name or len(yes_keys) > FEW):
+        if only_yes and record.found is not None:
             detector = keep_tags(guess, record.detector, detector, record.shift)
         checks = {key: held_out.get(key, logit) for key, logit in record.checks.items()}
         record = replace(record, detector=detector, checks=checks)
