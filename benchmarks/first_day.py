@@ -17,7 +17,6 @@ import ddp
 from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.data.dataset import Dataset
-from ddp.library.indexer import Indexer
 from ddp.library.library import Library
 from ddp.readers.read import read_both_sets
 from ddp.sections import DataConfig
@@ -60,9 +59,7 @@ COMMON = 40  # of COCO's classes, by their number of photographs
 class Bench:
     def __init__(self, data: Dataset, tagger: Tagger) -> None:
         self.tagger = tagger.start()
-        indexer = Indexer(data.paths, tagger.extractor)
-        list(indexer.run_into_memory(tagger.teacher.vocabulary.general))
-        self.library = indexer.library
+        self.library = tagger.open_library(data.paths)
         row_of = {path: row for row, path in enumerate(data.paths)}
         labels = data.labels[[row_of[path] for path in self.library.paths]] == 1
         self.truth = dict(zip(data.classes, labels.T, strict=True))

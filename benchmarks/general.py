@@ -51,7 +51,7 @@ def main(table: str, *arguments: str) -> None:
         paths = [photo if row % 4 else restyled(photo, row, Path(folder)) for row, photo in enumerate(photos)]
         for name in (argument for argument in arguments if "=" not in argument):
             library = ddp.index(paths, name, settings)
-            sums = reduce(with_sums, map(sum_photos, library.read_batches()))
+            sums = reduce(with_sums, (sum_photos(photos) for _, photos in library.read_batches()))
             file = write_general(ddp.create(name, settings=settings).backbone.spec, sums, SOURCE)
             print(f"{name}: {len(library):,} photographs, {file.stat().st_size / 1e6:.1f} MB")
 

@@ -1,6 +1,7 @@
 """Large libraries and large photographs, made from small ones."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from ddp.features.regions import quantise
 from ddp.library.library import Library
 
 NOISE = 0.3  # of a vector's length
+NOISES = 2048  # different ones
+SMALL = (64, 64)
 IN_A_FOLDER = 1000
 CAMERA = (4000, 3000)
 GRAIN = 7  # grey levels on each side, which bring a JPEG to a phone's 3 MB
@@ -32,21 +35,22 @@ def camera_sized(paths: Sequence[Path], folder: Path) -> list[Path]:
 
 
 def enlarge(source: Library, folder: Path, count: int) -> None:
-    """An indexed library: the files repeated with a number appended, and their features perturbed.
+    """An indexed library: small copies of the files with a number appended, and their features perturbed.
 
     The features go into the store, where `ddp cache --prune` finds them once they are no longer used.
     """
     cache = source.extractor.caches[0]
-    random = torch.Generator().manual_seed(0)
-    for number in range(count):
-        row = number % len(source)
-        original = source.paths[row]
-        path = folder / f"{number // IN_A_FOLDER:03}" / f"{number:06}{original.suffix}"
-        if path.exists():
-            continue
-        content = original.read_bytes() + str(number).encode()
+    noises = torch.randn(NOISES, *cache.shape, generator=torch.Generator().manual_seed(0))
+    for row, original in enumerate(source.paths):
+        small = io.BytesIO()
+        open_image(original).resize(SMALL).save(small, "JPEG")
         values = torch.tensor(np.array(cache.get(source.digests[row]), np.float32))
-        noise = NOISE * values.square().mean(1, keepdim=True).sqrt() * torch.randn(values.shape, generator=random)
-        cache.put(hashlib.sha256(content).hexdigest(), quantise(values + noise).numpy())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
+        spread = NOISE * values.square().mean(1, keepdim=True).sqrt()
+        for number in range(row, count, len(source)):
+            path = folder / f"{number // IN_A_FOLDER:03}" / f"{number:06}.jpg"
+            if not path.exists():
+                content = small.getvalue() + str(number).encode()
+                changed = values + spread * noises[(number // len(source) + row) % NOISES]
+                cache.put(hashlib.sha256(content).hexdigest(), quantise(changed).numpy())
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)

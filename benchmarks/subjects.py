@@ -11,7 +11,6 @@ import numpy as np
 
 import ddp
 from ddp.data.dataset import Dataset
-from ddp.library.indexer import Indexer
 from ddp.library.library import Library
 from ddp.readers.read import read_both_sets
 from ddp.sections import DataConfig
@@ -56,11 +55,10 @@ class Subjects:
 
     def _load(self, data: Dataset) -> Split:
         tagger = self._tagger
-        indexer = Indexer(data.paths, tagger.extractor)
-        list(indexer.run_into_memory(tagger.teacher.vocabulary.general if tagger.state.backbone.text else None))
+        library = tagger.open_library(data.paths)
         row_of = {path: row for row, path in enumerate(data.paths)}
-        labels = data.labels[[row_of[path] for path in indexer.library.paths]]
-        return Split(indexer.library, dict(zip(data.classes, labels.T, strict=True)))
+        labels = data.labels[[row_of[path] for path in library.paths]]
+        return Split(library, dict(zip(data.classes, labels.T, strict=True)))
 
     @cached_property
     def _with_background(self) -> Tagger:

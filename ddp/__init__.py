@@ -56,7 +56,8 @@ def index(
     from ddp.library.indexer import open_library
 
     tagger = create(backbone, settings=settings)
-    return open_library(folders, open_index_extractor(tagger.backbone, tagger.config, tagger.runtime), exclude)
+    extractor = open_index_extractor(tagger.backbone, tagger.config, tagger.runtime)
+    return open_library(folders, extractor, exclude, tagger.teacher.find_words)
 
 
 def search(
@@ -69,7 +70,9 @@ def search(
     exclude: Iterable[str] = (),
 ) -> "pd.DataFrame":
     """The photographs that best match some words, some example photographs or both: `image` and `score`."""
-    return create(backbone, settings=settings).search(folder, text, like, top, exclude)
+    from ddp.tagger.searcher import open_searcher
+
+    return open_searcher(backbone, settings or {}).search(folder, text, like, top, exclude)
 
 
 def suggest(
@@ -80,7 +83,9 @@ def suggest(
     exclude: Iterable[str] = (),
 ) -> "pd.DataFrame":
     """The tags that the library seems to have, the commonest first: `tag`, `photographs` and an `example`."""
-    return create(backbone, settings=settings).suggest(folder, top, exclude)
+    from ddp.tagger.searcher import open_searcher
+
+    return open_searcher(backbone, settings or {}).suggest(folder, top, exclude)
 
 
 def load_run(folder: str | PathLike[str] = ".", experiment: str | None = None) -> "Run":

@@ -224,6 +224,6 @@ def test_imports_run_one_way():
 def test_the_page_knows_only_the_public_classes():
     used = {name for file in ROOT.glob("ddp/review/*.py") for name in imports(file)}
     insides = ("ddp.library", "ddp.model", "ddp.fit", "ddp.tagger", "ddp.methods")
-    public = {"Tagger", "Library", "Indexer", "Scores", "history", "Model", "ClassRecord"}
+    public = {"Tagger", "Library", "Indexer", "FilesAhead", "Scores", "history", "Model", "ClassRecord"}
     public |= {"FEWEST", "GOOD_PRECISION", "seems_present"}
     assert {name.rpartition(".")[2] for name in used if name.startswith(insides)} == public

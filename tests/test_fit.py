@@ -183,8 +183,12 @@ def test_shares_against_their_formula_and_their_limit():
             best = of_tokens[np.arange(200), 1 + (own / others)[:, 1:].argmax(1)]
             expected = (of_tokens[:, 0] + best) / 2 if with_regions else of_tokens[:, 0]
             np.testing.assert_allclose(shares(photos)[:, column], expected, rtol=1e-3)
-        assert (shares(photos) <= shares.bound(photos)).all()
-        assert shares.bound(photos).median() < 0.5
+        exact, most = (
+            shares(photos),
+            shares.share_where(photos, photos.project(shares.own_words), lambda own: own > 0.1),
+        )
+        assert (most >= exact - 1e-6).all()
+        torch.testing.assert_close(most[most > 0.1], exact[most > 0.1])
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*-nouns.safetensors")), ids=lambda file: read_arrays(file)[1])

@@ -8,14 +8,11 @@ from io import BytesIO
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F
 from PIL import Image
 
 import ddp
 from ddp.data.images import digest_image
 from ddp.features.encoder import Encoder
-from ddp.fit.words import WordShares
 from ddp.library.indexer import Indexer
 from ddp.model.history import lock
 from ddp.review.app import create_app
@@ -104,24 +101,6 @@ def assert_as_predict(page, model, folder, name):
         assert own["tagged"] == present
         assert own["score"] == pytest.approx(score, abs=1e-3)
     assert page("grid", view="tagged", identity=name)["total"] == table[table["class"] == name].present.sum()
-
-
-def test_a_library_in_memory_scores_as_one_that_is_read(folder, siglip_name):
-    shutil.copy(folder / "red/0.png", folder / "red/copy.png")
-    read = ddp.index(folder, siglip_name, SETTINGS)
-    vocabulary = F.normalize(torch.tensor(np.random.default_rng(0).normal(size=(12, 48))).float(), dim=-1).numpy()
-    rivals = {"rivals": vocabulary[:2], "rival_weights": np.ones(2)}
-    words = [rivals | {"vector": vocabulary[own] / 2, "competes": np.arange(12) != own} for own in (3, 4)]
-    shares = WordShares(words, vocabulary, with_regions=True)
-    rows = torch.tensor([29, 3, 4, 17])
-    for known in (vocabulary, vocabulary[::-1].copy(), None):
-        indexer = Indexer([folder], read.extractor)
-        assert list(indexer.run_into_memory(known))[-1] == 33
-        held = indexer.library
-        assert held.files == read.files
-        torch.testing.assert_close(held.photos[rows].regions, read.photos.regions[rows])
-        torch.testing.assert_close(shares(held.photos[rows]), shares(read.photos)[rows], atol=1e-4, rtol=0)
-        np.testing.assert_allclose(held.score(shares, start=5), read.score(shares)[5:], atol=1e-4)
 
 
 def test_the_page_does_what_search_teach_and_ask_do(page, model, folder, siglip_name):

@@ -57,7 +57,7 @@ def _copy_access(source: Path, target: Path) -> None:
         target.chmod(status.st_mode & 0o666 | stat.S_IWUSR)
 
 
-def write_bytes(path: Path, content: bytes, like: Path | None = None, sync: bool = True) -> None:
+def write_bytes(path: Path, content: bytes | memoryview, like: Path | None = None, sync: bool = True) -> None:
     """A kill or a full disk leaves the old file as it was. A symbolic link is replaced, not followed.
 
     The file keeps its owner and permissions, or gets those of `like`. Without `sync`, a power cut may damage it.

@@ -8,6 +8,7 @@ import typer
 import ddp
 
 if TYPE_CHECKING:
+    from ddp.library.files import FilesAhead
     from ddp.library.library import Library
     from ddp.tagger.tagger import Tagger
 
@@ -50,6 +51,13 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     from ddp.base.settings import parse_assignments
 
     return parse_assignments(assignments or [])
+
+
+def list_ahead(places: list[Path], exclude: list[str] | None) -> "FilesAhead":
+    """It comes before a command's imports, during which the files are listed."""
+    from ddp.library.files import FilesAhead
+
+    return FilesAhead(places, exclude)
 
 
 def open_model(path: Path, backbone: str | None, usual: str, recipe: str | None, settings: dict[str, Any]) -> "Tagger":

@@ -54,10 +54,8 @@ def _print_for_programs(batches: Iterable[Iterable[Sequence[Any]]], columns: Seq
     if kind == "csv":
         print(format_csv([columns]), end="")
     for rows in batches:
-        for row in rows:
-            print(
-                format_csv([row]) if kind == "csv" else json.dumps(dict(zip(columns, row, strict=True))) + "\n", end=""
-            )
+        lines = (json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
+        print(format_csv(rows) if kind == "csv" else "".join(lines), end="")
         sys.stdout.flush()
 
 
@@ -85,13 +83,12 @@ def print_scores(batches: Iterable[list[Row]], classes: Sequence[str], kind: str
         if rows and not headed:
             print(line.format(*COLUMNS))
             headed = True
+        lines = []
         for image, name, margin, score, present in rows:
             shown = "" if margin is None else f"{margin:.2f}"
-            print(
-                line.format(
-                    make_printable(image), make_printable(name), shown, f"{score:.3f}", "yes" if present else "no"
-                )
-            )
+            texts = make_printable(image), make_printable(name), shown, f"{score:.3f}", "yes" if present else "no"
+            lines.append(line.format(*texts) + "\n")
+        print("".join(lines), end="")
         sys.stdout.flush()
     if not headed:
         print(*COLUMNS, sep="  ")

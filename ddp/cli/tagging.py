@@ -11,7 +11,7 @@ import typer
 import ddp
 from ddp.base.errors import DDPError, format_count, make_printable
 from ddp.cli import options
-from ddp.cli.options import parse_settings
+from ddp.cli.options import list_ahead, parse_settings
 
 if TYPE_CHECKING:
     from ddp.model.policy import Scores
@@ -81,6 +81,8 @@ def predict(
     overrides: options.Overrides = None,
 ) -> None:
     """Tag images. Any that cannot be read are reported, and make the exit status 1."""
+    ahead = list_ahead(images, exclude)
+
     from tqdm import tqdm
 
     from ddp.cli.output import outlive_reader, print_changes, print_scores
@@ -95,9 +97,12 @@ def predict(
         raise DDPError("--xmp decides on every photograph, so it cannot go with --top. --threshold gives fewer tags.")
     unreadable = Failures()
     if group is None and read_checked(model)[1]["method"] == "ddp":
+        from ddp.tagger.retagging import tag_files
+
         tagger = ddp.load(model, parse_settings(overrides))
         selection = Selection(tagger.classes, classes, top, single, threshold, everything)
-        batches = tagger.predictor.stream(images, screen, threshold, unreadable, exclude=exclude or ())
+        _ = tagger.predictor.extractor  # while the folders are being listed
+        batches = tag_files(tagger.predictor, ahead.files, screen, threshold, unreadable, not (everything or single))
         scope = tagger.state.make_scope(model)
     else:
         from ddp.tagger.dpc_classifier import Classifier

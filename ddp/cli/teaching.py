@@ -10,7 +10,7 @@ import typer
 import ddp
 from ddp.base.errors import DDPError, join_some, make_printable
 from ddp.cli import options
-from ddp.cli.options import open_library, open_model, parse_settings
+from ddp.cli.options import list_ahead, open_library, open_model, parse_settings
 
 if TYPE_CHECKING:
     from ddp.tagger.tagger import Tagger
@@ -46,8 +46,8 @@ def index(
     overrides: options.Overrides = None,
 ) -> None:
     """Encode photographs once, for search, teach, ask and predict. Unreadable ones make the exit status 1."""
-    library = ddp.index(folders, backbone or ddp.LIBRARY_BACKBONE, parse_settings(overrides), exclude or ())
-    indexed = f"{sum(map(len, library.files)):,} indexed, {library.encoded:,} of them newly encoded"
+    library = ddp.index(list_ahead(folders, exclude), backbone or ddp.LIBRARY_BACKBONE, parse_settings(overrides))
+    indexed = f"{sum(map(len, library.names)):,} indexed, {library.encoded:,} of them newly encoded"
     typer.echo(f"Photographs: {indexed}; {len(library.problems):,} unreadable.", err=True)
     if library.problems:
         raise typer.Exit(1)
@@ -65,10 +65,12 @@ def search(
     overrides: options.Overrides = None,
 ) -> None:
     """List the photographs that best match some words, some examples, or both."""
+    ahead = list_ahead([folder], exclude)
+
     from ddp.cli.output import print_ranking
 
     backbone = backbone or ddp.LIBRARY_BACKBONE
-    print_ranking(ddp.search(folder, text, like or [], top, backbone, parse_settings(overrides), exclude or ()), format)
+    print_ranking(ddp.search(ahead, text, like or [], top, backbone, parse_settings(overrides)), format)
 
 
 @app.command()
@@ -229,6 +231,8 @@ def review(
     overrides: options.Overrides = None,
 ) -> None:
     """Open a local page on which to search FOLDER, make and correct classes, and write their tags."""
+    ahead = list_ahead([folder], exclude)
+
     from ddp.base.scratch import scratch_folder
     from ddp.model.history import lock
     from ddp.readers.walk import is_folder
@@ -248,7 +252,7 @@ def review(
     with listen(port) as listening, scratch_folder() as scratch:
         with lock(model):
             tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, settings)
-            session = ReviewSession(ModelStore(model, tagger, settings), folder, exclude or ())
+            session = ReviewSession(ModelStore(model, tagger, settings), folder, exclude or (), ahead)
         serve(session, listening, announce)
 
 

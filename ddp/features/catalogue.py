@@ -15,7 +15,8 @@ from safetensors import SafetensorError
 
 from ddp.base.arrays import read_arrays, write_arrays
 from ddp.base.errors import DDPError
-from ddp.features.store import DAY, DRAFTS, ENTRIES, locate_notes, locate_store
+from ddp.features.parts import DAY, Part, Parts
+from ddp.features.store import DRAFTS, ENTRIES, FeatureCache, locate_notes, locate_store
 
 PROBE = "probe.safetensors"
 FOLDERS = "[0-9a-f]" * 16 + "-" + "[0-9a-f]" * 8  # the encoding, and the generation of the code
@@ -80,14 +81,33 @@ def _describe(folder: Path) -> str:
     return f"{encoding['name']}, {encoding['backbone']['image_size']} pixels, {blocks}, {precision}"
 
 
+def _read_last_uses(part: Part) -> np.ndarray:
+    """Of each row: the end of its day, or the time of the note if that is earlier."""
+    noted = max((written for _, _, written in _list_files(part.note.parent, part.note.name)), default=time.time())
+    arrays = part.read()
+    return np.minimum((part.read_days(len(arrays["digest"]) if arrays else 0) + 1.0) * DAY, noted)
+
+
+def _prune_part(folder: Path, part: Part, oldest: float) -> None:
+    """If some of its rows go, the others get files of their own, until their library is next indexed."""
+    is_used = _read_last_uses(part) >= oldest
+    if is_used.all() or not (arrays := part.read()):
+        return
+    cache = FeatureCache(folder, arrays["values"].shape[1:], arrays["values"].dtype.str)
+    if all(cache.put(arrays["digest"][row].tobytes().hex(), arrays["values"][row]) for row in np.flatnonzero(is_used)):
+        del arrays
+        part.remove()
+
+
 def list_caches() -> list[CacheSummary]:
     """The latest used first."""
     found = []
     for folder in _list_folders():
-        entries = list(_list_files(folder, ENTRIES))
-        size = sum(size for _, size, _ in _list_files(folder, "??/*"))
-        last_used = max((used for _, _, used in entries), default=folder.stat().st_mtime)
-        found.append(CacheSummary(folder, _describe(folder), len(entries), size, last_used))
+        times = [used for _, _, used in _list_files(folder, ENTRIES)]
+        times += [used for part in Parts(folder).list_parts() for used in _read_last_uses(part).tolist()]
+        size = sum(size for _, size, _ in _list_files(folder, "*/*"))
+        last_used = max(times, default=folder.stat().st_mtime)
+        found.append(CacheSummary(folder, _describe(folder), len(times), size, last_used))
     return sorted(found, key=lambda cache: -cache.last_used)
 
 
@@ -99,7 +119,9 @@ def prune(days: float = UNUSED_DAYS) -> None:
             for path, _, used in _list_files(folder, pattern):
                 if now - used > seconds:
                     path.unlink(missing_ok=True)
-        if next(folder.glob("??/*"), None) is None:
+        for part in Parts(folder).list_parts():
+            _prune_part(folder, part, now - days * DAY)
+        if not any(folder.glob("??/*")) and not any(folder.glob("*/*.arrow")) and not any(folder.glob(DRAFTS)):
             shutil.rmtree(folder)
     for path, _, written in _list_files(locate_notes(), "*.safetensors"):
         if now - written > NOTE_DAYS * DAY:

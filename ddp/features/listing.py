@@ -15,21 +15,23 @@ from ddp.base.errors import DDPError
 from ddp.features.store import locate_notes
 
 STAMP_BYTES = 16
+DIGEST_BYTES = 32
 HAS_CHANGE_TIME = os.name != "nt"  # Windows gives the time of creation in its place
 SAMPLES = 4
 
 Listing = dict[bytes, str]  # a digest for each stamp
 
 
-def read_stamp(path: Path) -> bytes | None:
+def read_stamp(path: Path | str) -> bytes | None:
     """It changes when the file is written or replaced. None where there is no such file."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (here and below, pathlib would take several times as long)
     except (OSError, ValueError):
         return None
     state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    sample = b"" if HAS_CHANGE_TIME else _read_sample(path, status.st_size)
-    return hashlib.sha256(os.fsencode(path.name) + repr(state).encode() + sample).digest()[:STAMP_BYTES]
+    sample = b"" if HAS_CHANGE_TIME else _read_sample(Path(path), status.st_size)
+    name = os.path.basename(path)  # noqa: PTH119
+    return hashlib.sha256(os.fsencode(name) + repr(state).encode() + sample).digest()[:STAMP_BYTES]
 
 
 def _read_sample(path: Path, size: int) -> bytes:
@@ -53,7 +55,9 @@ def _read_listing(file: Path, version: bytes) -> Listing:
         rows = read_arrays(file)[0]["rows"]
     except (OSError, SafetensorError, ValueError, KeyError):
         return {}
-    return {row[:STAMP_BYTES]: row[STAMP_BYTES:].hex() for row in map(np.ndarray.tobytes, rows)}
+    content = rows.tobytes()
+    ends = range(STAMP_BYTES, len(content), rows.shape[1])  # of the stamps
+    return {content[end - STAMP_BYTES : end]: content[end : end + DIGEST_BYTES].hex() for end in ends}
 
 
 class Listings:
@@ -72,7 +76,7 @@ class Listings:
             self._found[folder] = own + above
         return self._found[folder]
 
-    def digest(self, path: Path, present_stamp: bytes | None) -> str | None:
+    def digest(self, path: Path | str, present_stamp: bytes | None) -> str | None:
         if present_stamp is None:
             return None
         for listing in self._find_covering(os.path.dirname(path)):  # noqa: PTH120 (pathlib takes several times as long)
@@ -84,4 +88,6 @@ class Listings:
 def write_listing(folder: Path, digests: Mapping[bytes, str]) -> None:
     content = b"".join(key + bytes.fromhex(digest) for key, digest in digests.items())
     with suppress(DDPError, OSError):  # the store says so when it cannot be written
-        write_arrays(_locate_listing(folder), {"rows": np.frombuffer(content, np.uint8).reshape(-1, STAMP_BYTES + 32)})
+        write_arrays(
+            _locate_listing(folder), {"rows": np.frombuffer(content, np.uint8).reshape(-1, STAMP_BYTES + DIGEST_BYTES)}
+        )

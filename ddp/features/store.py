@@ -1,7 +1,7 @@
 """The feature store on disk: a folder for each encoding, and in it a file for each image's content. No torch.
 
 A file appears by a rename and ends in its own checksum. So writers need no lock, and whatever a kill, a power cut or
-a full disk leaves behind reads as absent.
+a full disk leaves behind reads as absent. A library's files later move into the encoding's parts.
 """
 
 import math
@@ -10,21 +10,24 @@ import shutil
 import stat
 import time
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
 
+from ddp.base.arrays import Arrays
 from ddp.base.errors import DDPError
 from ddp.base.files import write_bytes
+from ddp.features.parts import DAY, Parts, split_digests
 
-DAY = 24 * 3600
 CHECKSUM_BYTES = 4
 ENTRIES = "??/*.bin"
-DRAFTS = "??/*.tmp"
+DRAFTS = "*/*.tmp"
 
 
 def locate_store() -> Path:
@@ -73,8 +76,28 @@ class FeatureCache:
         """Making a Path takes longer than reading an image's regions."""
         return f"{self.folder}/{digest[:2]}/{digest}.bin"
 
-    def __contains__(self, digest: str) -> bool:
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.folder)
+
+    def has_file(self, digest: str) -> bool:
         return os.path.isfile(self._file(digest))  # noqa: PTH113 (an unreadable folder is an empty one)
+
+    def __contains__(self, digest: str) -> bool:
+        return self.has_file(digest) or self._read_packed(digest) is not None
+
+    def _read_packed(self, digest: str) -> np.ndarray | None:
+        found = next(self.parts.find(split_digests([digest])), None)
+        return found and found.arrays["values"][found.rows[0]].copy()
+
+    def list_unpacked(self, digests: Sequence[str]) -> list[str]:
+        return list(compress(digests, ~self.parts.hold(split_digests(digests))))
+
+    def pack(self, digests: Sequence[str], columns: Arrays, shared: Arrays) -> None:
+        """A new part takes the place of these images' files. Its column `values` has what they held."""
+        self.parts.add({"digest": split_digests(digests)} | columns, shared)
+        for digest in digests:
+            Path(self._file(digest)).unlink(missing_ok=True)
 
     def read(self, digest: str) -> memoryview | None:
         path = self._file(digest)
@@ -106,7 +129,7 @@ class FeatureCache:
     def get(self, digest: str) -> np.ndarray | None:
         values = self.read(digest)
         if values is None or len(values) + CHECKSUM_BYTES != self.entry_bytes:
-            return None
+            return self._read_packed(digest)
         return np.frombuffer(values, self.dtype).reshape(self.shape)
 
     def put(self, digest: str, values: np.ndarray) -> bool:
@@ -118,7 +141,7 @@ class FeatureCache:
 
     @cached_property
     def _entries_at_start(self) -> int:
-        return sum(1 for _ in self.folder.glob(ENTRIES))
+        return len(self.parts) + sum(1 for _ in self.folder.glob(ENTRIES))
 
     def _limit_reached(self) -> str:
         if self.most < math.inf and (self._entries_at_start + self.added + 1) * self.entry_bytes > self.most:

@@ -104,8 +104,12 @@ class Guess:
         shares = self.shares if photos is self.library else self._share(photos)
         return (shares / self.best_share) ** self.constants.power
 
+    def make_detector(self) -> dict[str, Tensor]:
+        """Of the likeness alone."""
+        return self.likeness.make_detector(self.direction)
+
     def score(self, photos: Photos) -> Tensor:
-        return detect_one(self.likeness.make_detector(self.direction), photos) + self.blend * self.score_words(photos)
+        return detect_one(self.make_detector(), photos) + self.blend * self.score_words(photos)
 
     def choose_threshold(self, coverage: float) -> float:
         """recall² / number tagged rises and falls with precision × recall, and needs no No (Lee and Liu, 2003).

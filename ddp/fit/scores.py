@@ -35,7 +35,7 @@ class TaughtScorer(nn.Module):
         stacked = {name: torch.tensor(np.stack([own.detector[name] for own in records], -1)) for name in STACKED}
         self.detector = nn.ParameterDict(stacked).requires_grad_(False)
         worded = [own.detector | {"vector": np.asarray(own.vector)} for own in records if own.detector["word_weight"]]
-        has_words = stacked["word_weight"] != 0
+        self.has_words = has_words = stacked["word_weight"] != 0
         self.word_powers = nn.Buffer(stacked["word_power"][has_words])
         self.word_weights = nn.Buffer(stacked["word_weight"].diag()[has_words])  # [classes with words, C]
         self.shares = None
@@ -45,13 +45,25 @@ class TaughtScorer(nn.Module):
     def _add_words(self, logits: Tensor, shares: Tensor) -> Tensor:
         return logits + shares**self.word_powers @ self.word_weights
 
-    def forward(self, photos: Photos) -> Tensor:
-        """[N, C], and 0 at each class's threshold. One pass over the regions serves all that looks at them."""
+    @property
+    def general(self) -> np.ndarray | None:
+        """The words against which it takes shares."""
+        return self.shares.general if self.shares else None
+
+    def forward(self, photos: Photos, floors: Tensor | None = None) -> Tensor:
+        """[N, C], and 0 at each class's threshold. One that is below its class's floor may be rough."""
         detector = dict(self.detector)
         directions = [detector["u"], detector["v"], *([self.shares.own_words] if self.shares else [])]
         products, of_words = photos.project(torch.cat(directions, 1)).tensor_split([2 * len(detector["offset"])], -1)
         logits = detect(detector, photos, products)
-        if self.shares:
+        if self.shares and floors is not None:
+            needed = torch.sinh(detector["compression"] * floors) / detector["compression"] - logits
+            weights = detector["word_weight"][self.has_words]
+            shares = self.shares.share_where(
+                photos, of_words, lambda most: weights.relu() * most**self.word_powers > needed[:, self.has_words]
+            )
+            logits = self._add_words(logits, shares)
+        elif self.shares:
             logits = self._add_words(logits, self.shares(photos, of_words))
         return torch.asinh(detector["compression"] * logits) / detector["compression"]
 

@@ -45,13 +45,6 @@ def _rekey_examples(model: Model, examples: Examples, opposed: Examples) -> Exam
     }
 
 
-def add_totals(library: Library, general_words: bytes) -> Photos:
-    """Its photographs, with the part of a name's share that is the same for every name."""
-    photos = library.photos
-    words = np.frombuffer(general_words, np.float32).reshape(-1, photos.values.shape[2])
-    return replace(photos, totals=photos.sum_words(words), vocabulary=words)
-
-
 class Teacher:
     """Each method gives a new model. What is costly to compute is kept from one change to the next."""
 
@@ -60,7 +53,6 @@ class Teacher:
         self.shape = shape  # of a photograph's features
         self.constants = Constants()
         self.embed_words = lru_cache(partial(embed_words, backbone))
-        self._add_totals = lru_cache(1)(add_totals)
         self._background: tuple[np.ndarray, tuple[float, float], Background] | None = None
         self._joined: tuple[np.ndarray | None, Library, Model] | None = None
 
@@ -125,15 +117,21 @@ class Teacher:
     def vocabulary(self) -> Vocabulary:
         return load_vocabulary(self.backbone)
 
+    def find_words(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """For packing a library: the general words, and all words."""
+        if not self.backbone.spec.text:
+            return None
+        return self.vocabulary.general, np.concatenate([self.vocabulary.general, self.vocabulary.nouns.numpy()])
+
     def choose_general_words(self, model: Model) -> np.ndarray:
         """A model keeps those that it first used."""
         if model.vocabulary is not None:
             return model.vocabulary
         return model.names["vocabulary"] if model.names else self.vocabulary.general
 
-    def find_rivals(self, model: Model, vector: np.ndarray) -> Name:
+    def find_rivals(self, general: np.ndarray, vector: np.ndarray) -> Name:
         with_regions = self.backbone.image.head.patches_match_text
-        return Name(vector, self.vocabulary, self.choose_general_words(model), with_regions, self.constants)
+        return Name(vector, self.vocabulary, general, with_regions, self.constants)
 
     def add_words(self, model: Model, name: str, description: str | None = None) -> Model:
         """A class is known by its latest description, or else by its name. Without a text tower it has no words."""
@@ -164,9 +162,8 @@ class Teacher:
     def read_unanswered(self, model: Model, name: str, library: Library) -> Photos:
         """Of the library's sample."""
         record = model.records[name]
-        photos = library.sample.photos
-        if record.vector is not None and photos.totals is None:
-            photos = self._add_totals(library.sample, self.choose_general_words(model).tobytes())
+        general = None if record.vector is None else self.choose_general_words(model)
+        photos = library.sample.add_totals(np.arange(len(library.sample)), library.sample.photos, general)
         is_new = torch.tensor([key not in record.answers for key in library.sample.recognise(model.recogniser)])
         return photos if is_new.all() else photos[is_new]
 
@@ -177,7 +174,7 @@ class Teacher:
         yes, counts = self._read_examples(model, name)
         if vector is None and not yes:
             raise DDPError(f"The class {name!r} would have no example. Give one with --like, or remove the class.")
-        words = None if vector is None else self.find_rivals(model, vector)
+        words = None if vector is None else self.find_rivals(self.choose_general_words(model), vector)
         is_trusted = is_query or record.corrections.issuperset(key for key, own in record.answers.items() if own)
         if words and not means_examples(words, yes, is_trusted, self.constants):
             words = None

@@ -1,6 +1,6 @@
 """Words as vectors of a backbone's text tower, and their shares of a photograph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from ddp.base.errors import DDPError
 from ddp.features.regions import quantise
 from ddp.fit.constants import Constants
 from ddp.fit.vocabulary import Vocabulary
-from ddp.library.photos import Photos
+from ddp.library.photos import Photos, digest_words
 from ddp.methods.names.method import COSINE_SCALE, embed_names
 
 MAX_WORDS = 300  # characters
@@ -42,6 +42,7 @@ class WordShares(nn.Module):
 
         kin = 1 - stack("competes").T
         self.general = general
+        self._digest = digest_words(general)
         self.with_regions = with_regions
         self.class_count = len(classes)
         self.general_words = nn.Buffer(torch.tensor(COSINE_SCALE * general.T).contiguous())
@@ -57,7 +58,7 @@ class WordShares(nn.Module):
         `products` are the regions' with `own_words`, if the caller has them.
         """
         own, kin = photos.project_tokens(self.own_words, products).exp().tensor_split([self.class_count], -1)
-        if photos.totals is None or photos.vocabulary is None or not np.array_equal(photos.vocabulary, self.general):
+        if photos.totals is None or photos.words != self._digest:
             return photos.project_tokens(self.general_words).exp() @ self.competes / own
         return (photos.totals[..., None] - kin @ self.is_kin).clamp(min=0) / own
 
@@ -75,12 +76,19 @@ class WordShares(nn.Module):
             shares.append(1 / (1 + odds + rivals.sum(-1)))
         return torch.stack(shares).mean(0)
 
-    def bound(self, photos: Photos) -> Tensor:
-        """A limit to the shares, for a fraction of the work: the rivals get at least what their mean vector would."""
-        count = self.competes.sum(0)
-        against = self.general_words @ self.competes / count.clamp(min=1) - self.own_words[:, : self.class_count]
-        limits = 1 / (1 + count * photos.project_tokens(against).exp())
-        return (limits[:, 0] + limits[:, 1:].amax(1)) / 2 if self.with_regions else limits[:, 0]
+    def share_where(self, photos: Photos, products: Tensor, matters: Callable[[Tensor], Tensor]) -> Tensor:
+        """The same where it `matters`, given the shares without the nearest nouns. Those stand elsewhere."""
+        odds = self.find_odds(photos, products)
+        least, places = odds[:, 1:].min(1)
+        views = 1 + self.with_regions
+        odds = torch.stack([odds[:, 0], least], -1)[..., :views]
+        shares = (1 / (1 + odds)).mean(-1)
+        for column, is_wanted in enumerate(matters(shares).T):
+            rows = is_wanted.nonzero()[:, 0]
+            tokens = torch.cat([photos.summaries[rows, None], photos.pick(places[rows, column, None], rows)], 1)
+            rivals = (tokens[:, :views] @ self.rivals[column].T).exp() @ self.rival_weights[column]
+            shares[rows, column] = (1 / (1 + odds[rows, column] + rivals)).mean(-1)
+        return shares
 
 
 class Name:

@@ -3,149 +3,124 @@
 import logging
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
 
 from ddp.base.errors import DDPError, make_printable
 from ddp.data.images import digest_image
 from ddp.features.extractor import Extractor
 from ddp.features.fetching import Fetched
-from ddp.features.listing import Listings, read_stamp, write_listing
-from ddp.features.regions import quantise
-from ddp.library.library import Library, extract_photos
-from ddp.library.photos import Photos
+from ddp.features.listing import write_listing
+from ddp.library import packing
+from ddp.library.files import Files, FilesAhead, list_files
+from ddp.library.library import Library
 from ddp.readers.stream import read_batches
-from ddp.readers.walk import Walk, is_folder, require_places
+from ddp.readers.walk import require_places
 
 log = logging.getLogger(__name__)
 
-Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Library
+Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Library | FilesAhead
 SAVE_SECONDS = 30
+PACKED_AT = 1024  # newly encoded photographs
 
 
 class Indexer:
-    """Finds each file's digest, and encodes those that the store lacks."""
+    """Finds each file's digest, encodes those that the store lacks, and has the store pack them."""
 
     def __init__(
-        self, places: Sequence[Path], extractor: Extractor, exclude: Iterable[str] = (), quietly: bool = False
+        self, files: Files, extractor: Extractor, find_words: packing.Words = lambda: None, quietly: bool = False
     ) -> None:
+        self.files = files
         self.extractor = extractor
+        self._find_words = find_words
         self._is_quiet = quietly
-        self.walk = walk = Walk(exclude)
-        self.folders = {place: list(walk.images(place)) for place in places if is_folder(place)}
         if not quietly:
-            walk.report()
-        self.paths = list(dict.fromkeys(path for place in places for path in self.folders.get(place, [place])))
-        self.stamps = {path: read_stamp(path) for path in self.paths}
-        listings = Listings()
-        self.digests = {path: digest for path, key in self.stamps.items() if (digest := listings.digest(path, key))}
+            files.walk.report()
+        self.stamps = dict(zip(files.names, files.stamps, strict=True))  # of each different name
+        self.digests = {name: digest for name, digest in zip(files.names, files.digests, strict=True) if digest}
         self.encoded: set[str | None] = set()
         self.problems: list[str] = []
         self.done = 0  # files that have joined the library
-        self._copies: dict[str, list[Path]] = {}  # under each digest
+        self._unpacked: dict[str, None] = {}  # digests, in order
+        self._copies: dict[str, list[str]] = {}  # under each digest
         self._library = Library(extractor, stamps=self.stamps, problems=self.problems)
-        self._in_memory: Photos | None = None
-        for error in walk.unreadable:
+        self._rows = 0
+        for error in files.walk.unreadable:
             self._report(error)
 
     @property
     def library(self) -> Library:
         """As far as it is done, also while another thread goes on. It is the same object until more is."""
-        in_memory = self._in_memory
-        rows = len(self._copies if in_memory is None else in_memory)
+        rows = self._rows
         library = self._library
         if rows != len(library):
             copies = self._copies.copy()
-            library = replace(library, files=list(copies.values())[:rows], digests=list(copies)[:rows])
-            library = self._library = replace(library, encoded=len(self.encoded), in_memory=in_memory)
+            names, digests = list(copies.values())[:rows], list(copies)[:rows]
+            library = self._library = replace(library, names=names, digests=digests, encoded=len(self.encoded))
         return library
 
     def has_same_files(self, other: "Indexer") -> bool:
-        return self.stamps == other.stamps and self.walk.list_skipped() == other.walk.list_skipped()
+        return self.stamps == other.stamps and self.files.walk.list_passed() == other.files.walk.list_passed()
 
     def run(self) -> None:
         for _ in self._encode_waiting(self._list_waiting()):
             pass
-        self._add([path for path in self.paths if path in self.digests])
+        self._pack()
+        self._add([name for name in self.stamps if name in self.digests])
 
-    def run_into_memory(
-        self, vocabulary: np.ndarray | None, earlier: Library | None = None
-    ) -> Generator[int, None, None]:
-        """A batch at a time, with the number of files so far. The first step takes over what `earlier` has."""
-        vocabulary = earlier.photos.vocabulary if earlier else vocabulary
-        tokens, width = self.extractor.encoder.shape
-        count = len(self.paths)
-        descriptors = torch.empty(count, 2 * width + 1)
-        values = torch.empty(count, tokens - 1, width, dtype=torch.int8)
-        scales = torch.empty(count, tokens - 1)
-        totals = torch.empty(count, tokens)
-        room = Photos(descriptors, values, scales, totals, vocabulary)
-        known = self._take_over(earlier, room) if earlier else set()
-        self._in_memory = room[: len(self._copies)]
-        self.done = len(known)
-        yield self.done
-        for paths, batch in self._fetch_all(known):
-            photos = extract_photos(self.extractor.features(batch))[torch.tensor(self._add(paths))]
-            rows = slice(len(self._in_memory), len(self._copies))
-            descriptors[rows] = photos.descriptors
-            values[rows] = quantise(photos.regions)
-            scales[rows] = 1 / values[rows].float().norm(dim=-1)
-            if vocabulary is not None:
-                totals[rows] = room[rows].sum_words(vocabulary)
-            self._in_memory = room[: rows.stop]
-            self.done += len(paths)
-            yield self.done
-
-    def _take_over(self, earlier: Library, room: Photos) -> set[Path]:
-        """The photographs that are still there keep their order, features and logits. It gives their files."""
+    def run_in_steps(self, earlier: Library) -> Generator[int, None, None]:
+        """With the number of files so far. The first step takes all that are indexed, and what `earlier` knows."""
+        waiting = self._list_waiting()
+        self._pack()
         row_of = {digest: row for row, digest in enumerate(earlier.digests)}
-        rows = {path: row_of[digest] for path, digest in self.digests.items() if digest in row_of}
-        self._add(sorted(rows, key=rows.__getitem__))
-        kept = np.unique(np.array(list(rows.values()), int))
-        for name in ("descriptors", "values", "scales", "totals"):
-            torch.index_select(
-                getattr(earlier.photos, name), 0, torch.tensor(kept), out=getattr(room, name)[: len(kept)]
-            )
+        unready = set(waiting)
+        ready = [name for name in self.digests if name not in unready]
+        self._add(sorted(ready, key=lambda name: row_of.get(self.digests[name], len(row_of))))
+        kept = np.array([row_of[digest] for digest in self._copies if digest in row_of], int)
         self._library.logits.update({key: own[kept[kept < len(own)]] for key, own in earlier.logits.copy().items()})
-        return set(rows)
-
-    def _add(self, paths: list[Path]) -> list[bool]:
-        """Whether each is the first file of its photograph."""
-        for path in paths:
-            self._copies.setdefault(self.digests[path], []).append(path)
-        return [self._copies[self.digests[path]][0] is path for path in paths]
-
-    def _fetch_all(self, known: set[Path]) -> Iterator[tuple[list[Path], list[list[Fetched]]]]:
-        """Those that are indexed already come first."""
-        waiting = [path for path in self._list_waiting() if path not in known]
-        unready = known.union(waiting)
-        ready = (path for path in self.paths if path not in unready)
-        batch_size = self.extractor.runtime.batch_size
-        for names, batch in read_batches(ready, self._fetch, batch_size, self._report, self._stored):
-            yield list(map(Path, names)), batch
+        yield self.done
         for names in self._encode_waiting(waiting):
-            paths = list(map(Path, names))
-            yield paths, list(map(self._fetch, paths))
+            self._add(names)
+            yield self.done
+        self._pack()
 
-    def _list_waiting(self) -> list[Path]:
-        return [path for path in self.paths if not (path in self.digests and self.extractor.holds(self.digests[path]))]
+    def _add(self, names: list[str]) -> None:
+        for name in names:
+            self._copies.setdefault(self.digests[name], []).append(name)
+        self._rows = len(self._copies)
+        self.done += len(names)
 
-    def _encode_waiting(self, waiting: list[Path]) -> Iterator[list[str]]:
+    def _list_waiting(self) -> list[str]:
+        """The files whose features the store lacks. It notes those that have features in no part."""
+        known = list(dict.fromkeys(self.digests.values()))
+        unpacked = [own.caches[0].list_unpacked(known) for own in self.extractor.each]
+        lacking = {digest for own in unpacked for digest in own if not self.extractor.holds(digest)}
+        self._unpacked = dict.fromkeys(digest for digest in unpacked[0] if digest not in lacking)
+        if not lacking and len(self.digests) == len(self.stamps):
+            return []
+        return [name for name in self.stamps if name not in self.digests or self.digests[name] in lacking]
+
+    def _pack(self) -> None:
+        """Only regions are scanned, and only those of the main backbone."""
+        if self.extractor.encoder.regions:
+            packing.pack_features(self.extractor.caches[0], list(self._unpacked), self._find_words)
+        self._unpacked = {}
+
+    def _encode_waiting(self, waiting: list[str]) -> Iterator[list[str]]:
         """The names in each batch, once it is in the store."""
         if not waiting:
             return
-        runtime = self.extractor.runtime
-        log.info("Indexing %s of %s photographs.", f"{len(waiting):,}", f"{len(self.paths):,}")
+        log.info("Indexing %s of %s photographs.", f"{len(waiting):,}", f"{len(self.stamps):,}")
         saved = time.monotonic()
         try:
-            files = runtime.progress(waiting, "indexing", len(waiting), unit="photo", smoothing=0.05)
-            for names, batch in read_batches(files, self._fetch, runtime.batch_size, self._report, ahead=True):
-                self._encode(batch)
+            for names in self._encode_batches(waiting):
+                self._unpacked |= dict.fromkeys(self.digests[name] for name in names)
+                if len(self._unpacked) >= PACKED_AT:
+                    self._pack()
                 yield names
                 if time.monotonic() - saved > SAVE_SECONDS:
                     self._save()
@@ -153,14 +128,18 @@ class Indexer:
         finally:
             self._save()
 
-    def _stored(self, path: Path) -> list[Fetched] | None:
-        return self.extractor.fetcher.stored(self.digests[path])
+    def _encode_batches(self, waiting: list[str]) -> Iterator[list[str]]:
+        runtime = self.extractor.runtime
+        files = runtime.progress(waiting, "indexing", len(waiting), unit="photo", smoothing=0.05)
+        for names, batch in read_batches(files, self._fetch, runtime.batch_size, self._report, ahead=True):
+            self._encode(batch)
+            yield names
 
     def _fetch(self, path: Path | Image.Image) -> list[Fetched]:
         assert isinstance(path, Path)
-        digest = self.digests.pop(path, None) or digest_image(path)
+        digest = self.digests.pop(str(path), None) or digest_image(path)
         fetched = self.extractor.fetcher.fetch(path, digest)
-        self.digests[path] = digest
+        self.digests[str(path)] = digest
         return fetched
 
     def _encode(self, batch: list[list[Fetched]]) -> None:
@@ -181,23 +160,36 @@ class Indexer:
 
     def _save(self) -> None:
         digests = self.digests.copy()  # threads are reading ahead
-        for folder, paths in self.folders.items():
-            done = [path for path in paths if path in digests]
-            write_listing(folder, {key: digests[path] for path in done if (key := self.stamps[path])})
+        for folder, places in self.files.folders.items():
+            done = [name for name in self.files.names[places.start : places.stop] if name in digests]
+            write_listing(folder, {key: digests[name] for name in done if (key := self.stamps[name])})
 
 
-def open_library(places: Places, extractor: Extractor, exclude: Iterable[str] = ()) -> Library:
-    """Indexes what is missing. A file that cannot be read is reported and left out."""
+def find_files(places: Places, exclude: Iterable[str] = ()) -> Files:
     if isinstance(places, Library):
-        if places.extractor.caches[0].folder == extractor.caches[0].folder:
-            return places
-        places = [path for copies in places.files for path in copies]
-    given = [Path(place) for place in ([places] if isinstance(places, str | os.PathLike) else places)]
-    require_places(given)
-    indexer = Indexer(given, extractor, exclude)
+        places = [name for names in places.names for name in names]
+    if isinstance(places, FilesAhead):
+        files = places.files
+    else:
+        files = list_files(list(map(Path, [places] if isinstance(places, str | os.PathLike) else places)), exclude)
+    require_places(files.places)
+    return files
+
+
+def complete_library(indexer: Indexer) -> Library:
+    """Indexes what is missing. A file that cannot be read is reported and left out."""
     indexer.run()
     if not indexer.library:
-        raise DDPError(f"There is no photograph that can be read in {', '.join(map(str, given)) or 'the library'}.")
-    for folder in (folder for folder, found in indexer.folders.items() if not found):
+        places = ", ".join(map(str, indexer.files.places))
+        raise DDPError(f"There is no photograph that can be read in {places or 'the library'}.")
+    for folder in (folder for folder, found in indexer.files.folders.items() if not found):
         log.warning("%s holds no photographs.", make_printable(str(folder)))
     return indexer.library
+
+
+def open_library(
+    places: Places, extractor: Extractor, exclude: Iterable[str] = (), find_words: packing.Words = lambda: None
+) -> Library:
+    if isinstance(places, Library) and places.extractor.caches[0].folder == extractor.caches[0].folder:
+        return places
+    return complete_library(Indexer(find_files(places, exclude), extractor, find_words))

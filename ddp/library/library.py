@@ -10,46 +10,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import sweep
-from ddp.features.encoder import Features
+from ddp.base.arrays import Arrays
 from ddp.features.extractor import Extractor
-from ddp.features.images import Images
 from ddp.features.listing import read_stamp
-from ddp.library.photos import Photos
-from ddp.library.pictures import Recogniser, make_key
+from ddp.features.parts import Found, split_digests
+from ddp.features.regions import quantise
+from ddp.library.packing import read_photos
+from ddp.library.photos import Photos, digest_words
+from ddp.library.pictures import SKETCH, Recogniser, make_key, sketch_summaries
 from ddp.readers.stream import LONG_BATCH
 
 SAMPLE = 5000  # photographs of a library that take part in a fit
-BATCH_IN_MEMORY = 1024
-
-
-@torch.no_grad()
-def extract_photos(features: Features) -> Photos:
-    """On the CPU."""
-    tokens = features.region_tokens
-    return Photos.from_tokens(tokens._replace(every=tokens.every.cpu()))
+PACKED_BATCH = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """Its features are read from the feature store, unless they are `in_memory`."""
+    """Its features stay in the feature store, and are read when they are needed."""
 
     extractor: Extractor
-    files: Sequence[list[Path]] = ()  # each row's copies
+    names: Sequence[list[str]] = ()  # of each row's files
     digests: Sequence[str] = ()
-    stamps: Mapping[Path, bytes | None] = field(default_factory=dict)  # of the files, when they were read
+    stamps: Mapping[str, bytes | None] = field(default_factory=dict)  # of the files, when they were read
     encoded: int = 0  # photographs that were new to the store
     problems: Sequence[str] = ()  # one for each file that cannot be read
-    in_memory: Photos | None = None
     logits: dict[bytes, np.ndarray] = field(default_factory=dict)  # of its first rows, which `Tagger.score` keeps here
 
     def __len__(self) -> int:
         return len(self.digests)
 
     @cached_property
+    def files(self) -> list[list[Path]]:
+        """Each row's copies."""
+        return [list(map(Path, names)) for names in self.names]
+
+    @cached_property
+    def first_names(self) -> list[str]:
+        return [names[0] for names in self.names]
+
+    @cached_property
     def paths(self) -> list[Path]:
         """Each row's first file."""
-        return [copies[0] for copies in self.files]
+        return list(map(Path, self.first_names))
 
     @cached_property
     def keys(self) -> list[bytes]:
@@ -60,35 +62,96 @@ class Library:
         return {key: row for row, key in enumerate(self.keys)}
 
     def select(self, rows: Sequence[int]) -> Self:
-        files = [self.files[row] for row in rows]
-        in_memory = self.in_memory and self.in_memory[torch.tensor(rows, dtype=torch.long)]
-        return replace(self, files=files, digests=[self.digests[row] for row in rows], in_memory=in_memory, logits={})
+        names = [self.names[row] for row in rows]
+        return replace(self, names=names, digests=[self.digests[row] for row in rows], logits={})
 
     def find_unchanged_files(self, row: int) -> list[Path]:
-        return [path for path in self.files[row] if read_stamp(path) == self.stamps.get(path)]
+        return [Path(name) for name in self.names[row] if read_stamp(name) == self.stamps.get(name)]
 
-    def read_batches(self, start: int = 0) -> Iterator[Photos]:
-        """From this row on, on the main backbone."""
-        if self.in_memory is not None:
-            yield from (self.in_memory[row : row + BATCH_IN_MEMORY] for row in range(start, len(self), BATCH_IN_MEMORY))
-            return
-        images = Images(self.extractor, self.paths, self.digests).each()[0]
-        batch_size = LONG_BATCH if images.encoder.regions else None
-        for _, features in sweep(images, range(start, len(self)), self.extractor.runtime, "reading", batch_size):
-            yield extract_photos(features)
+    @cached_property
+    def _split_digests(self) -> np.ndarray:
+        return split_digests(self.digests)
+
+    def _find_packed(self, start: int = 0) -> Iterator[Found]:
+        for cache in self.extractor.caches[:1]:
+            yield from (own._replace(asked=start + own.asked) for own in cache.parts.find(self._split_digests[start:]))
+
+    @torch.no_grad()
+    def _read_unpacked(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Photos]]:
+        """What the store has lost is encoded again."""
+        extractor = replace(self.extractor, partner=None)
+        size = LONG_BATCH if extractor.encoder.regions else extractor.runtime.batch_size
+        for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
+            fetched = [extractor.fetcher.fetch(Path(self.names[row][0]), self.digests[row]) for row in batch]
+            tokens = extractor.features(fetched).region_tokens
+            tokens = tokens._replace(every=tokens.every.cpu())
+            yield (
+                batch,
+                Photos.from_values(quantise(tokens.every)) if extractor.encoder.regions else Photos.from_tokens(tokens),
+            )
+
+    def read_batches(self, start: int = 0) -> Iterator[tuple[np.ndarray, Photos]]:
+        """The rows from this one on with their features on the main backbone, in the store's order."""
+        is_left = np.arange(len(self)) >= start
+        for asked, rows, arrays in self._find_packed(start):
+            is_left[asked] = False
+            for batch in (slice(first, first + PACKED_BATCH) for first in range(0, len(rows), PACKED_BATCH)):
+                yield asked[batch], read_photos(arrays, rows[batch])
+        yield from self._read_unpacked(np.flatnonzero(is_left))
 
     @cached_property
     def photos(self) -> Photos:
-        return self.in_memory or Photos.join(list(self.read_batches()))
+        """In memory."""
+        rows, batches = zip(*((rows, Photos.join([photos])) for rows, photos in self.read_batches()), strict=True)
+        return Photos.join([Photos.join(batches)[torch.tensor(np.concatenate(rows).argsort())]])
 
-    def score(self, scorer: Callable[[Photos], Tensor], start: int = 0) -> np.ndarray:
-        return torch.cat(list(map(scorer, self.read_batches(start)))).numpy()
+    @cached_property
+    def _totals(self) -> dict[bytes, Tensor]:
+        return {}
+
+    def add_totals(self, rows: np.ndarray, photos: Photos, general: np.ndarray | None) -> Photos:
+        """Where the store lacks them for these general words, they are computed once."""
+        if general is None or photos.words == (digest := digest_words(general)):
+            return photos
+        if digest not in self._totals:
+            self._totals[digest] = torch.full((len(self), 1 + photos.values.shape[1]), torch.nan)
+        totals = self._totals[digest]
+        if totals[rows].isnan().any():
+            totals[rows] = photos.sum_words(general)
+        return replace(photos, totals=totals[rows], words=digest)
+
+    def score(
+        self, scorer: Callable[[Photos], Tensor], start: int = 0, general: np.ndarray | None = None
+    ) -> np.ndarray:
+        """From this row on. `general` has the words against which the scorer takes shares, if it does."""
+        batches = ((rows, scorer(self.add_totals(rows, own, general))) for rows, own in self.read_batches(start))
+        rows, scores = zip(*batches, strict=True)
+        return torch.cat(scores).numpy()[np.concatenate(rows).argsort()]
+
+    def shortlist(self, estimate: Callable[[Arrays, np.ndarray], Tensor], count: int) -> np.ndarray:
+        """The rows with the best estimates from a part's columns, and all that lie in no part."""
+        estimates = np.full(len(self), np.inf, np.float32)
+        for asked, rows, arrays in self._find_packed() if count < len(self) else ():
+            estimates[asked] = estimate(arrays, rows).numpy()
+        left_out = np.isfinite(estimates).sum() - count
+        return np.arange(len(self)) if left_out <= 0 else np.argpartition(estimates, left_out)[left_out:]
 
     @cached_property
     def sample(self) -> "Library":
         """Chosen by content, so that it changes little as the library grows."""
         return self.select([self.row_of[key] for key in sorted(self.row_of)[:SAMPLE]])
 
+    @cached_property
+    def _sketches(self) -> np.ndarray:
+        sketches = np.zeros((len(self), min(SKETCH, self.extractor.encoder.tower.output_width)), np.int8)
+        is_left = np.ones(len(self), bool)
+        for asked, rows, arrays in self._find_packed():
+            sketches[asked] = arrays["summary"][rows, :SKETCH]
+            is_left[asked] = False
+        for rows, photos in self._read_unpacked(np.flatnonzero(is_left)):
+            sketches[rows] = sketch_summaries(photos.summaries.numpy())
+        return sketches
+
     def recognise(self, recogniser: Recogniser) -> list[bytes]:
         """The key by which a model knows each photograph."""
-        return recogniser.find_keys(self.keys, self.photos.summaries.numpy(), self.paths) if self else []
+        return recogniser.find_keys(self.keys, self._sketches, self.first_names) if recogniser.pictures else self.keys

@@ -1,7 +1,8 @@
 """The features of some photographs, in memory."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,15 +21,19 @@ SAME = 0.9999  # the cosine of two summaries that differ only by rounding
 CHUNK = 64  # photographs whose regions fit in the processor's cache as floats
 
 
+def digest_words(vectors: np.ndarray) -> bytes:
+    return hashlib.sha256(vectors.tobytes()).digest()
+
+
 @dataclass(frozen=True)
 class Photos:
-    """A whole library is held in 8 bits, with what a search by words would otherwise compute again and again."""
+    """A library's are in 8 bits, with what a search by words would otherwise compute again and again."""
 
     descriptors: Tensor  # the gate's x, [N, 2E + 1]
     values: Tensor  # of the regions, [N, R, E]: unit vectors, or int8
     scales: Tensor | None = None  # which turn int8 values into unit vectors, [N, R]
-    totals: Tensor | None = None  # what all of `vocabulary` gets of each token before the softmax divides, [N, 1 + R]
-    vocabulary: np.ndarray | None = None
+    totals: Tensor | None = None  # what the general words get of each token before the softmax divides, [N, 1 + R]
+    words: bytes | None = None  # the digest of those words
     rows: Tensor | None = None  # of `values`, which a selection does not copy
 
     @classmethod
@@ -41,6 +46,16 @@ class Photos:
         return cls.from_tokens(Tokens(F.normalize(torch.tensor(values).float(), dim=-1), (1, values.shape[1] - 1)))
 
     @classmethod
+    def from_values(cls, values: Tensor) -> Self:
+        """The same, and they stay in 8 bits."""
+        descriptors, scales = [], []
+        for chunk in values.split(CHUNK):
+            floats = chunk.float()
+            scales.append(1 / floats.norm(dim=-1).clamp(min=1e-12))
+            descriptors.append(describe_images(Tokens(floats.mul_(scales[-1][..., None]), (1, values.shape[1] - 1))))
+        return cls(torch.cat(descriptors), values[:, 1:], torch.cat(scales)[:, 1:].contiguous())
+
+    @classmethod
     def from_outlines(cls, outlines: np.ndarray, regions: int) -> Self:
         """Their few regions are repeated, so that they can be joined with whole photographs."""
         vectors = F.normalize(torch.tensor(outlines).float(), dim=-1)
@@ -49,7 +64,14 @@ class Photos:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(torch.cat([part.descriptors for part in parts]), torch.cat([part.regions for part in parts]))
+        """As a copy, which is in 8 bits and has totals if all the parts do."""
+        descriptors = torch.cat([part.descriptors for part in parts])
+        scales = [part.scales for part in parts if part.scales is not None]
+        if len(scales) < len(parts):
+            return cls(descriptors, torch.cat([part.regions for part in parts]))
+        joined = cls(descriptors, torch.cat([part._own_values for part in parts]), torch.cat(scales))
+        totals = [part.totals for part in parts if part.totals is not None and part.words == parts[0].words]
+        return replace(joined, totals=torch.cat(totals), words=parts[0].words) if len(totals) == len(parts) else joined
 
     def __len__(self) -> int:
         return len(self.descriptors)
@@ -58,16 +80,19 @@ class Photos:
         scales, totals = (None if array is None else array[chosen] for array in (self.scales, self.totals))
         is_view = self.rows is None and isinstance(chosen, slice)
         values, rows = (self.values[chosen], None) if is_view else (self.values, self._rows[chosen])
-        return type(self)(self.descriptors[chosen], values, scales, totals, self.vocabulary, rows)
+        return type(self)(self.descriptors[chosen], values, scales, totals, self.words, rows)
 
     @property
     def _rows(self) -> Tensor:
         return torch.arange(self.values.shape[0]) if self.rows is None else self.rows
 
+    @property
+    def _own_values(self) -> Tensor:
+        return self.values if self.rows is None else self.values.index_select(0, self.rows)
+
     @cached_property
     def regions(self) -> Tensor:
-        values = self.values if self.rows is None else self.values.index_select(0, self.rows)
-        return values if self.scales is None else values * self.scales[..., None]
+        return self._own_values if self.scales is None else self._own_values * self.scales[..., None]
 
     @property
     def summaries(self) -> Tensor:
@@ -96,10 +121,11 @@ class Photos:
         """For `totals`."""
         return self.project_tokens(torch.tensor(COSINE_SCALE * vocabulary.T)).exp().sum(-1)
 
-    def pick(self, places: Tensor) -> Tensor:
-        """Some regions of each photograph, [N, C] → [N, C, E]"""
-        picked = self.values[self._rows[:, None], places]
-        return picked if self.scales is None else picked * self.scales.gather(1, places)[..., None]
+    def pick(self, places: Tensor, rows: Tensor | None = None) -> Tensor:
+        """Some regions of each photograph, or of those in `rows`, [N, C] → [N, C, E]"""
+        own = (torch.arange(self.descriptors.shape[0]) if rows is None else rows)[:, None]
+        picked = self.values[own if self.rows is None else self.rows[own], places]
+        return picked if self.scales is None else picked * self.scales[own, places][..., None]
 
     def exclude(self, others: Self) -> Self:
         """Without the photographs that are among `others`, as their summaries tell."""

@@ -81,11 +81,11 @@ class Recogniser:
         differences = np.abs(self._sketches - picture.sketch).sum(1)
         return self._undigested[differences.argmin()] if differences.min() <= ROUNDING else key
 
-    def find_keys(self, keys: Sequence[bytes], summaries: np.ndarray, paths: Sequence[str | Path]) -> list[bytes]:
-        """For files, and their summaries [N, E]. An image that is no file has an empty key."""
+    def find_keys(self, keys: Sequence[bytes], every_sketch: np.ndarray, paths: Sequence[str | Path]) -> list[bytes]:
+        """For files, and the sketches of their summaries. An image that is no file has an empty key."""
         found = list(keys)
         for start in range(0, len(found) if self.pictures else 0, 4096):
-            sketches = sketch_summaries(summaries[start : start + 4096])
+            sketches = every_sketch[start : start + 4096]
             near = (_normalise(sketches) @ self._directions.T).max(1) > NEAR
             for row in (start + np.flatnonzero(near)).tolist():
                 if keys[row] and keys[row] not in self.pictures:

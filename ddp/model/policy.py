@@ -16,6 +16,7 @@ from ddp.model.model import Model
 
 ANSWERED = 0.05  # the least logit, for or against, of a photograph whose answer the user gave
 COLUMNS = ("image", "class", "margin", "score", "present")
+ARRAYS = ("margins", "logits", "scores", "present", "answers")
 Row = tuple[str, str, float | None, float, bool]
 
 
@@ -39,12 +40,13 @@ class Scores:
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
-        arrays = {
-            name: np.concatenate([getattr(batch, name) for batch in batches])
-            for name in ("margins", "logits", "scores", "present", "answers")
-        }
+        arrays = {name: np.concatenate([getattr(batch, name) for batch in batches]) for name in ARRAYS}
         images = [image for batch in batches for image in batch.images]
         return cls(images, batches[0].classes, keys=[key for batch in batches for key in batch.keys], **arrays)
+
+    def select(self, rows: np.ndarray) -> Self:
+        arrays = {name: getattr(self, name)[rows] for name in ARRAYS}
+        return replace(self, images=[self.images[row] for row in rows], keys=[self.keys[row] for row in rows], **arrays)
 
     def row(self, image: int, column: int) -> Row:
         margin = self.margins.item(image, column)
@@ -59,7 +61,11 @@ class Scores:
         else:
             images, columns = np.nonzero(self.present)
             columns = columns[np.lexsort((-self.logits[images, columns], images))]
-        return map(self.row, images.tolist(), columns.tolist())
+        margins = (None if math.isnan(margin) else margin for margin in self.margins[images, columns].tolist())
+        names = (str(self.images[image]) for image in images.tolist())
+        classes = map(self.classes.__getitem__, columns.tolist())
+        scores, present = (array[images, columns].tolist() for array in (self.scores, self.present))
+        return zip(names, classes, margins, scores, present, strict=True)
 
     def tags(self, classes: Collection[str]) -> Iterator[tuple[Path, list[str]]]:
         """Each image with those of `classes` that are present."""

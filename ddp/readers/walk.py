@@ -162,12 +162,19 @@ class Walk:
             elif kind := KIND_OF.get(suffix):
                 self.skipped[path] = kind
 
+    def name_images(self, folder: Path) -> Iterator[str]:
+        return map(str, self.images(folder))
+
     def report(self) -> None:
         """All but what is unreadable, which the caller treats as it does an unreadable photograph."""
         if self.problems:
             log.warning("Passed over:\n  %s", join_some(list(map(make_printable, self.problems)), "\n  "))
         if note := self.skipped_note():
             log.warning("%s", note)
+
+    def list_passed(self) -> list[object]:
+        """The same as `list_skipped`, to count or to compare."""
+        return [*self.foreign, *self.problems, *self.skipped]
 
     def list_skipped(self) -> list[str]:
         """Each file or folder that gave no photograph, with the reason."""

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from ddp.base.errors import BusyError, DDPError
+from ddp.library.files import FilesAhead
 from ddp.library.indexer import Indexer
 from ddp.library.library import Library
 from ddp.model.policy import Scores
@@ -25,10 +26,13 @@ ONE_THREAD_DEVICES = ("mps",)  # torch serves only one thread at a time on Apple
 
 
 class ReviewSession:
-    def __init__(self, store: ModelStore, folder: Path, exclude: Sequence[str] = ()) -> None:
+    def __init__(
+        self, store: ModelStore, folder: Path, exclude: Sequence[str] = (), ahead: FilesAhead | None = None
+    ) -> None:
         self.store = store
         self.folder = folder
         self.exclude = exclude
+        self._ahead = ahead  # the folder's first listing
         self.indexer: Indexer | None = None  # once the folder has been listed
         self.is_read = False
         self.readings = 0  # one at the start, and one more whenever the folder has changed
@@ -85,10 +89,10 @@ class ReviewSession:
     def _follow_folder(self) -> None:
         pause = 0.0
         while not self._stop.wait(pause):
-            start = time.monotonic()
             try:
-                indexer = self._reader.list_folder(self.folder, self.exclude, quietly=self.readings > 0)
-                pause = max(FOLLOW_SECONDS, (time.monotonic() - start) / FOLLOW_SHARE)
+                folder, self._ahead = self._ahead or self.folder, None
+                indexer = self._reader.list_folder(folder, self.exclude, quietly=self.readings > 0)
+                pause = max(FOLLOW_SECONDS, indexer.files.seconds / FOLLOW_SHARE)
                 if self.indexer and indexer.has_same_files(self.indexer):
                     continue
                 self._read_folder(indexer)
@@ -100,7 +104,7 @@ class ReviewSession:
 
     def _read_folder(self, indexer: Indexer) -> None:
         with self.using_device():
-            steps = self._reader.load_library(indexer, self.library)
+            steps = indexer.run_in_steps(self.library)
             next(steps)  # so that the page never lacks a photograph that is still there
         self.is_read = False
         self.indexer = indexer

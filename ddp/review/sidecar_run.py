@@ -50,7 +50,7 @@ class SidecarRun:
         last._is_replaced = True
         if not self.writer.dry_run:
             count = len(last.tags)
-            is_same = last.tags == self.tags[:count] and last.library.files[:count] == self.library.files[:count]
+            is_same = last.tags == self.tags[:count] and last.library.names[:count] == self.library.names[:count]
             if not (last.writer.dry_run and last.writer.scope == self.writer.scope and is_same):
                 raise DDPError("The tags have changed since the preview. Look at it again.")
             self.tags = last.tags
@@ -58,7 +58,7 @@ class SidecarRun:
     def _update(self, row: int) -> None:
         unchanged = self.library.find_unchanged_files(row)
         changes = []
-        for photo in self.library.files[row]:
+        for photo in map(Path, self.library.names[row]):
             if photo in unchanged:
                 changes += self.writer.update(photo, self.tags[row])
             else:

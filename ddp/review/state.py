@@ -78,7 +78,7 @@ class State:
         indexer = session.indexer
         library = session.library
         version = session.store.read_latest()
-        done, total = (indexer.done + len(library.problems), len(indexer.paths)) if indexer else (0, None)
+        done, total = (indexer.done + len(library.problems), len(indexer.stamps)) if indexer else (0, None)
         return {
             "model": make_printable(session.store.path.name),
             "identity": hashlib.sha256(os.fsencode(session.store.path.resolve())).hexdigest()[:16],
@@ -92,7 +92,7 @@ class State:
             "reading": {"done": done, "total": total, "finished": is_read},
             "readings": readings,
             "unreadable": len(library.problems),
-            "skipped": len(indexer.walk.list_skipped()) if indexer else 0,
+            "skipped": len(indexer.files.walk.list_passed()) if indexer else 0,
             "failure": session.failure,
             "classes": self._describe_classes(version.tagger, library, is_read),
             "sidecars": session.sidecars and session.sidecars.describe(),

@@ -49,7 +49,7 @@ class Views:
 
     def show_suggestions(self) -> Json:
         library = self.session.require_library()
-        key_of = dict(zip(map(str, library.paths), library.keys, strict=True))
+        key_of = dict(zip(library.sample.first_names, library.sample.keys, strict=True))
         found = self._suggest(library).itertuples(index=False)
         return {"offers": [{"name": tag, "count": count, "photo": key_of[path].hex()} for tag, count, path in found]}
 
@@ -64,12 +64,12 @@ class Views:
 
     def show_left_out(self) -> Json:
         indexer = self.session.indexer
-        texts = [*indexer.problems, *indexer.walk.list_skipped()] if indexer else []
+        texts = [*indexer.problems, *indexer.files.walk.list_skipped()] if indexer else []
         return {"files": list(map(self._shorten, texts[:LISTED_FILES])), "total": len(texts)}
 
     def _describe_photo(self, library: Library, row: int) -> Json:
-        name = self._shorten(str(library.paths[row]))
-        return {"key": library.keys[row].hex(), "name": name, "copies": len(library.files[row])}
+        name = self._shorten(library.names[row][0])
+        return {"key": library.keys[row].hex(), "name": name, "copies": len(library.names[row])}
 
     def _show_page(
         self, library: Library, rows: Sequence[int] | np.ndarray, page: int, describe: Callable[[int], Json]
@@ -87,13 +87,13 @@ class Views:
         library = self.session.library
         return self._show_page(library, range(len(library)), asked.page, lambda row: {})
 
-    def _match_anew(self, library: Library, text: str | None, like: tuple[bytes, ...]) -> np.ndarray:
-        return self.session.tagger.match(library, text, self.session.select(like), len(library))[1]
+    def _match_anew(self, library: Library, text: str | None, like: tuple[bytes, ...], top: int) -> np.ndarray:
+        return self.session.tagger.match(library, text, self.session.select(like), top)[1]
 
     def _show_search(self, asked: Asked) -> Json:
         library = self.session.require_library()
         with self._searching:
-            scores = self._match(library, asked.text, tuple(asked.like))
+            scores = self._match(library, asked.text, tuple(asked.like), (asked.page // 2 + 1) * 2 * PAGE)
         rows = np.argsort(-scores, kind="stable")
         page = self._show_page(library, rows, asked.page, lambda row: {"score": scores.item(row)})
         return page | {"found": bool(asked.like) or seems_present(scores, library)}

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import torch
 
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
@@ -12,7 +13,7 @@ from ddp.features.images import Images
 from ddp.fit.teacher import MOST_COUNTED, Teacher, keep_examples
 from ddp.library.examples import Example
 from ddp.library.library import Library
-from ddp.library.pictures import NO_DIGEST
+from ddp.library.pictures import NO_DIGEST, SKETCH
 from ddp.methods.gate.detectors import compute_start
 from ddp.methods.gate.statistics import add_statistics
 from ddp.methods.names import method as names
@@ -55,7 +56,7 @@ def add_task(model: Model, task: Task, prompts: Prompts) -> Model:
 
 def _as_library(images: Images) -> Library:
     """With a row for each of the images, copies too."""
-    return Library(images.extractor, [[path] for path in images.paths], images.digests)
+    return Library(images.extractor, [[str(path)] for path in images.paths], images.digests)
 
 
 def learn_new_classes(teacher: Teacher, model: Model, lesson: Lesson, images: Images, prompts: Prompts) -> Model:
@@ -76,8 +77,8 @@ def _add_answers(model: Model, lesson: Lesson, given: Library) -> Model:
     classes = [name for name in data.classes if name not in lesson.new or len(data) <= SMALL_LESSON]
     if not classes:
         return model
-    values = np.concatenate([photos.pack() for photos in given.read_batches()])
-    keys = model.recogniser.find_keys(given.keys, values[:, 0], given.paths)
+    values = given.score(lambda photos: torch.from_numpy(photos.pack()))
+    keys = model.recogniser.find_keys(given.keys, values[:, 0, :SKETCH], given.paths)
     labelled = set(compress(keys, lesson.labelled))
     for name, labels in zip(classes, data.columns(classes).labels.T, strict=True):
         if name in lesson.new:

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace as changed
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from ddp.features.regions import choose_region_count
 from ddp.fit.background import with_general_background
 from ddp.fit.teacher import Teacher
 from ddp.library.extractors import choose_index_encoder, open_index_extractor
+from ddp.library.files import FilesAhead, list_files
 from ddp.library.indexer import Indexer, Places, open_library
 from ddp.library.library import Library
 from ddp.model import history
@@ -128,15 +129,12 @@ class LoadedModel:
         return self._become(self._prepare())
 
     def open_library(self, places: Places, exclude: Iterable[str] = ()) -> Library:
-        return open_library(places, self.extractor, exclude)
+        return open_library(places, self.extractor, exclude, self.teacher.find_words)
 
-    def list_folder(self, folder: Path, exclude: Iterable[str], quietly: bool) -> Indexer:
-        return Indexer([folder], self.extractor, exclude, quietly)
-
-    def load_library(self, indexer: Indexer, earlier: Library) -> Generator[int, None, None]:
-        """The steps in which the indexer reads its folder into memory."""
-        vocabulary = self.teacher.choose_general_words(self.state) if self.backbone.spec.text else None
-        return indexer.run_into_memory(vocabulary, earlier)
+    def list_folder(self, folder: Path | FilesAhead, exclude: Iterable[str], quietly: bool) -> Indexer:
+        """`folder` may have been listed ahead."""
+        files = folder.files if isinstance(folder, FilesAhead) else list_files([folder], exclude)
+        return Indexer(files, self.extractor, self.teacher.find_words, quietly)
 
     def prepare_library(self, library: Library) -> None:
         """Do ahead of time what makes the first teaching with this library slow."""

@@ -21,7 +21,7 @@ from ddp.features.listing import Listings, read_stamp
 from ddp.fit.scores import TaughtScorer
 from ddp.library.extractors import choose_model_encoder, open_model_extractor
 from ddp.library.photos import Photos
-from ddp.library.pictures import make_key
+from ddp.library.pictures import make_key, sketch_summaries
 from ddp.methods.gate.detectors import build_gates
 from ddp.methods.names import method as names
 from ddp.methods.prompts.inference import BankScorer
@@ -108,7 +108,9 @@ class Predictor:
         keys = [make_key(image[0].digest or "") for image in fetched]
         if not self.model.pictures:
             return keys
-        return self.model.recogniser.find_keys(keys, features.tokens.summary.numpy(force=True), images)
+        return self.model.recogniser.find_keys(
+            keys, sketch_summaries(features.tokens.summary.numpy(force=True)), images
+        )
 
     def stream(
         self,

@@ -1,8 +1,9 @@
-"""Every class's scores over a library in memory. Only what a change or a new photograph touches is computed again."""
+"""Every class's scores over a library. Only what a change or a new photograph touches is computed again."""
 
 import hashlib
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -48,14 +49,14 @@ def score_library(predictor: Predictor, library: Library) -> Scores:
     for start in {len(logits) for logits in known.values() if len(logits) < len(library)}:
         names = [name for name, logits in known.items() if len(logits) == start]
         scorer = TaughtScorer(model, names, predictor.backbone)
-        for name, more in zip(names, library.score(scorer, start).T, strict=True):
+        for name, more in zip(names, library.score(scorer, start, scorer.general).T, strict=True):
             library.logits[_digest_class(model, name)] = np.concatenate([known[name], more])
     table = np.full((len(library), len(model.classes)), np.nan, np.float32)
     for column, logits in enumerate(_read_known(model, model.classes, library).values()):
         table[: len(logits), column] = logits[: len(library)]
     for stale in set(library.logits).difference(_digest_class(model, name) for name in model.classes):
         library.logits.pop(stale, None)
-    return predictor.policy.decide(library.paths, recognise(library, model.recogniser), table)
+    return predictor.policy.decide(library.first_names, recognise(library, model.recogniser), table)
 
 
 def score_more(predictor: Predictor, library: Library) -> bool:
@@ -67,7 +68,7 @@ def score_more(predictor: Predictor, library: Library) -> bool:
     fetched = {}
     for row in rows:
         with suppress(DDPError):  # a file that can no longer be read shows nothing
-            fetched[row - start] = predictor.extractor.fetcher.fetch(library.paths[row], library.digests[row])
+            fetched[row - start] = predictor.extractor.fetcher.fetch(Path(library.names[row][0]), library.digests[row])
     more = np.full((len(rows), len(model.classes)), -np.inf, np.float32)
     if fetched:
         more[list(fetched)] = predictor(predictor.extractor.features(list(fetched.values()))).logits.numpy(force=True)
@@ -78,9 +79,7 @@ def score_more(predictor: Predictor, library: Library) -> bool:
 
 
 def score_whole(predictor: Predictor, library: Library) -> Scores:
-    """Of every class and row, also for a library that is not in memory."""
-    if library.in_memory is None:
-        return Scores.join(list(predictor.stream(library.paths, answers=True)))
+    """Of every class and row."""
     while score_more(predictor, library):
         pass
     return score_library(predictor, library)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from ddp.fit.teacher import Teacher
 from ddp.fit.vocabulary import list_tags, load_vectors
 from ddp.library.library import Library
+from ddp.library.photos import Photos
 from ddp.methods.names.method import COSINE_SCALE, SYNONYM
 
 SHOWN = 0.1  # the share from which a photograph counts for a tag
@@ -33,12 +34,13 @@ def suggest(teacher: Teacher, library: Library) -> list[Suggestion]:
     general = torch.tensor(teacher.vocabulary.general)
     words = COSINE_SCALE * torch.cat([vectors, general[(general @ vectors.T).amax(1) < SYNONYM]]).T
     with_regions = teacher.backbone.image.head.patches_match_text
-    parts = []
-    for photos in library.sample.read_batches():
+
+    def share(photos: Photos) -> torch.Tensor:
         shares = torch.softmax(photos.project_tokens(words), -1)[..., : len(tags)]
         best = shares[:, 1:].amax(1) if with_regions else shares[:, 0]
-        parts.append((shares[:, 0] * best).sqrt())  # so the whole and a region must agree
-    shares = torch.cat(parts)
+        return (shares[:, 0] * best).sqrt()  # so the whole and a region must agree
+
+    shares = torch.from_numpy(library.sample.score(share))
     counts = (shares > SHOWN).sum(0) * len(library) / len(shares)
     best, rows = shares.max(0)
     order = np.lexsort((-best.numpy(), -counts.numpy()))

@@ -15,7 +15,6 @@ from ddp.base.errors import DDPError
 from ddp.base.scratch import scratch_folder
 from ddp.data.dataset import check_names, clean_name
 from ddp.fit.background import with_general_background
-from ddp.fit.words import check_words
 from ddp.library.examples import read_examples
 from ddp.library.extractors import open_lesson_images, open_model_extractor
 from ddp.library.indexer import Places
@@ -229,7 +228,7 @@ class Tagger(LoadedModel):
         return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"margin": float, "score": float, "present": bool})
 
     def score(self, library: Library) -> Scores:
-        """As `predict`, for a library in memory. A class without a detector has NaN until `score_more` is done."""
+        """As `predict`, for a library. A class without a detector has NaN until `score_more` is done."""
         return scoring.score_library(self.predictor, library)
 
     def score_more(self, library: Library) -> bool:
@@ -263,7 +262,7 @@ class Tagger(LoadedModel):
         examples = read_examples(like, self.extractor)
         if text is not None:
             self.backbone.spec.require_text("A search by words")
-            check_words(text)
+            self.teacher.embed_words(text)  # while the folder may still be being listed
         elif not examples:
             raise DDPError("Say what to search for: some words, or a photograph with --like.")
         library = self.open_library(places, exclude)
@@ -283,7 +282,7 @@ class Tagger(LoadedModel):
     ) -> "pd.DataFrame":
         library, scores = self.match(places, text, like, top, exclude)
         rows = np.argsort(-scores, kind="stable")[:top]
-        table = _tabulate([(path, scores[row]) for row in rows for path in library.files[row]][:top])
+        table = _tabulate([(name, scores[row]) for row in rows for name in library.names[row]][:top])
         table.attrs["found"] = bool(like) or suggestion.seems_present(scores, library)
         if not table.attrs["found"]:
             log.warning("Nothing in the library looks like %r. These photographs are only the nearest.", text)
@@ -304,18 +303,17 @@ class Tagger(LoadedModel):
             self._become(model)
         else:
             rows, logits = ranking.choose_questions(self.teacher, self.predictor, name, library, top)
-        return _tabulate([(library.paths[row], expit(own)) for row, own in zip(rows, logits, strict=True)])
+        return _tabulate([(library.names[row][0], expit(own)) for row, own in zip(rows, logits, strict=True)])
 
     def find_doubtful(self, name: str, library: Library, logits: np.ndarray) -> list[int]:
         """The rows that `ask` would list, given the class's logits."""
         return ranking.find_doubtful(self.teacher, self.state, name, library, logits)
 
 
-def _tabulate(scores: list[tuple[Path, float]]) -> "pd.DataFrame":
+def _tabulate(scores: list[tuple[str, float]]) -> "pd.DataFrame":
     import pandas as pd
 
-    rows = [(str(path), score) for path, score in scores]
-    return pd.DataFrame(rows, columns=["image", "score"], dtype=object).astype({"score": float})
+    return pd.DataFrame(scores, columns=["image", "score"], dtype=object).astype({"score": float})
 
 
 def _parse_tag(text: str) -> tuple[str, ...]:
