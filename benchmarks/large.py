@@ -3,13 +3,16 @@
 import hashlib
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageChops
 
+from ddp.base.files import write_bytes
 from ddp.data.images import open_image
+from ddp.features.catalogue import PROBE
 from ddp.features.regions import quantise
 from ddp.library.library import Library
 
@@ -34,12 +37,14 @@ def camera_sized(paths: Sequence[Path], folder: Path) -> list[Path]:
     return large
 
 
-def enlarge(source: Library, folder: Path, count: int) -> None:
+def enlarge(source: Library, folder: Path, count: int, store: Path | None = None) -> None:
     """An indexed library: small copies of the files with a number appended, and their features perturbed.
 
-    The features go into the store, where `ddp cache --prune` finds them once they are no longer used.
+    The features go into the usual store, where `ddp cache --prune` finds them, or into the one of DDP_CACHE=`store`.
     """
     cache = source.extractor.caches[0]
+    target = replace(cache, folder=store / "features" / cache.folder.name) if store else cache
+    write_bytes(target.folder / PROBE, (cache.folder / PROBE).read_bytes())
     noises = torch.randn(NOISES, *cache.shape, generator=torch.Generator().manual_seed(0))
     for row, original in enumerate(source.paths):
         small = io.BytesIO()
@@ -51,6 +56,6 @@ def enlarge(source: Library, folder: Path, count: int) -> None:
             if not path.exists():
                 content = small.getvalue() + str(number).encode()
                 changed = values + spread * noises[(number // len(source) + row) % NOISES]
-                cache.put(hashlib.sha256(content).hexdigest(), quantise(changed).numpy())
+                target.put(hashlib.sha256(content).hexdigest(), quantise(changed).numpy())
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)

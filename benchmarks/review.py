@@ -10,13 +10,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
-
-import psutil
 
 import ddp
 from benchmarks.large import enlarge
@@ -27,9 +25,24 @@ ANSWERS = 20  # for each
 
 
 class Client:
-    def __init__(self, address: str) -> None:
-        self.address = address
+    def __init__(self, server: subprocess.Popen[str]) -> None:
+        self.started = time.perf_counter()
+        assert server.stdout
+        self.address = server.stdout.readline().strip()
         self.seconds: dict[str, list[float]] = {}
+        self._server = server
+
+    @property
+    def peak_memory(self) -> float:
+        """The server's so far, in gigabytes. Linux keeps it."""
+        status = Path(f"/proc/{self._server.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+
+    def wait_until_read(self, work: str) -> None:
+        """The time counts from the server's start."""
+        while not self("state")["reading"]["finished"]:
+            time.sleep(0.5)
+        self.seconds[work] = [time.perf_counter() - self.started]
 
     def __call__(self, path: str, **asked: Any) -> Any:
         request = Request(f"{self.address}api/{path}", json.dumps(asked).encode(), {"Content-Type": "application/json"})
@@ -43,11 +56,21 @@ class Client:
         self.seconds.setdefault(work, []).append(time.perf_counter() - start)
 
 
+@contextmanager
+def serve(model: Path, folder: Path, settings: Sequence[str] = ()) -> Iterator[Client]:
+    command = [sys.executable, "-m", "ddp", "review", str(model), str(folder), "--no-browser", "--port=0"]
+    with subprocess.Popen(
+        [*command, *(f"--set={own}" for own in settings)], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            yield Client(server)
+        finally:
+            server.terminate()
+
+
 def use(client: Client) -> None:
     """With the requests that the page makes. The answers follow the scores, with every fourth turned round."""
-    with client.timing("reading the indexed folder"):
-        while not client("state")["reading"]["finished"]:
-            time.sleep(1)
+    client.wait_until_read("starting, and reading the indexed folder")
     for name in CLASSES:
         with client.timing("a search by words"):
             client("grid", view="search", text=name)
@@ -85,20 +108,12 @@ def main() -> None:
     folder = arguments.scratch / str(arguments.count)
     enlarge(ddp.index(arguments.photographs, settings=settings), folder, arguments.count)
     ddp.index(folder, settings=settings)
-    with tempfile.TemporaryDirectory() as home:
-        command = [sys.executable, "-m", "ddp", "review", f"{home}/model", str(folder), "--no-browser", "--port=0"]
-        command += [f"--set={setting}" for setting in arguments.settings]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                assert server.stdout
-                client = Client(server.stdout.readline().strip())
-                use(client)
-                memory = psutil.Process(server.pid).memory_info().rss
-            finally:
-                server.terminate()
+    with tempfile.TemporaryDirectory() as home, serve(Path(home, "model"), folder, arguments.settings) as client:
+        use(client)
+        memory = client.peak_memory
     for work, seconds in client.seconds.items():
         print(f"{work}: median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s")
-    print(f"memory: {memory / 1e9:.1f} GB")
+    print(f"peak memory: {memory:.1f} GB")
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ def test_a_class_is_checked_and_its_threshold_set(library, path, dino_name):
     assert model.set_threshold("red", precision=0.4, library=library).quality(library).precision[0] == pytest.approx(
         0.4, abs=0.05
     )
-    free = ~found.image.isin(asked) & found.image.str.contains("/red/(?:[6-9]|1.)")
+    free = ~found.image.isin(asked) & found.image.str.contains("/red/(?:[6-9]|1[0-9])")
     middle = found.score[free].median() + 1e-4
     run("threshold", path, "red", "--score", middle)
     assert ddp.load(path).predict(library).present[free].equals(found.score[free] > middle)

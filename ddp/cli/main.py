@@ -1,5 +1,6 @@
 """The `ddp` command. Each command imports what it needs when it runs, so that --help and info are quick."""
 
+import atexit
 import gc
 import json
 from pathlib import Path
@@ -232,5 +233,6 @@ def _check_output(output: Path, *inputs: Path) -> None:
 def main() -> None:
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 1000)  # a large folder's paths would start full collections again and again
+    atexit.register(gc.freeze)  # or Python would collect all of torch's objects before it ends
     with reporting():
         app(prog_name="ddp")

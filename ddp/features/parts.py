@@ -80,13 +80,19 @@ class Part:
         with suppress(DDPError, OSError):  # a store may be read-only
             write_bytes(self.note, state + days.astype("<u2").tobytes(), sync=False)
 
-    def read(self) -> Arrays | None:
-        """Its columns, and the arrays that all its rows share. None once it is gone or damaged."""
+    def is_sound(self) -> bool:
+        """False once it is gone or damaged."""
         with suppress(OSError):
             state = _read_state(self.file)
             if state == self._checked or self._check(state):
                 self._checked = state
-                return _map_table(self.file, state)
+                return True
+        return False
+
+    def read(self) -> Arrays | None:
+        """Its columns, and the arrays that all its rows share."""
+        with suppress(OSError):
+            return _map_table(self.file, self._checked) if self.is_sound() else None
         return None
 
     def read_days(self, count: int) -> np.ndarray:
@@ -169,22 +175,27 @@ class Parts:
         places = index.order[np.searchsorted(index.firsts, digests[:, 0]) % len(index.order)]
         return index, np.where((index.digests[places] == digests).all(1), places, -1)
 
-    def find(self, digests: np.ndarray) -> Iterator[Found]:
-        """For those of `split_digests`. Each part is mapped only when its turn comes."""
+    def _group(self, digests: np.ndarray) -> Iterator[tuple[Part, np.ndarray, np.ndarray]]:
+        """Each sound part with the places of those that lie in it, and their rows, which count as used."""
         index, places = self._locate(digests)
         asked = np.argsort(places)
         ends = np.searchsorted(places[asked], index.starts)
         for number in np.flatnonzero(np.diff(ends)).tolist():
-            part, own = index.parts[number], asked[ends[number] : ends[number + 1]]
-            if arrays := part.read():
-                rows = places[own] - index.starts[number]
-                part.mark_used(rows, len(arrays["digest"]))
-                yield Found(own, rows, arrays)
+            part = index.parts[number]
+            own = asked[ends[number] : ends[number + 1]]
+            first, last = index.starts[number : number + 2]
+            if part.is_sound():
+                part.mark_used(places[own] - first, last - first)
+                yield part, own, places[own] - first
+
+    def find(self, digests: np.ndarray) -> Iterator[Found]:
+        """For those of `split_digests`. Each part is mapped only when its turn comes."""
+        return (Found(asked, rows, arrays) for part, asked, rows in self._group(digests) if (arrays := part.read()))
 
     def hold(self, digests: np.ndarray) -> np.ndarray:
         held = np.zeros(len(digests), bool)
-        for found in self.find(digests):
-            held[found.asked] = True
+        for _, asked, _ in self._group(digests):
+            held[asked] = True
         return held
 
     def add(self, columns: Arrays, shared: Arrays) -> None:
@@ -203,5 +214,5 @@ class Parts:
         content = memoryview(sink.getvalue())
         part = Part(self.folder / f"{zlib.crc32(content):08x}-{secrets.token_hex(4)}.arrow")
         write_bytes(part.file, content)
-        part.read()  # which checks it, and writes its note
+        part.is_sound()  # which writes its note
         self._index = self._index._replace(version=None)

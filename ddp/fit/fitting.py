@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.optimize import nnls
 from torch import Tensor
 
 from ddp.base.arrays import Arrays
@@ -94,6 +93,8 @@ def fit_detector(guess: Guess, no: Photos, is_asked: Tensor, coverage: float = 1
 
 def keep_tags(guess: Guess, before: Arrays, after: Arrays, shift: float) -> Arrays:
     """The detector nearest to `after` that still tags what `before` tags in the library. Both have the same words."""
+    from scipy.optimize import nnls  # which would slow the start of every command
+
     threshold = math.sinh(COMPRESSION * shift) / COMPRESSION
 
     def add_up(arrays: Arrays, photos: Photos, shares: Tensor) -> Tensor:

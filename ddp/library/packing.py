@@ -100,6 +100,6 @@ def estimate_shares(arrays: Arrays, rows: np.ndarray, vector: Tensor, with_regio
         return shares
     direction = vector @ torch.from_numpy(arrays["directions"])
     sketches = _take(arrays["sketch"], rows)
-    floats = sketches[:CHUNK].float()
+    floats = sketches[:CHUNK].float()  # for every chunk
     products = torch.cat([floats[: len(chunk)].copy_(chunk) @ direction for chunk in sketches.split(CHUNK)])
     return shares + torch.sigmoid((products - totals[:, 1:]).amax(1) + vector @ torch.from_numpy(arrays["centre"]))

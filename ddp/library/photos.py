@@ -1,7 +1,7 @@
 """The features of some photographs, in memory."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ddp.backbone.layers import Linear
 from ddp.backbone.towers import Tokens
 from ddp.features.regions import quantise
 from ddp.methods.gate.detectors import describe_images
@@ -100,17 +101,14 @@ class Photos:
 
     def project(self, directions: Tensor) -> Tensor:
         """Each region's product with some directions, [E, C] → [N, R, C]"""
-        if self.scales is None:
+        if self.scales is None or not self:
             return self.regions @ directions
-        floats = self.values[:CHUNK].float()  # for every chunk, since fresh memory would cost more than the products
-        layout = directions.T.contiguous()  # with a few directions, this one is several times as fast
-        chunks = (
-            self.values.split(CHUNK)
-            if self.rows is None
-            else (self.values.index_select(0, own) for own in self.rows.split(CHUNK))
-        )
-        products = torch.cat([layout @ floats[: len(chunk)].copy_(chunk).flatten(0, 1).T for chunk in chunks], 1)
-        return products.T.unflatten(0, self.scales.shape) * self.scales[..., None]
+        multiply = Linear(directions.T, None, torch.float32)
+        floats = torch.empty(CHUNK, *self.values.shape[1:])  # for every chunk: fresh memory costs more than products
+        chunks: Iterable[Tensor] = self.values.split(CHUNK)
+        if self.rows is not None:
+            chunks = (self.values.index_select(0, own) for own in self.rows.split(CHUNK))
+        return torch.cat([multiply(floats[: len(chunk)].copy_(chunk)) for chunk in chunks]).mul_(self.scales[..., None])
 
     def project_tokens(self, directions: Tensor, of_regions: Tensor | None = None) -> Tensor:
         """The same with the summary first, [N, 1 + R, C]. The regions' products may be known already."""

@@ -10,18 +10,24 @@ from pathlib import Path
 from PIL import Image
 
 from ddp.base.errors import DDPError, format_count, join_some, make_printable
-from ddp.data.raw import RAW_SUFFIXES, is_raw
+from ddp.data.raw import RAW_SUFFIXES
 from ddp.readers.foreign import is_foreign
 
 log = logging.getLogger(__name__)
 
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
 SUFFIXES |= {".heic", ".heif", ".hif", *RAW_SUFFIXES}
+DEVELOPED_SUFFIXES = SUFFIXES - RAW_SUFFIXES
 UNREAD_KINDS = {
     "video": ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv",
     "other pictures": ".dcm .eps .exr .hdr .ico .jp2 .jxl .pbm .pdf .pgm .ppm .psd .raw .svg .tga .xcf",
 }
 KIND_OF = {suffix: kind for kind, suffixes in UNREAD_KINDS.items() for suffix in suffixes.split()}
+
+
+def _find_suffix(name: str) -> str:
+    """In lower case. Of a file without one it gives something that is no suffix."""
+    return name[name.rfind(".") :].lower()
 
 
 def _scan(folder: Path) -> list[os.DirEntry[str]]:
@@ -91,19 +97,19 @@ class Walk:
         self.exclude = [exclude] if isinstance(exclude, str) else list(exclude)
         if not all(Path(pattern).parts for pattern in self.exclude):
             raise DDPError("--exclude needs a name or a pattern, such as Scans or '*.png'.")
-        self.skipped: dict[Path, str] = {}  # each file's kind
+        self.skipped: dict[str, str] = {}  # each file's kind
         self.foreign: list[str] = []
         self.excluded = 0
-        self._developed: dict[Path, set[str]] = {}  # the stems of those pictures, in each folder with RAW files
+        self._developed: set[str] = set()  # RAW files that have a developed picture beside them
         self.problems: list[str] = []  # links that lead nowhere new
         self.unreadable: list[DDPError] = []  # what may hold photographs, but is closed
 
-    def _is_excluded(self, path: Path) -> bool:
-        excluded = any(path.absolute().match(pattern) for pattern in self.exclude)
+    def _is_excluded(self, path: str) -> bool:
+        excluded = any(Path(path).absolute().match(pattern) for pattern in self.exclude)
         self.excluded += excluded
         return excluded
 
-    def _enter(self, folder: Path, is_named: bool) -> list[tuple[Path, bool]]:
+    def _enter(self, folder: Path, is_named: bool) -> list[tuple[str, bool]]:
         """Its content, with whether each is a plain file. A folder tells that without a look at the file."""
         found: list[os.DirEntry[str]] = []
         try:
@@ -115,28 +121,34 @@ class Walk:
             self.foreign.append(make_printable(str(folder)))
             return []
         reachable = os.access(folder, os.X_OK)
-        shown = [(folder / entry.name, entry) for entry in found if not entry.name.startswith(".")]
-        kept = [(path, entry) for path, entry in shown if not self._is_excluded(path)]
-        if any(is_raw(path) for path, _ in kept):
-            self._developed[folder] = {path.stem for path, _ in kept if path.suffix.lower() in SUFFIXES - RAW_SUFFIXES}
+        prefix = str(folder / "_")[:-1]
+        shown = [(prefix + entry.name, entry) for entry in found if not entry.name.startswith(".")]
+        kept = [(path, entry) for path, entry in shown if not (self.exclude and self._is_excluded(path))]
+        if raws := [path for path, _ in kept if _find_suffix(path) in RAW_SUFFIXES]:
+            stems = {path.rpartition(".")[0] for path, _ in kept if _find_suffix(path) in DEVELOPED_SUFFIXES}
+            self._developed.update(path for path in raws if path.rpartition(".")[0] in stems)
         return [(path, reachable and entry.is_file(follow_symlinks=False)) for path, entry in kept]
 
-    def files(self, folder: Path, *above: Path) -> Iterator[Path]:
-        """A link that leads back up, or to one of `above`, is not followed. No folder is entered twice."""
+    def _name_files(self, folder: Path, *above: Path) -> Iterator[str]:
+        """As text, since a `Path` takes longer to make than a file to find."""
         seen = set()
-        waiting = [(folder, False)]
+        waiting = [(str(folder), False)]
         while waiting:
-            path, plain = waiting.pop()
+            name, plain = waiting.pop()
             if plain:
-                yield path
-            elif not is_folder(path):
+                yield name
+            elif not is_folder(path := Path(name)):
                 if self._is_usable(path) and path != folder:
-                    yield path
+                    yield name
             elif path != folder and _leads_upwards(path, folder, *above):
                 self.problems.append(f"{path}: a link to a folder above it")
             elif (real := path.resolve()) not in seen:
                 seen.add(real)
                 waiting += reversed(self._enter(path, is_named=path == folder))
+
+    def files(self, folder: Path, *above: Path) -> Iterator[Path]:
+        """A link that leads back up, or to one of `above`, is not followed. No folder is entered twice."""
+        return map(Path, self._name_files(folder, *above))
 
     def _is_usable(self, path: Path) -> bool:
         """A link to a missing image is, so that it gets named with the other missing images."""
@@ -151,19 +163,19 @@ class Walk:
                 return False
         return True
 
-    def images(self, folder: Path, *above: Path) -> Iterator[Path]:
+    def name_images(self, folder: Path, *above: Path) -> Iterator[str]:
         """A RAW file and a developed picture of the same name are one photograph, for which the latter stands."""
-        for path in self.files(folder, *above):
-            if is_raw(path) and path.stem in self._developed.get(path.parent, ()):
+        for name in self._name_files(folder, *above):
+            if name in self._developed:
                 continue
-            suffix = path.suffix.lower()
-            if suffix in SUFFIXES or is_image(path):
-                yield path
+            suffix = _find_suffix(name)
+            if suffix in SUFFIXES or is_image(Path(name)):
+                yield name
             elif kind := KIND_OF.get(suffix):
-                self.skipped[path] = kind
+                self.skipped[name] = kind
 
-    def name_images(self, folder: Path) -> Iterator[str]:
-        return map(str, self.images(folder))
+    def images(self, folder: Path, *above: Path) -> Iterator[Path]:
+        return map(Path, self.name_images(folder, *above))
 
     def report(self) -> None:
         """All but what is unreadable, which the caller treats as it does an unreadable photograph."""
