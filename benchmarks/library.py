@@ -67,13 +67,13 @@ def measure_version(folder: Path, model: Path, with_page: bool) -> dict[str, tup
     figures = {"The first `index`, which finds all features in the store": measure("index", folder)}
     if not model.exists():
         run_python(TEACH, folder, model, CLASSES)
-    commands = {
+    commands: dict[str, list[str | Path]] = {
         "`index`, with nothing changed": ["index", folder],
         "`search`": ["search", folder, QUERIES[0]],
         "`predict`, with 20 classes": ["predict", model, folder],
     }
     for title, command in commands.items():
-        seconds, memory = zip(*(measure(*command) for _ in range(REPEATS)), strict=True)  # type: ignore[misc]
+        seconds, memory = zip(*(measure(*command) for _ in range(REPEATS)), strict=True)
         figures[title] = statistics.median(seconds), max(memory)
     figures["A further search from Python"] = statistics.median(json.loads(run_python(SEARCH, folder, *QUERIES))), 0
     if with_page:

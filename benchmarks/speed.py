@@ -1,6 +1,6 @@
 """The engine beside the literal method and a plain encoder pass, on ViT-B/16 with random weights.
 
-python -m benchmarks.speed [--repeats N] [--profile] [--only scoring,step,fast,files] [runtime.KEY=VALUE ...]
+python -m benchmarks.speed [--repeats N] [--profile] [--only scoring,attention,step,fast,files] [runtime.KEY=VALUE ...]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from PIL import Image
 from benchmarks import literal, operations
 from benchmarks.timing import Timing, hardware, in_turns, matmul_rate, profile
 from ddp import presets
+from ddp.backbone.layers import attend_concatenated, attend_with_prefix
 from ddp.backbone.load import load_checkpoint
 from ddp.backbone.towers import Backbone
 from ddp.base.errors import reporting
@@ -114,6 +115,28 @@ class Benchmark:
             "plain encoder pass": (lambda: plain(pixels), count * operations.PLAIN),
         }
         self.report(f"Scoring {count} images, 20 classes", works)
+
+    def attention(self) -> None:
+        """The Triton kernel should be a tenth faster than torch's attention, or go. A CPU has no kernel."""
+        shapes = {"scoring": (40, 16 if self.gpu else 1, False), "training": (8, 8, True)}
+        for title, (prompts, images, with_gradients) in shapes.items():
+            qkv, prefix = (
+                torch.randn(shape, device=self.device, dtype=self.runtime.dtype, requires_grad=with_gradients)
+                for shape in ((prompts, images, 197, 3 * 768), (prompts, 16, 2 * 768))
+            )
+
+            def run(attend: Callable[..., torch.Tensor], *inputs: torch.Tensor) -> None:
+                for _ in range(20 if self.gpu else 1):
+                    out = attend(*inputs, 12)
+                    if out.requires_grad:
+                        torch.autograd.grad(out, inputs, out)
+
+            kinds: dict[str, Any] = {
+                "torch's attention": Compiled(attend_concatenated, self.compile),
+                "ddp": attend_with_prefix,
+            }
+            works = {name: (partial(run, attend, qkv, prefix), None) for name, attend in kinds.items()}
+            self.report(f"Attention in {title}", dict(works), warm_up=2)
 
     def step(self) -> None:
         names = CLASSES[:4]

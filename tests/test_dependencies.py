@@ -22,7 +22,7 @@ ENCODING = {"encode", "statistics", "train", "infer", "gate", "learn", "methods"
 SETTINGS = Config().updated({"heads.enabled": True})
 LAYERS = ["base", "extensions", "sections", "data", "readers", "backbone", "compute", "features", "sidecars", "paper"]
 LAYERS += ["methods", "config", "presets", "decide", "figures", "experiments", "library", "model", "fit", "tagger"]
-LAYERS += ["review", "cli"]
+LAYERS += ["review", "cluster", "cli"]
 
 
 def stages_of(file):

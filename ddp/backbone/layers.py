@@ -32,6 +32,11 @@ def attend_with_prefix(qkv: Tensor, prefix: Tensor, heads: int) -> Tensor:
     """Each of P prefixes serves B images. qkv [P or 1, B, N, 3W], prefix [P, L, 2W] → [P, B, N, W]"""
     if FUSED and qkv.is_cuda and qkv.dtype == torch.bfloat16 and qkv.shape[-1] // (3 * heads) in (32, 64, 128):
         return prefix_attention(qkv.contiguous(), prefix.contiguous(), heads)[0]
+    return attend_concatenated(qkv, prefix, heads)
+
+
+def attend_concatenated(qkv: Tensor, prefix: Tensor, heads: int) -> Tensor:
+    """The same with torch's own attention, for which the keys and values are copied."""
     prompts = prefix.shape[0]
     images = qkv.shape[1]
     tokens = qkv.shape[2]

@@ -70,6 +70,7 @@ def compare(
     backbone: options.BackboneName = None,
     no_run: Annotated[bool, typer.Option("--no-run", help="Print what has finished, and run nothing.")] = False,
     cell: Annotated[int | None, typer.Option(metavar="N", min=0, help="Only the Nth experiment, from 0.")] = None,
+    ray: options.Ray = None,
     overrides: options.Overrides = None,
 ) -> None:
     """Run a grid of DVC experiments, and print their table. A failed one makes the exit status 1."""
@@ -87,7 +88,12 @@ def compare(
         if cell >= len(cells):
             raise DDPError(f"There is no --cell {cell}: {grid} has the experiments 0 to {len(cells) - 1}.")
         cells = [cells[cell]]
-    summaries = project.results(cells, run=not no_run)
+    if ray is not None and not no_run:
+        from ddp.cluster.grids import run_cells
+
+        with options.join_cluster(ray):
+            run_cells(project, cells)
+    summaries = project.results(cells, run=ray is None and not no_run)
     rows = build_rows(cells, summaries, chosen.methods)
     typer.echo(FORMATS[format](rows), nl=False)
     if any(row.runs is None for row in rows):

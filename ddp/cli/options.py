@@ -1,11 +1,15 @@
 """The arguments that several commands share."""
 
+import codecs
+import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import ddp
+from ddp.base.errors import DDPError
 
 if TYPE_CHECKING:
     from ddp.library.files import FilesAhead
@@ -42,8 +46,12 @@ Exclude = Annotated[
     list[str] | None,
     typer.Option(metavar="GLOB", help="Leave out the files and folders that match, such as Scans; repeat for more."),
 ]
-
-
+FileList = Annotated[
+    Path | None, typer.Option("--files", metavar="LIST", help="A file with one path a line; - is standard input.")
+]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster; `local` starts one on this machine.")
+]
 Format = Annotated[Literal["table", "csv", "jsonl"], typer.Option()]
 
 
@@ -53,11 +61,31 @@ def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
     return parse_assignments(assignments or [])
 
 
-def list_ahead(places: list[Path], exclude: list[str] | None) -> "FilesAhead":
-    """It comes before a command's imports, during which the files are listed."""
+def _read_places(file: Path) -> list[Path]:
+    """Bytes that are no UTF-8 stay as they are, since they are in the files' names too."""
+    from ddp.base.files import MAX_TEXT, read_bytes
+
+    content = sys.stdin.buffer.read() if str(file) == "-" else read_bytes(file, MAX_TEXT)
+    if b"\0" in content:
+        raise DDPError(f"{file} should be UTF-8 text with one path a line, but it has zero bytes, as UTF-16 does.")
+    lines = content.removeprefix(codecs.BOM_UTF8).splitlines()
+    return [Path(line.decode(errors="surrogateescape")) for line in lines if line.strip()]
+
+
+def list_ahead(places: list[Path] | None, exclude: list[str] | None, file: Path | None = None) -> "FilesAhead":
+    """It comes before a command's imports, during which the files are listed. `file` names further places."""
     from ddp.library.files import FilesAhead
 
-    return FilesAhead(places, exclude)
+    listed = _read_places(file) if file else []
+    if not (places or listed):
+        raise DDPError(f"{file} names no file." if file else "Name a folder or a photograph, or give --files LIST.")
+    return FilesAhead(places or [], exclude or [], listed)
+
+
+def join_cluster(address: str | None) -> AbstractContextManager[None]:
+    from ddp.cluster.connection import connect
+
+    return nullcontext() if address is None else connect(address)
 
 
 def open_model(path: Path, backbone: str | None, usual: str, recipe: str | None, settings: dict[str, Any]) -> "Tagger":

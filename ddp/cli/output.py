@@ -1,6 +1,5 @@
 """Results as text on standard output."""
 
-import json
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,6 +13,7 @@ from tqdm import tqdm
 
 from ddp.base.errors import make_printable
 from ddp.base.files import format_csv
+from ddp.cli.table import format_rows, round_row, write_parquet
 from ddp.features.catalogue import CacheSummary
 from ddp.model.policy import COLUMNS, Row
 
@@ -54,8 +54,7 @@ def _print_for_programs(batches: Iterable[Iterable[Sequence[Any]]], columns: Seq
     if kind == "csv":
         print(format_csv([columns]), end="")
     for rows in batches:
-        lines = (json.dumps(dict(zip(columns, row, strict=True))) + "\n" for row in rows)
-        print(format_csv(rows) if kind == "csv" else "".join(lines), end="")
+        print(format_rows(rows, columns, kind), end="")
         sys.stdout.flush()
 
 
@@ -66,14 +65,12 @@ def _print_table(rows: Iterable[Iterable[Any]], headers: Sequence[str] = (), ali
     print(tabulate(texts, headers, "plain", disable_numparse=True, colalign=alignments))
 
 
-def _round(row: Row) -> Row:
-    image, name, margin, score, present = row
-    return image, name, None if margin is None else round(margin, 5), round(score, 6), present
-
-
 def print_scores(batches: Iterable[list[Row]], classes: Sequence[str], kind: str) -> None:
+    if kind == "parquet":
+        write_parquet(batches, sys.stdout.buffer)
+        return
     if kind != "table":
-        _print_for_programs((map(_round, rows) for rows in batches), COLUMNS, kind)
+        _print_for_programs((map(round_row, rows) for rows in batches), COLUMNS, kind)
         return
     width = len("image")
     headed = False

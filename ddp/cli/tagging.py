@@ -1,27 +1,22 @@
 """The commands that give tags: as rows, and in sidecars."""
 
 import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-import ddp
 from ddp.base.errors import DDPError, format_count, make_printable
 from ddp.cli import options
 from ddp.cli.options import list_ahead, parse_settings
 
 if TYPE_CHECKING:
-    from ddp.model.policy import Scores
     from ddp.sidecars.files import Writer
 
 app = typer.Typer()
 
-Photographs = Annotated[
-    list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are searched at any depth.")
-]
+PHOTOGRAPHS = typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are searched at any depth.")
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List what would change in the sidecars, and write nothing.")]
 
 
@@ -37,13 +32,6 @@ class Failures:
         tqdm.write(f"error: {make_printable(str(error))}", sys.stderr)
 
 
-def _with_sidecars(batches: Iterable["Scores"], writer: "Writer") -> Iterator["Scores"]:
-    for batch in batches:
-        for image, tags in batch.tags(writer.scope.classes):
-            writer.update(image, tags)
-        yield batch
-
-
 def _report_sidecars(writer: "Writer") -> None:
     dry = " This was a dry run: nothing is written." if writer.dry_run else ""
     typer.echo(f"Sidecars: {writer.summary()}.{dry}", err=True)
@@ -56,8 +44,13 @@ def _report_sidecars(writer: "Writer") -> None:
 @app.command()
 def predict(
     model: options.Model,
-    images: Photographs,
-    format: options.Format = "table",
+    images: Annotated[list[Path] | None, PHOTOGRAPHS] = None,
+    files: options.FileList = None,
+    format: Annotated[Literal["table", "csv", "jsonl", "parquet"], typer.Option()] = "table",
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write the table there in parts, from which a second run goes on."),
+    ] = None,
     everything: Annotated[
         bool, typer.Option("--all", help="A row for every class, not only the present ones.")
     ] = False,
@@ -78,52 +71,50 @@ def predict(
     ] = False,
     dry_run: DryRun = False,
     exclude: options.Exclude = None,
+    ray: options.Ray = None,
     overrides: options.Overrides = None,
 ) -> None:
     """Tag images. Any that cannot be read are reported, and make the exit status 1."""
-    ahead = list_ahead(images, exclude)
-
-    from tqdm import tqdm
-
-    from ddp.cli.output import outlive_reader, print_changes, print_scores
-    from ddp.cli.selection import Selection
-    from ddp.model.container import read_checked
-    from ddp.sidecars.files import Writer
-    from ddp.sidecars.record import make_scope
-
     if dry_run and not xmp:
         raise DDPError("--dry-run goes with --xmp. Without that, predict writes nothing anyway.")
     if xmp and top:
         raise DDPError("--xmp decides on every photograph, so it cannot go with --top. --threshold gives fewer tags.")
+    if output and top:
+        raise DDPError("--top ranks all photographs together, so it cannot go with the parts of --output.")
+    if dry_run and (output or format == "parquet"):
+        raise DDPError("--dry-run prints a list of changes, so it goes with neither --output nor parquet.")
+    if format == "parquet" and not output and sys.stdout.isatty():
+        raise DDPError("Parquet is not text. Send it to a file with >, or give --output DIR.")
+    ahead = list_ahead(images, exclude, files)
+
+    from ddp.cli.output import outlive_reader
+    from ddp.cli.predicting import Prediction
+    from ddp.cli.selection import Selection
+    from ddp.cli.table import TableParts
+    from ddp.sidecars.files import Writer
+    from ddp.tagger.job import Job, Request
+
+    job = Job(Request(model, parse_settings(overrides), group, screen, threshold, not (everything or single)))
+    selection = Selection(job.classes, classes, top, single, threshold, everything)
+    scope = replace(job.scope, classes=selection.classes, only_classes=bool(classes or group))
+    writer = Writer(scope, Failures(), dry_run)
     unreadable = Failures()
-    if group is None and read_checked(model)[1]["method"] == "ddp":
-        from ddp.tagger.retagging import tag_files
-
-        tagger = ddp.load(model, parse_settings(overrides))
-        selection = Selection(tagger.classes, classes, top, single, threshold, everything)
-        _ = tagger.predictor.extractor  # while the folders are being listed
-        batches = tag_files(tagger.predictor, ahead.files, screen, threshold, unreadable, not (everything or single))
-        scope = tagger.state.make_scope(model)
-    else:
-        from ddp.tagger.dpc_classifier import Classifier
-
-        if screen:
-            raise DDPError("--screen is for DDP models, and --group for DPC models.")
-        classifier = Classifier(model, group, parse_settings(overrides))
-        selection = Selection(classifier.classes, classes, top, single, threshold, everything)
-        batches = classifier.stream(images, threshold, unreadable, exclude or ())
-        scope = make_scope(model, classifier.classes)
+    prediction = Prediction(job, selection, writer if xmp else None, unreadable, on_ray=ray is not None)
     if xmp and not dry_run:
         outlive_reader()
-    rows_show_progress = sys.stdout.isatty() and not (selection.ranked or dry_run)
-    progress = tqdm(batches, "tagging", leave=False, unit="batch", disable=rows_show_progress or None)
-    decided = map(selection.decide, progress)
-    writer = Writer(replace(scope, classes=selection.classes, only_classes=bool(classes or group)), Failures(), dry_run)
-    if dry_run:
-        tagged = (pair for batch in decided for pair in batch.tags(selection.classes))
-        print_changes((writer.update(image, tags) for image, tags in tagged), format)
-    else:
-        print_scores(selection.rows(_with_sidecars(decided, writer) if xmp else decided), selection.classes, format)
+    if ray is None:
+        job.load()  # while the folders are being listed
+    table = None
+    if output:
+        settings = {key: value for key, value in job.request.settings.items() if not key.startswith("runtime.")}
+        run = job.checksum, settings, images, files, group, screen, threshold, classes, single, everything, xmp
+        table = TableParts(output, "csv" if format == "table" else format, ahead.files, run)
+    with options.join_cluster(ray):
+        if table:
+            prediction.write_parts(table)
+        else:
+            prediction.print(ahead.files, format)
+    ahead.files.report(unreadable)
     counts = f"{selection.images:,} tagged, {selection.empty:,} of them with no class present"
     typer.echo(f"Images: {counts}; {unreadable.count:,} unreadable.", err=True)
     if xmp:
@@ -134,7 +125,7 @@ def predict(
 
 @app.command()
 def untag(
-    images: Photographs,
+    images: Annotated[list[Path], PHOTOGRAPHS],
     dry_run: DryRun = False,
     format: options.Format = "table",
     exclude: options.Exclude = None,

@@ -40,13 +40,25 @@ def _changing(model: Path, settings: dict[str, Any] | None = None) -> Iterator["
 
 @app.command()
 def index(
-    folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Searched at any depth.")],
+    folders: Annotated[list[Path] | None, typer.Argument(metavar="FOLDER...", help="Searched at any depth.")] = None,
+    files: options.FileList = None,
     backbone: options.BackboneName = None,
     exclude: options.Exclude = None,
+    ray: options.Ray = None,
     overrides: options.Overrides = None,
 ) -> None:
     """Encode photographs once, for search, teach, ask and predict. Unreadable ones make the exit status 1."""
-    library = ddp.index(list_ahead(folders, exclude), backbone or ddp.LIBRARY_BACKBONE, parse_settings(overrides))
+    ahead = list_ahead(folders, exclude, files)
+    backbone = backbone or ddp.LIBRARY_BACKBONE
+    if ray is None:
+        library = ddp.index(ahead, backbone, parse_settings(overrides))
+    else:
+        from ddp.cluster.indexing import ClusterIndexer
+        from ddp.library.indexer import complete_library, find_files
+
+        indexer = ClusterIndexer(find_files(ahead), backbone, parse_settings(overrides))
+        with options.join_cluster(ray):
+            library = complete_library(indexer)
     indexed = f"{sum(map(len, library.names)):,} indexed, {library.encoded:,} of them newly encoded"
     typer.echo(f"Photographs: {indexed}; {len(library.problems):,} unreadable.", err=True)
     if library.problems:

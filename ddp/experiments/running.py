@@ -54,7 +54,10 @@ def _digest_data(data: Survey) -> str:
 def _run_dvc(*arguments: str, **variables: str) -> bool:
     """Whether it succeeded. After an interrupt DVC is left to tidy up."""
     child = subprocess.Popen(
-        [sys.executable, "-m", "dvc", "--wait-for-lock", *arguments], stdout=sys.stderr, env=os.environ | variables
+        [sys.executable, "-m", "dvc", "--wait-for-lock", *arguments],
+        stdout=sys.stderr,
+        stderr=sys.stderr,
+        env=os.environ | variables,
     )
     try:
         return child.wait() == 0

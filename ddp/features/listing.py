@@ -60,6 +60,11 @@ def _read_listing(file: Path, version: bytes) -> Listing:
     return {content[end - STAMP_BYTES : end]: content[end : end + DIGEST_BYTES].hex() for end in ends}
 
 
+def read_listing(folder: Path) -> Listing:
+    file = _locate_listing(folder)
+    return _read_listing(file, version) if (version := read_stamp(file)) else {}
+
+
 class Listings:
     """A file may be in the listing of its own folder, or of any above it. Each is read when it is first needed."""
 
@@ -69,9 +74,7 @@ class Listings:
     def _find_covering(self, folder: str) -> list[Listing]:
         if folder not in self._found:
             path = Path(folder).absolute()
-            file = _locate_listing(path)
-            version = read_stamp(file)
-            own = [_read_listing(file, version)] if version else []
+            own = [listing] if (listing := read_listing(path)) else []
             above = self._find_covering(str(path.parent)) if path.parent != path else []
             self._found[folder] = own + above
         return self._found[folder]

@@ -207,7 +207,10 @@ class Parts:
             kind = pa.binary(array[0].nbytes)
             fields.append(pa.field(name, kind, False, {"array": json.dumps([array.dtype.str, array.shape])}))
             values.append(pa.Array.from_buffers(kind, len(array), [None, pa.py_buffer(np.ascontiguousarray(array))]))
-        schema = pa.schema(fields, {"shared": safetensors.numpy.save(shared)})
+        schema = pa.schema(
+            fields,
+            {"shared": safetensors.numpy.save({name: np.ascontiguousarray(own) for name, own in shared.items()})},
+        )
         sink = pa.BufferOutputStream()
         with pa.ipc.new_file(sink, schema) as writer:
             writer.write_batch(pa.record_batch(values, schema))

@@ -14,7 +14,7 @@ from ddp.base.errors import DDPError, make_printable
 from ddp.data.images import digest_image
 from ddp.features.extractor import Extractor
 from ddp.features.fetching import Fetched
-from ddp.features.listing import write_listing
+from ddp.features.listing import Listing, read_listing, write_listing
 from ddp.library import packing
 from ddp.library.files import Files, FilesAhead, list_files
 from ddp.library.library import Library
@@ -48,9 +48,10 @@ class Indexer:
         self._unpacked: dict[str, None] = {}  # digests, in order
         self._copies: dict[str, list[str]] = {}  # under each digest
         self._library = Library(extractor, stamps=self.stamps, problems=self.problems)
+        self._listed = set(self.digests)  # the names whose digests a listing has
         self._rows = 0
         for error in files.walk.unreadable:
-            self._report(error)
+            self.report(error)
 
     @property
     def library(self) -> Library:
@@ -117,7 +118,7 @@ class Indexer:
         log.info("Indexing %s of %s photographs.", f"{len(waiting):,}", f"{len(self.stamps):,}")
         saved = time.monotonic()
         try:
-            for names in self._encode_batches(waiting):
+            for names in self.encode_files(waiting):
                 self._unpacked |= dict.fromkeys(self.digests[name] for name in names)
                 if len(self._unpacked) >= PACKED_AT:
                     self._pack()
@@ -128,12 +129,13 @@ class Indexer:
         finally:
             self._save()
 
-    def _encode_batches(self, waiting: list[str]) -> Iterator[list[str]]:
+    def encode_files(self, names: list[str]) -> Iterator[list[str]]:
+        """The same, and it neither packs nor saves a listing."""
         runtime = self.extractor.runtime
-        files = runtime.progress(waiting, "indexing", len(waiting), unit="photo", smoothing=0.05)
-        for names, batch in read_batches(files, self._fetch, runtime.batch_size, self._report, ahead=True):
+        files = runtime.progress(names, "indexing", len(names), unit="photo", smoothing=0.05)
+        for readable, batch in read_batches(files, self._fetch, runtime.batch_size, self.report, ahead=True):
             self._encode(batch)
-            yield names
+            yield readable
 
     def _fetch(self, path: Path | Image.Image) -> list[Fetched]:
         assert isinstance(path, Path)
@@ -153,16 +155,25 @@ class Indexer:
                 "Make room, as with `ddp cache --prune`, or point DDP_CACHE elsewhere."
             )
 
-    def _report(self, error: DDPError) -> None:
+    def report(self, error: DDPError) -> None:
         self.problems.append(str(error))
         if not self._is_quiet:
             log.warning("Left out: %s", make_printable(str(error)))
 
     def _save(self) -> None:
         digests = self.digests.copy()  # threads are reading ahead
+        in_folders: set[str] = set()
         for folder, places in self.files.folders.items():
             done = [name for name in self.files.names[places.start : places.stop] if name in digests]
             write_listing(folder, {key: digests[name] for name in done if (key := self.stamps[name])})
+            in_folders.update(done)
+        named: dict[Path, Listing] = {}  # which join the listings of their own folders
+        for name in digests.keys() - in_folders - self._listed:
+            if key := self.stamps[name]:
+                named.setdefault(Path(name).parent, {})[key] = digests[name]
+        for folder, listing in named.items():
+            write_listing(folder, read_listing(folder) | listing)
+        self._listed.update(digests)
 
 
 def find_files(places: Places, exclude: Iterable[str] = ()) -> Files:

@@ -60,7 +60,6 @@ def read_batches(
     on_error: Callable[[DDPError], None] = fail,
     at_hand: Callable[[Path], Read | None] = lambda path: None,
     ahead: bool = False,
-    exclude: Iterable[str] = (),
 ) -> Iterator[tuple[list[str], list[Read]]]:
     """Names, and what `read` gives for each. An image that cannot be read goes to `on_error`, or else raises.
 
@@ -80,7 +79,7 @@ def read_batches(
         result = at_hand(picture) if isinstance(picture, Path) else None
         return pool.submit(attempt, picture) if result is None else result
 
-    walk = Walk(exclude)
+    walk = Walk()
     pool = ThreadPoolExecutor(min(count_processors(), 8))
     try:
         batches = _start_batches(_list_pictures(pictures, walk), start, batch_size)

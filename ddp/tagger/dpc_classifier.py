@@ -45,7 +45,6 @@ class Classifier:
         images: Iterable[Picture],
         threshold: float | None = None,
         on_error: Callable[[DDPError], None] = fail,
-        exclude: Iterable[str] = (),
     ) -> Iterator[Scores]:
         """The score is the softmax over the group, and the margin a class's lead over its best rival."""
         check_threshold(threshold)
@@ -57,7 +56,7 @@ class Classifier:
         def read(image: Path | Image.Image) -> np.ndarray:
             return read_image(image, cropped) if isinstance(image, Path) else cropped(image)
 
-        for names, pixels in read_batches(images, read, self.runtime.batch_size, on_error, exclude=exclude):
+        for names, pixels in read_batches(images, read, self.runtime.batch_size, on_error):
             v = encode_images(tower, torch.from_numpy(np.stack(pixels)).to(self.runtime.device), self.prompts)
             logits = read_scale(self.backbone) * v @ self.prompts["classes"].T
             best = torch.arange(len(self.classes), device=v.device) == logits.argmax(1, keepdim=True)

@@ -119,7 +119,6 @@ class Predictor:
         threshold: float | None = None,
         on_error: Callable[[DDPError], None] = fail,
         answers: bool | None = None,
-        exclude: Iterable[str] = (),
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises.
 
@@ -139,7 +138,7 @@ class Predictor:
             return fetcher.stored(listings.digest(path, read_stamp(path))) if self.encoder.regions else None
 
         batch_size = self.runtime.batch_size
-        for paths, fetched in read_batches(images, fetch, batch_size, on_error, fetch_indexed, exclude=exclude):
+        for paths, fetched in read_batches(images, fetch, batch_size, on_error, fetch_indexed):
             features = self.extractor.features(fetched)
             margins, logits = (array.numpy(force=True) for array in self(features, screen))
             keys = self._recognise(paths, fetched, features) if answers else [b""] * len(paths)

@@ -46,9 +46,9 @@ def tag_files(
     check_threshold(threshold)
     can_scan = predictor.encoder.regions and not model.bank.classes
     scorer = TaughtScorer(model, model.classes, predictor.backbone) if can_scan else None
-    for start in range(0, len(files.names), BLOCK):
-        names = files.names[start : start + BLOCK]
-        digests = [digest or UNKNOWN for digest in files.digests[start : start + BLOCK]]
+    for block in files.split(BLOCK):
+        names = block.names
+        digests = [digest or UNKNOWN for digest in block.digests]
         is_packed = predictor.extractor.caches[0].parts.hold(split_digests(digests)) if scorer else np.zeros(0, bool)
         if not (scorer and is_packed.any()):
             yield from predictor.stream(names, screen, threshold, on_error)
@@ -61,7 +61,3 @@ def tag_files(
             places = {name: place for place, name in enumerate(names)}
             scores = scores.select(np.argsort([places[str(name)] for name in scores.images], kind="stable"))
         yield scores
-    files.walk.report()
-    empty = (DDPError(f"{folder}: the folder holds no images") for folder, found in files.folders.items() if not found)
-    for error in (*empty, *files.walk.unreadable):
-        on_error(error)

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy.special import expit, logit
 
-from ddp.base.errors import DDPError
+from ddp.base.errors import DDPError, fail
 from ddp.base.scratch import scratch_folder
 from ddp.data.dataset import check_names, clean_name
 from ddp.fit.background import with_general_background
 from ddp.library.examples import read_examples
 from ddp.library.extractors import open_lesson_images, open_model_extractor
+from ddp.library.files import list_files
 from ddp.library.indexer import Places
 from ddp.library.library import Library
 from ddp.library.pictures import make_key
@@ -25,10 +26,12 @@ from ddp.model.description import describe_class
 from ddp.model.model import LITTLE, Model
 from ddp.model.policy import COLUMNS, Scores, check_threshold
 from ddp.readers.stream import Pictures, as_iterable
+from ddp.readers.walk import is_folder
 from ddp.tagger import adoption, learning, ranking, scoring, suggestion
 from ddp.tagger.lesson import configure_lesson, read_lesson, require_negatives
 from ddp.tagger.loaded import LoadedModel
 from ddp.tagger.quality import Quality, Step, draw_check, find_standing
+from ddp.tagger.retagging import tag_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -223,7 +226,12 @@ class Tagger(LoadedModel):
         """A row for each image and class: `image`, `class`, `margin` (which may be NaN), `score` and `present`."""
         import pandas as pd
 
-        batches = self.predictor.stream(as_iterable(images), screen, threshold)
+        if isinstance(images, str | os.PathLike) and is_folder(Path(images)):
+            files = list_files([Path(images)])
+            batches = list(tag_files(self.predictor, files, screen, threshold))
+            files.report(fail)
+        else:
+            batches = list(self.predictor.stream(as_iterable(images), screen, threshold))
         rows = [row for batch in batches for row in batch.rows(True)]
         return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"margin": float, "score": float, "present": bool})
 
