@@ -17,8 +17,10 @@ import ddp
 from ddp.features import catalogue, parts
 from ddp.features.store import FeatureCache
 from ddp.library import packing
+from ddp.library.photos import Photos
 from ddp.tagger import ranking, retagging
 from tests import tiny
+from tests.conftest import ROOT
 from tests.test_cli import run
 
 SETTINGS = {"runtime.device": "cpu", "backbone.image_size": 64}
@@ -186,3 +188,13 @@ def test_a_sketch_as_wide_as_the_regions_gives_their_shares(index, siglip_name):
     for asked, rows, arrays in library.extractor.caches[0].parts.find(parts.split_digests(library.digests)):
         estimates = packing.estimate_shares(arrays, rows, 70 * torch.tensor(vector), with_regions=True)
         np.testing.assert_allclose(estimates, (shares[:, 0] + shares[:, 1:].max(1))[asked], rtol=0.15)
+
+
+def test_a_stored_part_opens(tmp_path):
+    shutil.copytree(ROOT / "tests/formats/parts", tmp_path / "parts")
+    cache = FeatureCache(tmp_path, (3, 8), "i1")
+    np.testing.assert_array_equal(cache.get("ab" * 32), np.arange(24, 48).reshape(3, 8))
+    ((_, rows, arrays),) = cache.parts.find(parts.split_digests(["ab" * 32]))
+    photos = packing.read_photos(arrays, rows)
+    torch.testing.assert_close(photos.descriptors, Photos.unpack(arrays["values"][rows]).descriptors)
+    torch.testing.assert_close(photos.totals, photos.sum_words(np.eye(8, dtype=np.float32)[:2]))

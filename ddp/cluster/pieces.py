@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from ddp.base.errors import DDPError
 from ddp.cluster.connection import RETRIES, Surroundings, plan_workers
-from ddp.features.store import locate_store
+from ddp.features.store import locate_notes
 from ddp.library.files import Files
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,8 @@ def map_pieces(
     log.info("Ray's workers: %d.", count)
     items = [{"number": number, "piece": pickle.dumps(piece)} for number, piece in enumerate(pieces)]
     pool = ray.data.ActorPoolStrategy(min_size=1, max_size=count, initial_size=count, max_tasks_in_flight_per_actor=2)
-    with tempfile.TemporaryDirectory(prefix="attempts-", dir=locate_store(), ignore_cleanup_errors=True) as attempts:
+    locate_notes().mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="attempts-", dir=locate_notes(), ignore_cleanup_errors=True) as attempts:
         arguments = Surroundings(), Path(attempts), prepare
         rows = ray.data.from_items(items, override_num_blocks=len(items))
         results = rows.map(_Worker, fn_constructor_args=arguments, compute=pool, **resources)

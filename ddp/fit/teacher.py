@@ -89,7 +89,8 @@ class Teacher:
         if distinct.all():
             return distinct
         # Photographs of a kind that is new to the background, such as satellite tiles, all seem alike at first.
-        widened = with_sums(model.gate, sum_photos(photos[distinct]))
+        wholes = Photos(photos.descriptors, photos.summaries[:, None])  # regions play no part in this
+        widened = with_sums(model.gate, sum_photos(wholes[distinct]))
         return Background(widened, self.constants.ridge, self.constants.shrinkage).find_distinct(photos)
 
     def _add_to_background(self, model: Model, keys: Sequence[bytes], photos: Photos) -> Model:

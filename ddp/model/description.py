@@ -1,7 +1,7 @@
 """A model and its classes in words, for `ddp info`, `ddp teach` and the review page."""
 
 from ddp.model.model import Model
-from ddp.sidecars.fields import split_levels
+from ddp.sidecars.fields import spell_tag
 
 
 def describe_model(model: Model) -> dict[str, str]:
@@ -44,5 +44,5 @@ def describe_class(model: Model, name: str) -> str:
     if record.shift:
         parts.append(f"threshold moved by {record.shift:+.2g}")
     if record.tag:
-        parts.append(f"written as {'|'.join(split_levels(record.tag))}")
+        parts.append(f"written as {spell_tag(record.tag)}")
     return "; ".join(parts) or "prompts alone"

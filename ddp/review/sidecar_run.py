@@ -13,16 +13,12 @@ from ddp.base.errors import BusyError, DDPError, make_printable
 from ddp.library.library import Library
 from ddp.model.model import Model
 from ddp.model.policy import Scores
-from ddp.sidecars.fields import split_levels
+from ddp.sidecars.fields import spell_tag
 from ddp.sidecars.files import KINDS, Writer
 
 LISTED = 20  # problems
 
 Choice = Literal["write", "leave", "remove"]  # for a class's tags
-
-
-def spell_tag(tag: str) -> str:
-    return "|".join(split_levels(tag))
 
 
 class SidecarRun:

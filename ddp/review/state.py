@@ -12,8 +12,8 @@ from ddp.library.library import Library
 from ddp.model.policy import Scores
 from ddp.model.record import ClassRecord
 from ddp.review.session import ReviewSession
-from ddp.review.sidecar_run import spell_tag
 from ddp.review.store import Change
+from ddp.sidecars.fields import spell_tag
 from ddp.tagger.tagger import Tagger
 
 Json = dict[str, Any]

@@ -15,6 +15,11 @@ LOOK_ALIKES = {"/": "∕", "|": "∣", ",": "‚"}
 BETWEEN_LEVELS = "\t"  # in the name of one of ddp's own tags, since no class's name has it
 
 
+def spell_tag(name: str) -> str:
+    """For people, with bars between its levels."""
+    return "|".join(split_levels(name))
+
+
 def split_levels(name: str) -> Tag:
     return tuple(name.split(BETWEEN_LEVELS))
 

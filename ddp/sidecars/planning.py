@@ -10,7 +10,7 @@ from typing import Literal
 from ddp.base.errors import DDPError
 from ddp.base.files import read_bytes
 from ddp.sidecars.embedded import CARRIED, Embedded
-from ddp.sidecars.fields import FIELDS, SUBJECT, Tag, identify, split_levels
+from ddp.sidecars.fields import FIELDS, SUBJECT, Tag, identify, spell_tag, split_levels
 from ddp.sidecars.finding import Folder
 from ddp.sidecars.packet import BLANK, Packet
 from ddp.sidecars.record import CURRENT_FORMAT, FORMAT, MADE, OWN, Record, Scope
@@ -31,7 +31,7 @@ class Change:
     def rows(self) -> list[tuple[str, str, str]]:
         """A change with no tag to add or remove passes on what the user has changed elsewhere."""
         tags = [("add", tag) for tag in self.added] + [("remove", tag) for tag in self.removed]
-        return [(str(self.sidecar), change, "|".join(split_levels(tag))) for change, tag in tags or [("align", "")]]
+        return [(str(self.sidecar), change, spell_tag(tag)) for change, tag in tags or [("align", "")]]
 
 
 @dataclass(frozen=True)
