@@ -51,7 +51,7 @@ def main(count: str = "20000") -> None:
                 "single files": lambda: [np.asarray(files.get(digests[row])).max() for row in rows],
             }
 
-        for title, share in {"All rows": 1, "3% of them": 0.03}.items():
+        for title, share in {"All rows": 1, "5% of them": 0.05}.items():
             rows = np.flatnonzero(random.random(len(values)) < share)
             timings = in_turns(list_readers(rows), torch.device("cpu"), 3, 1)
             print(f"{title}:", ", ".join(f"{name} {1000 * own.seconds:.0f} ms" for name, own in timings.items()))

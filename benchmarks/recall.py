@@ -8,7 +8,6 @@ import sys
 import numpy as np
 
 import ddp
-from benchmarks.library import QUERIES
 from ddp.base.errors import reporting
 from ddp.fit.vocabulary import list_tags
 from ddp.library.library import Library
@@ -27,7 +26,7 @@ def main(*folders: str) -> None:
 
     rows = np.random.default_rng(0).choice(len(library), EXAMPLES, replace=False).tolist()
     recalls = {
-        "words": [measure_recall(text, library.select([])) for text in (*QUERIES, *list_tags()[2::8])],
+        "words": [measure_recall(text, library.select([])) for text in list_tags()[3::5]],
         "an example": [measure_recall(None, library.select([row])) for row in rows],
     }
     for kind, own in recalls.items():

@@ -90,16 +90,16 @@ def estimate_likeness(arrays: Arrays, rows: np.ndarray, detector: dict[str, Tens
     return _project_summaries(arrays, rows, of_summary) + _take(arrays["mean"], rows) @ (of_mean + detector["v"])
 
 
-def estimate_shares(arrays: Arrays, rows: np.ndarray, vector: Tensor, with_regions: bool) -> Tensor:
-    """Roughly how much of each photograph goes to some words, from a sixth of its bytes. `vector` has their scale."""
+def estimate_odds(arrays: Arrays, rows: np.ndarray, vector: Tensor, with_regions: bool) -> Tensor:
+    """The log odds of some words in each summary plus, roughly, those in its best region. `vector` has their scale."""
     if "totals" not in arrays:
         return torch.full((len(rows),), torch.inf)
     totals = _take(arrays["totals"], rows).log()
-    shares = torch.sigmoid(_project_summaries(arrays, rows, vector) - totals[:, 0])
+    of_summaries = _project_summaries(arrays, rows, vector) - totals[:, 0]
     if not with_regions:
-        return shares
+        return of_summaries
     direction = vector @ torch.from_numpy(arrays["directions"])
     sketches = _take(arrays["sketch"], rows)
     floats = sketches[:CHUNK].float()  # for every chunk
     products = torch.cat([floats[: len(chunk)].copy_(chunk) @ direction for chunk in sketches.split(CHUNK)])
-    return shares + torch.sigmoid((products - totals[:, 1:]).amax(1) + vector @ torch.from_numpy(arrays["centre"]))
+    return of_summaries + (products - totals[:, 1:]).amax(1) + vector @ torch.from_numpy(arrays["centre"])
