@@ -12,6 +12,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.review import Client, serve
@@ -56,7 +57,7 @@ def run_python(program: str, *arguments: object) -> str:
 
 
 def use_page(client: Client) -> None:
-    client.wait_until_read("The page, until every photograph has its tags")
+    client.wait_until_read("The page, until it has the tags of 20 classes")
     for text in QUERIES:
         with client.timing("A search on the page"):
             client("grid", view="search", text=text)
@@ -77,6 +78,9 @@ def measure_version(folder: Path, model: Path, with_page: bool) -> dict[str, tup
         figures[title] = statistics.median(seconds), max(memory)
     figures["A further search from Python"] = statistics.median(json.loads(run_python(SEARCH, folder, *QUERIES))), 0
     if with_page:
+        with tempfile.TemporaryDirectory() as home, serve(Path(home, "model"), folder) as client:
+            client.wait_until_read("The page, until it has read the folder")
+            figures |= {title: (own[0], client.peak_memory) for title, own in client.seconds.items()}
         with serve(model, folder) as client:
             use_page(client)
             figures |= {title: (statistics.median(own), client.peak_memory) for title, own in client.seconds.items()}

@@ -62,32 +62,37 @@ class WordShares(nn.Module):
             return photos.project_tokens(self.general_words).exp() @ self.competes / own
         return (photos.totals[..., None] - kin @ self.is_kin).clamp(min=0) / own
 
-    def find_views(self, photos: Photos, products: Tensor | None = None) -> list[tuple[Tensor, Tensor]]:
-        """The summary and each class's best region, [N, C, E], each with its odds, [N, C]"""
+    def _find_best(self, photos: Photos, products: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The odds in the summary and in each class's best region, [N, C, 1 or 2], and that region's place, [N, C]"""
         odds = self.find_odds(photos, products)
-        views = [(photos.summaries[:, None].expand(-1, self.class_count, -1), odds[:, 0])]
         least, places = odds[:, 1:].min(1)
-        return [*views, (photos.pick(places), least)] if self.with_regions else views
+        return torch.stack([odds[:, 0], least][: 1 + self.with_regions], -1), places
+
+    def find_views(self, photos: Photos, places: Tensor | None = None, rows: Tensor | None = None) -> Tensor:
+        """Each photograph's summary and one of its regions, [N, 1 or 2, E]. By default, the first class's best."""
+        places = self._find_best(photos, None)[1][:, 0] if places is None else places
+        summaries = photos.summaries[:, None] if rows is None else photos.summaries[rows, None]
+        return torch.cat([summaries, photos.pick(places[:, None], rows)], 1) if self.with_regions else summaries
+
+    def _share(self, odds: Tensor, views: Tensor, column: int) -> Tensor:
+        rivals = (views @ self.rivals[column].T).exp() @ self.rival_weights[column]
+        return (1 / (1 + odds + rivals)).mean(-1)
 
     def forward(self, photos: Photos, products: Tensor | None = None) -> Tensor:
-        shares = []
-        for view, odds in self.find_views(photos, products):
-            rivals = torch.einsum("nce,cke->nck", view, self.rivals).exp() * self.rival_weights
-            shares.append(1 / (1 + odds + rivals.sum(-1)))
-        return torch.stack(shares).mean(0)
+        odds, places = self._find_best(photos, products)
+        columns = range(self.class_count)
+        return torch.stack(
+            [self._share(odds[:, own], self.find_views(photos, places[:, own]), own) for own in columns], 1
+        )
 
     def share_where(self, photos: Photos, products: Tensor, matters: Callable[[Tensor], Tensor]) -> Tensor:
         """The same where it `matters`, given the shares without the nearest nouns. Those stand elsewhere."""
-        odds = self.find_odds(photos, products)
-        least, places = odds[:, 1:].min(1)
-        views = 1 + self.with_regions
-        odds = torch.stack([odds[:, 0], least], -1)[..., :views]
+        odds, places = self._find_best(photos, products)
         shares = (1 / (1 + odds)).mean(-1)
         for column, is_wanted in enumerate(matters(shares).T):
             rows = is_wanted.nonzero()[:, 0]
-            tokens = torch.cat([photos.summaries[rows, None], photos.pick(places[rows, column, None], rows)], 1)
-            rivals = (tokens[:, :views] @ self.rivals[column].T).exp() @ self.rival_weights[column]
-            shares[rows, column] = (1 / (1 + odds[rows, column] + rivals)).mean(-1)
+            views = self.find_views(photos, places[rows, column], rows)
+            shares[rows, column] = self._share(odds[rows, column], views, column)
         return shares
 
 
@@ -106,7 +111,7 @@ class Name:
 
     def rank(self, photos: Photos) -> Tensor:
         """How many of all the rivals suit each photograph better, wherever in it the name does best."""
-        views = torch.cat([view for view, _ in self.shares.find_views(photos)], 1)
+        views = self.shares.find_views(photos)
         return (views @ self.rivals.T > (views @ self.vector)[..., None]).sum(-1).amin(1)
 
     def weigh_regions(self, photos: Photos) -> Tensor:

@@ -19,7 +19,7 @@ from ddp.methods.names.method import COSINE_SCALE
 
 OUTLINE = 4  # regions
 SAME = 0.9999  # the cosine of two summaries that differ only by rounding
-CHUNK = 64  # photographs whose regions fit in the processor's cache as floats
+CHUNK = 128  # photographs whose regions fit in the processor's cache as floats
 
 
 def digest_words(vectors: np.ndarray) -> bytes:
