@@ -170,3 +170,10 @@ def test_ray_runs_a_grid_whose_experiments_dvc_shows(tmp_path, table, clip_name)
     assert pd.read_csv(io.StringIO(done.stdout)).runs.tolist() == [2]
     assert project.run("dvc", "exp", "show", "--csv").count("b0-c2-") == 2
     assert "Experiments to run: 1," in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+
+
+def test_a_name_that_is_no_utf8_is_in_every_table(model, photos):
+    odd = (photos / "red/0.png").rename(photos / "red/caf\udce9.png")
+    assert str(odd) in ddp.load(model).predict(photos / "red").image.tolist()
+    table = pd.read_parquet(io.BytesIO(run("predict", model, odd, "--all", "--format=parquet").stdout_bytes))
+    assert table.image[0].endswith("caf\\udce9.png")

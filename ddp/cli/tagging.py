@@ -107,7 +107,8 @@ def predict(
     table = None
     if output:
         settings = {key: value for key, value in job.request.settings.items() if not key.startswith("runtime.")}
-        run = job.checksum, settings, images, files, group, screen, threshold, classes, single, everything, xmp
+        places = images, files and ahead.files.names
+        run = job.checksum, settings, places, group, screen, threshold, classes, single, everything, xmp
         table = TableParts(output, "csv" if format == "table" else format, ahead.files, run)
     with options.join_cluster(ray):
         if table:

@@ -62,6 +62,8 @@ def pack_features(cache: FeatureCache, digests: Sequence[str], find_words: Words
         log.info("Packing the features of %s photographs, so that they are quick to search.", f"{len(digests):,}")
     for start in range(0, len(digests) - FEWEST + 1, MOST):
         try:
+            if cache.free_bytes() < 2 * min(MOST, len(digests)) * cache.entry_bytes:
+                return
             _pack_part(cache, digests[start : start + MOST], find_words)
         except (DDPError, OSError):
             return

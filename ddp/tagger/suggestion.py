@@ -1,6 +1,5 @@
 """What a library seems to have: which of the usual tags, and whether anything like the words of a search."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ CLEAR_MATCH = 0.7  # unless the best alone reaches this
 class Suggestion(NamedTuple):
     tag: str
     photographs: int
-    example: Path
+    example: str
 
 
 @torch.no_grad()
@@ -44,7 +43,7 @@ def suggest(teacher: Teacher, library: Library) -> list[Suggestion]:
     counts = (shares > SHOWN).sum(0) * len(library) / len(shares)
     best, rows = shares.max(0)
     order = np.lexsort((-best.numpy(), -counts.numpy()))
-    paths = library.sample.paths
+    paths = library.sample.first_names
     return [Suggestion(tags[own], round(float(counts[own])), paths[rows[own]]) for own in order if best[own] > SURE]
 
 

@@ -233,7 +233,8 @@ class Tagger(LoadedModel):
         else:
             batches = list(self.predictor.stream(as_iterable(images), screen, threshold))
         rows = [row for batch in batches for row in batch.rows(True)]
-        return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"margin": float, "score": float, "present": bool})
+        table = pd.DataFrame(rows, columns=list(COLUMNS), dtype=object)  # a file's name need not be valid text
+        return table.astype({"class": str, "margin": float, "score": float, "present": bool})
 
     def score(self, library: Library) -> Scores:
         """As `predict`, for a library. A class without a detector has NaN until `score_more` is done."""
@@ -283,7 +284,9 @@ class Tagger(LoadedModel):
         _check_top(top)
         self.backbone.spec.require_text("Suggesting tags")
         found = suggestion.suggest(self.teacher, self.open_library(places, exclude))[:top]
-        return pd.DataFrame(found, columns=suggestion.Suggestion._fields).astype({"example": str})
+        return pd.DataFrame(found, columns=suggestion.Suggestion._fields, dtype=object).astype(
+            {"tag": str, "photographs": int}
+        )
 
     def search(
         self, places: Places, text: str | None, like: Pictures, top: int, exclude: Iterable[str]
