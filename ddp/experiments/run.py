@@ -61,7 +61,7 @@ class Run:
             raise DDPError(f"This run has no method {method!r}. It has: {join_some(self.methods)}.")
         step = self._experiment.steps[int(number) - 1]
         columns = {
-            "image": np.repeat(self._images[step.rows], len(step.classes)),
+            "image": pd.Series(np.repeat(self._images[step.rows], len(step.classes)), dtype=object),  # any name
             "class": np.tile(np.array(step.classes, object), len(step.labels)),
             "score": decision.scores.ravel(),
             "present": decision.present.ravel(),
