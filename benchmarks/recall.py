@@ -13,7 +13,7 @@ from ddp.fit.vocabulary import list_tags
 from ddp.library.library import Library
 
 TOP = 20
-EXAMPLES = 15
+EXAMPLES = 10
 
 
 def main(*folders: str) -> None:
@@ -26,7 +26,7 @@ def main(*folders: str) -> None:
 
     rows = np.random.default_rng(0).choice(len(library), EXAMPLES, replace=False).tolist()
     recalls = {
-        "words": [measure_recall(text, library.select([])) for text in list_tags()[3::5]],
+        "words": [measure_recall(text, library.select([])) for text in list_tags()[1::10] + list_tags()[9::10]],
         "an example": [measure_recall(None, library.select([row])) for row in rows],
     }
     for kind, own in recalls.items():

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
+from scipy.special import expit
 
 import ddp
 from ddp.features import catalogue, parts
@@ -178,15 +179,15 @@ def test_other_general_words_than_a_parts_give_their_own_totals(index):
         np.testing.assert_allclose(library.score(lambda own: own.totals, start, general), expected[start:], rtol=1e-3)
 
 
-def test_a_sketch_as_wide_as_the_regions_gives_their_odds(index, siglip_name):
+def test_a_sketch_as_wide_as_the_regions_gives_their_shares(index, siglip_name):
     library = index()
     teacher = ddp.create(siglip_name, settings=SETTINGS).teacher
     vector = teacher.embed_words("a cat")
     tokens = torch.cat([library.photos.summaries[:, None], library.photos.regions], 1).double().numpy()
     odds = 70 * tokens @ vector - np.log(np.exp(70 * tokens @ teacher.vocabulary.general.T).sum(-1))
     for asked, rows, arrays in library.extractor.caches[0].parts.find(parts.split_digests(library.digests)):
-        estimates = packing.estimate_odds(arrays, rows, 70 * torch.tensor(vector), with_regions=True)
-        np.testing.assert_allclose(estimates, (odds[:, 0] + odds[:, 1:].max(1))[asked], atol=0.2)
+        estimates = packing.estimate_shares(arrays, rows, 70 * torch.tensor(vector), with_regions=True)
+        np.testing.assert_allclose(estimates, (expit(odds[:, 0] / 2) + expit(odds[:, 1:].max(1) / 2))[asked], rtol=0.08)
 
 
 def test_a_stored_part_opens(tmp_path):

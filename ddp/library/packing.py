@@ -92,16 +92,20 @@ def estimate_likeness(arrays: Arrays, rows: np.ndarray, detector: dict[str, Tens
     return _project_summaries(arrays, rows, of_summary) + _take(arrays["mean"], rows) @ (of_mean + detector["v"])
 
 
-def estimate_odds(arrays: Arrays, rows: np.ndarray, vector: Tensor, with_regions: bool) -> Tensor:
-    """The log odds of some words in each summary plus, roughly, those in its best region. `vector` has their scale."""
+def estimate_shares(arrays: Arrays, rows: np.ndarray, vector: Tensor, with_regions: bool) -> Tensor:
+    """Of some words, whose `vector` has their scale, in each summary plus those in its best region.
+
+    The log odds are halved, since a sketch is rough and knows nothing of the words' own rivals.
+    """
     if "totals" not in arrays:
         return torch.full((len(rows),), torch.inf)
     totals = _take(arrays["totals"], rows).log()
-    of_summaries = _project_summaries(arrays, rows, vector) - totals[:, 0]
+    of_summaries = torch.sigmoid((_project_summaries(arrays, rows, vector) - totals[:, 0]) / 2)
     if not with_regions:
         return of_summaries
     direction = vector @ torch.from_numpy(arrays["directions"])
     sketches = _take(arrays["sketch"], rows)
     floats = sketches[:CHUNK].float()  # for every chunk
     products = torch.cat([floats[: len(chunk)].copy_(chunk) @ direction for chunk in sketches.split(CHUNK)])
-    return of_summaries + (products - totals[:, 1:]).amax(1) + vector @ torch.from_numpy(arrays["centre"])
+    best = (products - totals[:, 1:]).amax(1) + vector @ torch.from_numpy(arrays["centre"])
+    return of_summaries + torch.sigmoid(best / 2)

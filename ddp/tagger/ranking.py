@@ -10,7 +10,7 @@ from ddp.fit.scores import TaughtScorer
 from ddp.fit.teacher import Teacher, keep_examples
 from ddp.library.examples import Examples
 from ddp.library.library import Library
-from ddp.library.packing import estimate_likeness, estimate_odds
+from ddp.library.packing import estimate_likeness, estimate_shares
 from ddp.library.photos import Photos
 from ddp.methods.names.method import COSINE_SCALE
 from ddp.model.model import Model
@@ -37,7 +37,7 @@ def match(teacher: Teacher, model: Model, library: Library, text: str | None, li
     if text is not None:
         vector = teacher.embed_words(text)
         with_regions = teacher.backbone.image.head.patches_match_text
-        estimate = partial(estimate_odds, vector=COSINE_SCALE * torch.tensor(vector), with_regions=with_regions)
+        estimate = partial(estimate_shares, vector=COSINE_SCALE * torch.tensor(vector), with_regions=with_regions)
         shortlists.append(library.shortlist(estimate, count))
     if like:
         model = keep_examples(model.without(model.classes).with_answers(QUERY, dict.fromkeys(like, True)), like)
