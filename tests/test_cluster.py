@@ -50,7 +50,7 @@ def predict(*arguments):
     return pd.read_csv(io.StringIO(run("predict", *arguments, "--all", "--format=csv").stdout))
 
 
-@pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n\r\n")])
+@pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b" \r\n\r\n")])
 def test_a_list_of_files(model, photos, dino_name, tmp_path, monkeypatch, start, end):
     names = [photos / "red/1.png", photos / "missing.png", photos / "blue"]
     (tmp_path / "list").write_bytes(start + b"".join(bytes(name) + end for name in names))

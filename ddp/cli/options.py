@@ -69,7 +69,7 @@ def _read_places(file: Path) -> list[Path]:
     if b"\0" in content:
         raise DDPError(f"{file} should be UTF-8 text with one path a line, but it has zero bytes, as UTF-16 does.")
     lines = content.removeprefix(codecs.BOM_UTF8).splitlines()
-    return [Path(line.decode(errors="surrogateescape")) for line in lines if line.strip()]
+    return [Path(line.rstrip().decode(errors="surrogateescape")) for line in lines if line.strip()]
 
 
 def list_ahead(places: list[Path] | None, exclude: list[str] | None, file: Path | None = None) -> "FilesAhead":
