@@ -45,15 +45,19 @@ class Guess:
         name: Name | None,
         library: Photos,
         constants: Constants,
+        shares: Tensor | None = None,
     ) -> None:
-        """Each example stands for its count of photographs: 1, or more for a mean. `library` holds no answered one."""
+        """Each example stands for its count of photographs: 1, or more for a mean. `library` holds no answered one.
+
+        `shares` are the name's in the library, if the caller has them.
+        """
         self.constants = constants
         self.name = name
         self.background = background
         self.yes = yes
         self.counts = counts
         self.library = library
-        self.shares = self._share(library)
+        self.shares = shares if name and shares is not None else self._share(library)
         best = F.pad(torch.cat([self._share(yes), self.shares]), (0, BEST)).topk(BEST).values.mean()
         self.best_share = max(float(best), constants.least_best_share) if library else 1
 

@@ -53,6 +53,7 @@ class Teacher:
         self.shape = shape  # of a photograph's features
         self.constants = Constants()
         self.embed_words = lru_cache(partial(embed_words, backbone))
+        self._share = lru_cache(1)(self._share_anew)
         self._background: tuple[np.ndarray, tuple[float, float], Background] | None = None
         self._joined: tuple[np.ndarray | None, Library, Model] | None = None
 
@@ -160,15 +161,28 @@ class Teacher:
         mean = Photos(features[None] / count, peak.expand(1, self.shape[0] - 1, -1))
         return Photos.join([yes, mean]), torch.tensor([1] * len(yes) + [count])
 
-    def read_unanswered(self, model: Model, name: str, library: Library) -> Photos:
-        """Of the library's sample."""
-        record = model.records[name]
-        general = None if record.vector is None else self.choose_general_words(model)
-        photos = library.sample.add_totals(np.arange(len(library.sample)), library.sample.photos, general)
-        is_new = torch.tensor([key not in record.answers for key in library.sample.recognise(model.recogniser)])
-        return photos if is_new.all() else photos[is_new]
+    def _share_anew(self, sample: Library, vector: bytes, general: bytes, constants: Constants) -> Tensor:
+        words = np.frombuffer(general, np.float32).reshape(-1, self.shape[1])
+        photos = sample.add_totals(np.arange(len(sample)), sample.photos, words)
+        return self.find_rivals(words, np.frombuffer(vector, np.float32)).shares(photos)[:, 0]
 
-    def make_guess(self, model: Model, name: str, unanswered: Photos | None = None, is_query: bool = False) -> Guess:
+    def read_unanswered(self, model: Model, name: str, library: Library) -> tuple[Photos, Tensor | None]:
+        """Of the library's sample, with the shares of the class's words, which no answer changes."""
+        record, sample = model.records[name], library.sample
+        is_new = torch.tensor([key not in record.answers for key in sample.recognise(model.recogniser)])
+        if record.vector is None:
+            return sample.photos[is_new], None
+        general = self.choose_general_words(model).tobytes()
+        return sample.photos[is_new], self._share(sample, record.vector.tobytes(), general, self.constants)[is_new]
+
+    def make_guess(
+        self,
+        model: Model,
+        name: str,
+        unanswered: Photos | None = None,
+        shares: Tensor | None = None,
+        is_query: bool = False,
+    ) -> Guess:
         """The words of a query are trusted, and so are those from which alone a class began."""
         record = model.records[name]
         vector = record.vector
@@ -179,7 +193,7 @@ class Teacher:
         is_trusted = is_query or record.corrections.issuperset(key for key, own in record.answers.items() if own)
         if words and not means_examples(words, yes, is_trusted, self.constants):
             words = None
-        return Guess(self.prepare_background(model), yes, counts, words, unanswered or yes[:0], self.constants)
+        return Guess(self.prepare_background(model), yes, counts, words, unanswered or yes[:0], self.constants, shares)
 
     @torch.no_grad()
     def fit_class(
@@ -190,13 +204,13 @@ class Teacher:
         record = model.records[name]
         no_keys = record.choose(False, model.photos)
         no = self.read_photos(model, no_keys)
-        unanswered = None
+        unanswered = shares = None
         if library is not None:
-            unanswered = self.read_unanswered(model, name, library)
+            unanswered, shares = self.read_unanswered(model, name, library)
         elif record.found is not None:
             answered = Photos.join([self.read_photos(model, record.choose(True, model.photos)), no])
             unanswered = Photos.from_outlines(record.found, self.shape[0] - 1).exclude(answered)
-        guess = self.make_guess(model, name, unanswered).grow(bool(record.detector.get("has_grown")))
+        guess = self.make_guess(model, name, unanswered, shares).grow(bool(record.detector.get("has_grown")))
         yes_keys = record.choose(True, model.photos)
         is_asked = [key in record.corrections for key in yes_keys] + [False] * record.from_sums
         is_asked += [key not in record.presumed for key in no_keys]

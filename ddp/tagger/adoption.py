@@ -94,7 +94,7 @@ def _add_class(teacher: Teacher, model: Model, library: Library, name: str, tag:
     model = replace(model, photos={**photos, **model.photos}, pictures={**pictures, **model.pictures})
     if is_new:
         model = teacher.add_words(model.with_tag(name, tag), name, tag[-1])
-        _require_visible(teacher.make_guess(model, name, teacher.read_unanswered(model, name, library)))
+        _require_visible(teacher.make_guess(model, name, *teacher.read_unanswered(model, name, library)))
     return teacher.fit_class(model, name, library, quietly=True)
 
 
