@@ -1,6 +1,6 @@
 """Indexing with Ray's workers of one core each, beside one process on all cores.
 
-python -m benchmarks.cluster PHOTOGRAPHS [--counts 32 544] [--backbone NAME]
+python -m benchmarks.cluster PHOTOGRAPHS [--counts 32 288] [--backbone NAME]
 
 Each run starts with an empty store. The difference between the two counts leaves the start-up out.
 """
@@ -18,7 +18,7 @@ from ddp.readers.walk import find_images
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photographs", type=Path)
-    parser.add_argument("--counts", type=int, nargs=2, default=[32, 544])
+    parser.add_argument("--counts", type=int, nargs=2, default=[32, 288])
     parser.add_argument("--backbone", default="siglip2-b")
     arguments = parser.parse_args()
     few, many = arguments.counts

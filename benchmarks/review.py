@@ -21,7 +21,7 @@ from benchmarks.large import enlarge
 from ddp.base.settings import parse_assignments
 
 CLASSES = ("dog", "person", "bicycle")
-ANSWERS = 20  # for each
+ANSWERS = 10  # for each
 
 
 class Client:
