@@ -17,7 +17,7 @@ SPEED = ("-m", "benchmarks.speed", "--repeats=3")
 # Each with the share of the time that is its own. What it leaves goes to the next.
 STEPS = {
     "tests": (0.25, ("-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/test_gpu.py")),
-    "kernel": (0.1, (*SPEED, "--only=attention")),
+    "kernel": (0.1, (*SPEED, "--only=attention", "--repeats=9")),
     "files": (0.35, (*SPEED, "--only=files", "--repeats=1")),
     "profile": (0.3, (*SPEED, "--only=scoring,step", "--profile")),
 }
