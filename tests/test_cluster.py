@@ -177,3 +177,16 @@ def test_a_name_that_is_no_utf8_is_in_every_table(model, photos):
     assert str(odd) in ddp.load(model).predict(photos / "red").image.tolist()
     table = pd.read_parquet(io.BytesIO(run("predict", model, odd, "--all", "--format=parquet").stdout_bytes))
     assert table.image[0].endswith("caf\\udce9.png")
+
+
+def test_a_drive_that_is_not_mounted_costs_no_part(model, photos, tmp_path):
+    arguments = "predict", model, photos, "--output", tmp_path / "out"
+    run(*arguments)
+    before = {file: file.read_bytes() for file in (tmp_path / "out").iterdir()}
+    photos.rename(tmp_path / "away")
+    with pytest.raises(ddp.DDPError, match="no file or folder"):
+        run(*arguments)
+    photos.mkdir()
+    with pytest.raises(ddp.DDPError, match="holds no photographs"):
+        run(*arguments)
+    assert before and before == {file: file.read_bytes() for file in (tmp_path / "out").iterdir()}

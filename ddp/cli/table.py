@@ -12,6 +12,7 @@ from ddp.base.errors import DDPError
 from ddp.base.files import format_csv, read_json, write_bytes, write_json
 from ddp.library.files import Files
 from ddp.model.policy import COLUMNS, Row
+from ddp.readers.walk import require_places
 
 PART_FILES = 1024  # photographs
 PART = re.compile(r"\.?part-\d{6}-(?P<run>[0-9a-f]{8})-[0-9a-f]{8}\.\w+(\.unreadable)?")
@@ -51,6 +52,10 @@ class TableParts:
 
     def __init__(self, folder: Path, kind: str, files: Files, run: object) -> None:
         """`run` stands for the model and the options. Its parts that are out of date are removed."""
+        # A drive that is not mounted would make every part seem out of date.
+        require_places(files.places)
+        if empty := [place for place, found in files.folders.items() if not found]:
+            raise DDPError(f"{empty[0]} holds no photographs, so {folder} is left as it is.")
         self.kind = kind
         run = _digest(run, kind)
         self.parts = {
