@@ -132,7 +132,7 @@ def test_a_killed_stage_resumes_to_the_same_prompts_and_only_with_the_same_input
         assert "Resuming" not in train()
         assert unfinished.exists()
         project.edit(file, new, old)
-    assert "Resuming prompts t1 after epoch" in train()
+    assert "Resuming prompts t1 after step" in train()
     assert prompts.read_bytes() == whole
     assert not list(project.root.glob(".resume/*/epoch"))
 
@@ -192,7 +192,7 @@ def test_a_rival_resumes_and_runs_in_two_processes_to_the_same_state(project):
     child.kill()
     assert child.wait() == -signal.SIGKILL
     log, resumed = learn()
-    assert "Resuming dualprompt t1 after epoch" in log
+    assert "Resuming dualprompt t1 after step" in log
     np.testing.assert_equal(resumed, whole)
     project.run("ddp", "configure", "runtime.processes=2")
     for name, array in learn()[1].items():

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from ddp.base.errors import DDPError
+from ddp.compute import loop
 from ddp.compute.batches import Batch
 from ddp.compute.parameters import Adam
 from ddp.features import images as pixels
@@ -77,7 +78,11 @@ def test_the_seed_alone_decides(clip_backbone, train):
     assert not same(bank, learn(clip_backbone, task, train__augment=False)[0])
 
 
-def test_an_interrupted_task_resumes_to_the_same_prompts(clip_backbone, train, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("seconds", "read_twice"), [(1e9, 9), (-1, 1)], ids=["after an epoch", "within an epoch"])
+def test_an_interrupted_task_resumes_to_the_same_prompts(
+    clip_backbone, train, tmp_path, monkeypatch, seconds, read_twice
+):
+    monkeypatch.setattr(loop, "SAVE_EVERY", seconds)
     changes = {"train": PAPERS_TRAINING.updated({"epochs": 3})}
     earlier, _ = learn(clip_backbone, task_of(train, ["red"]), **changes)
     task, checkpoint = task_of(train, ["blue", "green"]), tmp_path / "epoch"
@@ -94,7 +99,7 @@ def test_an_interrupted_task_resumes_to_the_same_prompts(clip_backbone, train, t
     with pytest.raises(KeyboardInterrupt):
         learn(clip_backbone, task, earlier, checkpoint, **changes)
     resumed = learn(clip_backbone, task, earlier, checkpoint, **changes)
-    assert len(opened) == 3 * an_epoch + 9
+    assert len(opened) == 3 * an_epoch + read_twice
     whole = learn(clip_backbone, task, earlier, **changes)
     assert same(resumed[0], whole[0])
     assert resumed[1] == whole[1]

@@ -18,7 +18,8 @@ FUSED = torch.cuda.is_available() and find_spec("triton") is not None
 if FUSED:
     from ddp.backbone.prefix_kernel import prefix_attention
 Weights = dict[str, Tensor]
-ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
+# On AMD's processors MKL leaves AVX-512 unused, and oneDNN does not. Without AVX-512, oneDNN is at best as fast.
+ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 QUICK_GELU = 1.702
 
 
@@ -62,7 +63,7 @@ class Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.weight.dtype)
         if ONEDNN and x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_compiling():
-            # The same product as a 1×1 convolution, which torch gives to oneDNN and not to MKL: faster on AMD.
+            # The same product as a 1×1 convolution, which torch gives to oneDNN and not to MKL.
             rows = x.reshape(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
             products = F.conv2d(rows, self.weight[:, :, None, None], self.bias)
             return products.permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)

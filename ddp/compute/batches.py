@@ -73,13 +73,13 @@ class Epochs(Generic[Data]):
     def steps(self) -> int:
         return count_batches(len(self.rows), self.batch_size, self.drop_last)
 
-    def shuffle(self, first_epoch: int, runtime: Runtime) -> Iterator[Batch]:
-        """This process's share of each batch, from this epoch on."""
-        for epoch in range(first_epoch, self.count):
+    def shuffle(self, first_step: int, runtime: Runtime) -> Iterator[Batch]:
+        """This process's share of each batch, from this step on. Steps are counted from 0 over all epochs."""
+        for epoch in range(first_step // self.steps, self.count):
             random = np.random.default_rng([*self.seed, epoch + 1])
             order = random.permutation(self.rows).tolist()
             seeds = random.integers(2**32, size=len(self.rows)).tolist()
-            for step in range(self.steps):
+            for step in range(max(0, first_step - epoch * self.steps), self.steps):
                 batch = slice(step * self.batch_size, (step + 1) * self.batch_size)
                 yield Batch(runtime.share(order[batch]), runtime.share(seeds[batch]) if self.augment else None)
 

@@ -18,6 +18,7 @@ from ddp.compute.runtime import Runtime
 
 log = logging.getLogger(__name__)
 CHECK_EVERY = 100  # steps between looks at the loss, each of which waits for the device
+SAVE_EVERY = 60.0  # seconds between checkpoints within an epoch
 
 
 def anneal(rate: float, progress: float) -> float:
@@ -57,47 +58,50 @@ def run_training(
     this process's part of the loss and of its gradients.
     """
 
-    def check(is_finite: Tensor, first_step: int) -> None:
+    def check(is_finite: Tensor, first_step: int = 0) -> None:
         if len(bad := (~is_finite).nonzero()):
             step = first_step + int(bad[0])
             where = f"step {step + 1} (epoch {step // steps + 1})"
             raise DDPError(f"The loss of {name} is not finite at {where}. Lower the learning rate.")
 
-    state = optimizer.parameters | optimizer.state
-    history: list[float] = []
+    steps = epochs.steps
+    total = epochs.count * steps
+    losses = torch.zeros(total, device=runtime.device)
+    state = optimizer.parameters | optimizer.state | {"losses of the steps": losses}
+    first_step = 0
     if checkpoint and checkpoint.exists():
-        arrays, history = read_arrays(checkpoint)
+        arrays, first_step = read_arrays(checkpoint)
         for key, value in state.items():
             value.detach().copy_(torch.from_numpy(arrays[key]))
-        log.info("Resuming %s after epoch %d.", name, len(history))
+        log.info("Resuming %s after step %d of %d.", name, first_step, total)
     runtime.wait()
-    steps = epochs.steps
-    first_epoch = len(history)
-    started = time.monotonic()
-    batches = epochs.images.load(epochs.shuffle(first_epoch, runtime), runtime)
-    with runtime.progress(None, name, epochs.count * steps, initial=first_epoch * steps, unit="step") as bar:
-        for epoch in range(first_epoch, epochs.count):
-            losses = torch.zeros(steps, device=runtime.device)
-            for index in range(steps):
-                step = epoch * steps + index
-                loss, gradients = compute_gradients(*next(batches), step)
-                for part in (loss, *gradients.values()):
-                    runtime.total(part)
-                optimizer.step(gradients, compute_rate(step))
-                losses[index] = loss_factor * loss
-                bar.update()
-                if (index + 1) % CHECK_EVERY == 0 or index + 1 == steps:
-                    check(losses.isfinite(), epoch * steps)
-                    runtime.watch(name, step + 1, losses[: index + 1].mean().item())
-            history.append(losses.mean().item())
-            bar.set_postfix(loss=f"{history[-1]:.4f}", refresh=False)
-            if bar.disable and runtime.leads:  # the log is no terminal
-                pace = (time.monotonic() - started) / (epoch + 1 - first_epoch)
-                left = timedelta(seconds=round(pace * (epochs.count - epoch - 1)))
-                log.info("%s: epoch %d of %d, loss %.4f, %s left", name, epoch + 1, epochs.count, history[-1], left)
-            after_epoch(epoch)
-            if checkpoint and runtime.leads:
-                write_arrays(checkpoint, {key: value.numpy(force=True) for key, value in state.items()}, history)
+    started = saved = time.monotonic()
+    batches = epochs.images.load(epochs.shuffle(first_step, runtime), runtime)
+    with runtime.progress(None, name, total, initial=first_step, unit="step") as bar:
+        for step in range(first_step, total):
+            loss, gradients = compute_gradients(*next(batches), step)
+            for part in (loss, *gradients.values()):
+                runtime.total(part)
+            optimizer.step(gradients, compute_rate(step))
+            losses[step] = loss_factor * loss
+            bar.update()
+
+            epoch, index = divmod(step, steps)
+            ends_epoch = index + 1 == steps
+            if ends_epoch or (index + 1) % CHECK_EVERY == 0:
+                check(losses.isfinite())
+                mean = losses[epoch * steps : step + 1].mean().item()
+                runtime.watch(name, step + 1, mean)
+            if ends_epoch:
+                bar.set_postfix(loss=f"{mean:.4f}", refresh=False)
+                if bar.disable and runtime.leads:  # the log is no terminal
+                    pace = (time.monotonic() - started) / (step + 1 - first_step)
+                    left = timedelta(seconds=round(pace * (total - step - 1)))
+                    log.info("%s: epoch %d of %d, loss %.4f, %s left", name, epoch + 1, epochs.count, mean, left)
+                after_epoch(epoch)
+            if checkpoint and runtime.leads and (ends_epoch or time.monotonic() - saved > SAVE_EVERY):
+                write_arrays(checkpoint, {key: value.numpy(force=True) for key, value in state.items()}, step + 1)
+                saved = time.monotonic()
     for value in optimizer.parameters.values():
-        check(value.isfinite().all()[None], epochs.count * steps - 1)
-    return history
+        check(value.isfinite().all()[None], total - 1)
+    return losses.view(epochs.count, steps).mean(1).tolist()
