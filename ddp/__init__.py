@@ -52,12 +52,10 @@ def index(
     exclude: Iterable[str] = (),
 ) -> "Library":
     """Encode the photographs that the feature store lacks. The result can stand wherever a library is asked for."""
-    from ddp.library.extractors import open_index_extractor
     from ddp.library.indexer import open_library
 
     tagger = create(backbone, settings=settings)
-    extractor = open_index_extractor(tagger.backbone, tagger.config, tagger.runtime)
-    return open_library(folders, extractor, exclude, tagger.teacher.find_words)
+    return open_library(folders, tagger.index_extractor, exclude, tagger.teacher.find_words)
 
 
 def search(

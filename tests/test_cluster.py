@@ -158,6 +158,28 @@ def test_ray_predicts_as_one_process_does_and_outlives_a_worker(model, photos, e
     assert len(list(photos.rglob("*.xmp"))) == expected.groupby("image").present.any().sum()
 
 
+DEADLY = """
+import os
+from ddp.cluster.connection import connect
+from ddp.cluster.pieces import map_pieces
+from ddp.library.files import Files
+
+def work(piece):
+    return os._exit(1) if piece.names == ["deadly.png"] else piece.names
+
+with connect("local"):
+    for names in map_pieces(lambda: work, [Files(names=["good.png"]), Files(names=["deadly.png"])], "cpu"):
+        print(*names)
+"""
+
+
+@pytest.mark.long
+def test_a_file_that_kills_every_worker_is_named_and_no_notice_spoils_the_table():
+    done = subprocess.run([sys.executable, "-c", DEADLY], capture_output=True, text=True, timeout=300)
+    assert done.stdout == "good.png\n"
+    assert "Worker after worker died on the 1 files from deadly.png on." in done.stderr
+
+
 @pytest.mark.long
 def test_ray_runs_a_grid_whose_experiments_dvc_shows(tmp_path, table, clip_name):
     project = Project(tmp_path)

@@ -190,6 +190,15 @@ def test_a_sketch_as_wide_as_the_regions_gives_their_shares(index, siglip_name):
         np.testing.assert_allclose(estimates, (expit(odds[:, 0] / 2) + expit(odds[:, 1:].max(1) / 2))[asked], rtol=0.08)
 
 
+def test_scattered_rows_of_a_mapped_column(tmp_path):
+    values = np.random.default_rng(0).integers(-127, 127, (9, 5001), np.int8)
+    digests = parts.split_digests([f"{row:064x}"[::-1] for row in range(9)])
+    stored = parts.Parts(tmp_path)
+    stored.add({"digest": digests, "values": values}, {})
+    (found,) = stored.find(digests[[0, 3, 8]])
+    np.testing.assert_equal(parts.take_rows(found.arrays["values"], found.rows), values[[0, 3, 8]])
+
+
 def test_a_stored_part_opens(tmp_path):
     shutil.copytree(ROOT / "tests/formats/parts", tmp_path / "parts")
     cache = FeatureCache(tmp_path, (3, 8), "i1")

@@ -49,8 +49,9 @@ class Selection:
         for batch in batches:
             for name, heap in best.items():
                 column = batch.classes.index(name)
-                for image in np.flatnonzero(batch.present[:, column] | self.everything).tolist():
-                    heapq.heappush(heap, (batch.logits[image, column], next(earlier_first), batch.row(image, column)))
+                images = np.flatnonzero(batch.present[:, column] | self.everything)
+                for image, row in zip(images, batch.take_rows(images, np.full_like(images, column)), strict=True):
+                    heapq.heappush(heap, (batch.logits[image, column], next(earlier_first), row))
                     if len(heap) > self.top:
                         heapq.heappop(heap)
         return [row for _, _, row in sorted(chain(*best.values()), reverse=True)]

@@ -1,6 +1,5 @@
 """The rows of `predict` as files for programs: one stream, or a folder of parts from which a second run goes on."""
 
-import hashlib
 import io
 import json
 import re
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ddp.base.errors import DDPError
-from ddp.base.files import format_csv, read_json, write_bytes, write_json
+from ddp.base.files import digest_inputs, format_csv, read_json, write_bytes, write_json
 from ddp.library.files import Files
 from ddp.model.policy import COLUMNS, Row
 from ddp.readers.walk import require_places
@@ -43,10 +42,6 @@ def write_parquet(batches: Iterable[list[Row]], file: BinaryIO) -> None:
             )
 
 
-def _digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:8]
-
-
 class TableParts:
     """A part's name says by what it was made, and from which files as they then were."""
 
@@ -57,9 +52,9 @@ class TableParts:
         if empty := [place for place, found in files.folders.items() if not found]:
             raise DDPError(f"{empty[0]} holds no photographs, so {folder} is left as it is.")
         self.kind = kind
-        run = _digest(run, kind)
+        run = digest_inputs((run, kind))[:8]
         self.parts = {
-            folder / f"part-{number:06}-{run}-{_digest(own.names, own.stamps)}.{kind}": own
+            folder / f"part-{number:06}-{run}-{digest_inputs(own.names, own.stamps)[:8]}.{kind}": own
             for number, own in enumerate(files.split(PART_FILES))
         }
         if folder.exists() and not folder.is_dir():

@@ -15,6 +15,8 @@ from ddp.base.errors import DDPError
 from ddp.base.processors import count_processors
 from ddp.features.store import locate_store
 
+log = logging.getLogger(__name__)
+
 RETRIES = 3  # of work whose worker is lost
 WORKER_BYTES = 2e9  # that a worker with a model takes
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_BACKEND_LOG_LEVEL": "fatal"}
@@ -33,6 +35,11 @@ def _start_locally(options: dict[str, Any]) -> None:
         ray.init("local", num_cpus=count_processors(), include_dashboard=False, _node_ip_address="127.0.0.1", **options)
 
 
+def _log_notice(notice: dict[str, Any], ignore_prefix: bool) -> None:
+    """Ray would print it, as when a worker is lost, into the table on standard output. No option stops that."""
+    log.warning("Ray says: %s", " ".join(notice["lines"]))
+
+
 @contextmanager
 def connect(address: str) -> Iterator[None]:
     if not find_spec("ray"):
@@ -49,7 +56,8 @@ def connect(address: str) -> Iterator[None]:
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise DDPError(f"Cannot join a Ray cluster at {address!r}: {error}") from None
     try:
-        yield
+        with patch("ray._private.worker.print_to_stdstream", _log_notice):
+            yield
     except ray.exceptions.RayError as error:
         raise DDPError(f"Ray gave up. The same command goes on from what is done. Its reason:\n{error}") from None
     finally:

@@ -10,7 +10,6 @@ import torch
 from ddp.base.errors import DDPError
 from ddp.cluster.pieces import choose_length, map_pieces
 from ddp.features.extractor import Extractor
-from ddp.library.extractors import open_index_extractor
 from ddp.library.files import Files
 from ddp.library.indexer import Indexer
 from ddp.tagger.tagger import Tagger
@@ -33,14 +32,13 @@ def _prepare_worker(backbone: str, settings: Mapping[str, Any], dtype: torch.dty
     """It takes the command's precision, which is part of the encoding, whatever device it has."""
     tagger = Tagger.create(backbone, "fast", settings)
     tagger.runtime = replace(tagger.runtime, dtype=dtype)
-    return partial(_encode_piece, open_index_extractor(tagger.backbone, tagger.config, tagger.runtime))
+    return partial(_encode_piece, tagger.index_extractor)
 
 
 class ClusterIndexer(Indexer):
     def __init__(self, files: Files, backbone: str, settings: Mapping[str, Any]) -> None:
         tagger = Tagger.create(backbone, "fast", settings)
-        extractor = open_index_extractor(tagger.backbone, tagger.config, tagger.runtime)
-        super().__init__(files, extractor, tagger.teacher.find_words)
+        super().__init__(files, tagger.index_extractor, tagger.teacher.find_words)
         self._prepare = partial(_prepare_worker, backbone, settings, tagger.runtime.dtype)
         self._device = tagger.config.runtime.device
 

@@ -5,6 +5,7 @@ times are new. A damaged part is removed, and its images read as absent.
 """
 
 import json
+import mmap
 import os
 import secrets
 import time
@@ -45,13 +46,31 @@ def _read_state(file: Path) -> bytes:
 def _map_table(file: Path, state: bytes) -> Arrays:
     import pyarrow as pa
 
-    mapped = np.memmap(file, mode="c")  # torch wants arrays that could be written to
-    table = pa.ipc.open_file(pa.py_buffer(mapped)).get_batch(0)
+    with file.open("rb") as opened:
+        mapped = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_COPY)  # torch wants arrays that could be written to
+    whole = pa.py_buffer(mapped)
+    table = pa.ipc.open_file(whole).get_batch(0)
     arrays = safetensors.numpy.load(table.schema.metadata[b"shared"])
     for field, column in zip(table.schema, table.columns, strict=True):
         dtype, shape = json.loads(field.metadata[b"array"])
-        arrays[field.name] = np.ndarray(shape, dtype, mapped, column.buffers()[-1].address - mapped.ctypes.data)
+        arrays[field.name] = np.ndarray(shape, dtype, mapped, column.buffers()[-1].address - whole.address)
     return arrays
+
+
+def take_rows(column: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Rows that follow one another cost no copy.
+
+    Scattered ones are asked for first. Otherwise the system would read far around each, and so most of the part.
+    """
+    if (np.diff(rows) == 1).all():
+        return column[rows[0] : rows[-1] + 1]
+    mapped = column.base
+    if isinstance(mapped, mmap.mmap) and hasattr(mmap, "MADV_WILLNEED") and column.strides[0] > mmap.PAGESIZE:
+        first = column.ctypes.data - np.frombuffer(mapped, np.uint8).ctypes.data
+        for start in (first + rows * column.strides[0]).tolist():
+            before = start % mmap.PAGESIZE
+            mapped.madvise(mmap.MADV_WILLNEED, start - before, before + column.strides[0])
+    return column[rows]
 
 
 class Part:

@@ -84,7 +84,7 @@ class FeatureCache:
         return os.path.isfile(self._file(digest))  # noqa: PTH113 (an unreadable folder is an empty one)
 
     def __contains__(self, digest: str) -> bool:
-        return self.has_file(digest) or self._read_packed(digest) is not None
+        return self.has_file(digest) or bool(self.parts.hold(split_digests([digest]))[0])
 
     def _read_packed(self, digest: str) -> np.ndarray | None:
         found = next(self.parts.find(split_digests([digest])), None)

@@ -162,6 +162,7 @@ class Teacher:
         return Photos.join([yes, mean]), torch.tensor([1] * len(yes) + [count])
 
     def _share_anew(self, sample: Library, vector: bytes, general: bytes, constants: Constants) -> Tensor:
+        """Its arguments are all that decides it, and so the key of its cache."""
         words = np.frombuffer(general, np.float32).reshape(-1, self.shape[1])
         photos = sample.add_totals(np.arange(len(sample)), sample.photos, words)
         return self.find_rivals(words, np.frombuffer(vector, np.float32)).shares(photos)[:, 0]

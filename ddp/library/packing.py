@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ddp.base.arrays import Arrays
 from ddp.base.errors import DDPError
+from ddp.features.parts import take_rows
 from ddp.features.store import FeatureCache
 from ddp.library.photos import Photos, digest_words
 
@@ -70,8 +71,7 @@ def pack_features(cache: FeatureCache, digests: Sequence[str], find_words: Words
 
 
 def _take(array: np.ndarray, rows: np.ndarray) -> Tensor:
-    """Rows that follow one another cost no copy."""
-    return torch.from_numpy(array[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else array[rows])
+    return torch.from_numpy(take_rows(array, rows))
 
 
 def read_photos(arrays: Arrays, rows: np.ndarray) -> Photos:

@@ -48,12 +48,6 @@ class Scores:
         arrays = {name: getattr(self, name)[rows] for name in ARRAYS}
         return replace(self, images=[self.images[row] for row in rows], keys=[self.keys[row] for row in rows], **arrays)
 
-    def row(self, image: int, column: int) -> Row:
-        margin = self.margins.item(image, column)
-        score = self.scores.item(image, column)
-        present = bool(self.present[image, column])
-        return str(self.images[image]), self.classes[column], None if math.isnan(margin) else margin, score, present
-
     def rows(self, everything: bool) -> Iterator[Row]:
         """Every class in the model's order, or else the present ones with the likeliest first."""
         if everything:
@@ -61,6 +55,10 @@ class Scores:
         else:
             images, columns = np.nonzero(self.present)
             columns = columns[np.lexsort((-self.logits[images, columns], images))]
+        return self.take_rows(images, columns)
+
+    def take_rows(self, images: np.ndarray, columns: np.ndarray) -> Iterator[Row]:
+        """One for each pair of an image and a column."""
         margins = (None if math.isnan(margin) else margin for margin in self.margins[images, columns].tolist())
         names = (str(self.images[image]) for image in images.tolist())
         classes = map(self.classes.__getitem__, columns.tolist())

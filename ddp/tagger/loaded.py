@@ -94,9 +94,14 @@ class LoadedModel:
         return Backbone(main, self.runtime.device, self.runtime.dtype, *others)
 
     @cached_property
+    def index_extractor(self) -> Extractor:
+        """Of a library's features, on both backbones of A+B."""
+        return open_index_extractor(self.backbone, self.config, self.runtime)
+
+    @cached_property
     def extractor(self) -> Extractor:
-        """Of a library's features, on the main backbone."""
-        return changed(open_index_extractor(self.backbone, self.config, self.runtime), partner=None)
+        """The same, on the main backbone."""
+        return changed(self.index_extractor, partner=None)
 
     @cached_property
     def teacher(self) -> Teacher:

@@ -118,17 +118,17 @@ class Predictor:
         screen: bool = False,
         threshold: float | None = None,
         on_error: Callable[[DDPError], None] = fail,
-        answers: bool | None = None,
+        answers: bool = True,
     ) -> Iterator[Scores]:
         """An image that cannot be read goes to `on_error`, or else raises.
 
-        With `answers` the images get their keys, and the user's answers hold. By default they do if there are any.
+        Without `answers`, the user's answers do not overrule the scores.
         """
         self.model.require_classes()
         check_threshold(threshold)
         fetcher = self.extractor.fetcher
         listings = Listings()
-        answers = bool(self.policy.answers[0]) if answers is None else answers
+        answers = answers and bool(self.policy.answers[0])
 
         def fetch(image: Path | Image.Image) -> list[Fetched]:
             return fetcher.fetch(image, digest_image(image) if answers and isinstance(image, Path) else None)
