@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 
 Places = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Library | FilesAhead
 SAVE_SECONDS = 30
-PACKED_AT = 1024  # newly encoded photographs
 
 
 class Indexer:
@@ -120,7 +119,7 @@ class Indexer:
         try:
             for names in self.encode_files(waiting):
                 self._unpacked |= dict.fromkeys(self.digests[name] for name in names)
-                if len(self._unpacked) >= PACKED_AT:
+                if len(self._unpacked) >= packing.MOST:
                     self._pack()
                 yield names
                 if time.monotonic() - saved > SAVE_SECONDS:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 FEWEST = 128  # photographs that are worth a part
 MOST = 4096  # in one
 SKETCH = 128  # values for each region
-CHUNK = 256  # photographs whose sketches fit in the processor's cache as floats
+CHUNK = 64  # photographs whose sketches fit in the processor's cache as floats
 
 Words = Callable[[], tuple[np.ndarray, np.ndarray] | None]
 """It gives the vectors of the general words and of all words, or None for a backbone without a text tower."""
