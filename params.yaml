@@ -21,6 +21,7 @@ backbone:
   name: dinov2-s
   image_size: 84  # null is the checkpoint's own
   regions: null  # such as 32, in place of an image's patches; for `fast`
+  tiles: false  # true also sees four parts of a large image, for small things; for `fast`
 
 prompts:
   enabled: true  # false leaves DDP's prompts out, while another method runs

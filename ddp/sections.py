@@ -44,6 +44,7 @@ class BackboneConfig(Settings):
     name: str = "clip-b16"
     image_size: Annotated[int, Field(gt=0, le=1024)] | None = None
     regions: Annotated[int, Field(ge=2, le=256)] | None = None
+    tiles: bool = False
 
 
 class PromptsConfig(Settings):

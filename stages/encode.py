@@ -39,8 +39,9 @@ def main() -> None:
     if not prompts.enabled:  # all else reads the final tokens
         prompts = PromptsConfig(visual=False)
         augment = False
-    regions = layout.read_section("backbone", BackboneConfig).regions
-    session.encoder = choose_encoder(session.backbone, prompts, augment, regions)
+    session.encoder = choose_encoder(
+        session.backbone, prompts, augment, layout.read_section("backbone", BackboneConfig)
+    )
     if session.encoder.storable and layout.read_plan("encode")["needed"]:
         fill_store(session)
     if session.runtime.leads:

@@ -17,8 +17,7 @@ import ddp
 from ddp.backbone import layers
 from ddp.data import images as decoding
 from ddp.features import catalogue, fetching
-from ddp.features.encoder import Encoder
-from ddp.features.probe import read_probe
+from ddp.features.extractor import Extractor
 from ddp.features.store import DAY, FeatureCache
 from tests import tiny
 from tests.test_cli import process, run
@@ -43,11 +42,11 @@ def photos(tmp_path, empty_store):
 
 @pytest.fixture
 def encoded(monkeypatch):
-    """Gives the number of images that were encoded since it was last asked, the probe aside."""
-    images, encode, probe = [], Encoder.encode, read_probe(tiny.SIZE)
+    """Gives the number of images that were encoded since it was last asked."""
+    images, encode = [], Extractor._run_blocks
 
     def counting(self, pixels):
-        images.extend(image for image in pixels.numpy() if (image != probe).any())
+        images.extend(pixels)
         return encode(self, pixels)
 
     def count():
@@ -55,7 +54,7 @@ def encoded(monkeypatch):
         images.clear()
         return number
 
-    monkeypatch.setattr(Encoder, "encode", counting)
+    monkeypatch.setattr(Extractor, "_run_blocks", counting)
     return count
 
 

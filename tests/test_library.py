@@ -36,9 +36,9 @@ def work(monkeypatch, empty_store):
     counts = {"encoded": 0, "read": 0}
     encode, digest = Encoder.finish, fetching.digest_image
 
-    def counted_encode(self, states):
+    def counted_encode(self, states, *boxes):
         counts["encoded"] += len(states) * bool(self.regions)
-        return encode(self, states)
+        return encode(self, states, *boxes)
 
     def counted_digest(path):
         counts["read"] += 1
@@ -68,10 +68,10 @@ def test_a_second_run_touches_only_what_changed(photos, dino_name, work):
 def test_an_interrupted_index_goes_on(photos, dino_name, work, monkeypatch):
     encode = Encoder.finish
 
-    def interrupted(self, states):
+    def interrupted(self, states, *boxes):
         if work["encoded"] >= 8:
             raise KeyboardInterrupt
-        return encode(self, states)
+        return encode(self, states, *boxes)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Encoder, "finish", interrupted)

@@ -334,11 +334,11 @@ def test_on_apples_gpu_one_thread_computes_at_a_time(model, tmp_path, siglip_nam
     threads = []
     encode = Encoder.finish
 
-    def watched(encoder, x):
+    def watched(encoder, x, *boxes):
         threads.append(threading.get_ident())
         time.sleep(0.05)
         assert threads.pop() == threading.get_ident() and not threads
-        return encode(encoder, x)
+        return encode(encoder, x, *boxes)
 
     folder = tiny.write_library(tmp_path / "many", each=20, seed=9)
     monkeypatch.setattr("ddp.review.session.ONE_THREAD_DEVICES", ["cpu"])

@@ -34,8 +34,8 @@ def load_checkpoints(config: BackboneConfig, made_with: Sequence[BackboneSpec] =
 
 def load_checkpoint(config: BackboneConfig, made_with: BackboneSpec | None = None) -> Checkpoint:
     """For a method that takes one backbone as it is."""
-    if len(split_pair(config.name)) > 1 or config.regions:
-        raise DDPError("A+B and backbone.regions are for DDP's `fast` recipe.")
+    if len(split_pair(config.name)) > 1 or config.regions or config.tiles:
+        raise DDPError("A+B, backbone.regions and backbone.tiles are for DDP's `fast` recipe.")
     return load_checkpoints(config, [made_with] if made_with else [])[0]
 
 

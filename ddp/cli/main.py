@@ -122,11 +122,12 @@ def learn(
     exclude: options.Exclude = None,
     backbone: options.BackboneName = None,
     recipe: options.Recipe = None,
+    detail: options.Detail = False,
 ) -> None:
     """Create MODEL (by default `fast` on dinov2-s), or add DATA's new classes to it."""
     from ddp.model.history import lock
 
-    values = parse_settings(settings)
+    values = parse_settings(settings, detail)
     selection = {key: values.pop(key) for key in list(values) if key.startswith("data.")}
     with lock(model):
         tagger = open_model(model, backbone, "dinov2-s", recipe, values)

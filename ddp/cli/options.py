@@ -52,13 +52,16 @@ FileList = Annotated[
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on this Ray cluster; `local` starts one on this machine.")
 ]
+Detail = Annotated[
+    bool, typer.Option("--detail", help="Also look at tiles of each photograph: better for small things, and slower.")
+]
 Format = Annotated[Literal["table", "csv", "jsonl"], typer.Option()]
 
 
-def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
+def parse_settings(assignments: list[str] | None, detail: bool = False) -> dict[str, Any]:
     from ddp.base.settings import parse_assignments
 
-    return parse_assignments(assignments or [])
+    return parse_assignments(assignments or []) | ({"backbone.tiles": True} if detail else {})
 
 
 def _read_places(file: Path) -> list[Path]:

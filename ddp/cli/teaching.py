@@ -43,6 +43,7 @@ def index(
     folders: Annotated[list[Path] | None, typer.Argument(metavar="FOLDER...", help="Searched at any depth.")] = None,
     files: options.FileList = None,
     backbone: options.BackboneName = None,
+    detail: options.Detail = False,
     exclude: options.Exclude = None,
     ray: options.Ray = None,
     overrides: options.Overrides = None,
@@ -51,12 +52,12 @@ def index(
     ahead = list_ahead(folders, exclude, files)
     backbone = backbone or ddp.LIBRARY_BACKBONE
     if ray is None:
-        library = ddp.index(ahead, backbone, parse_settings(overrides))
+        library = ddp.index(ahead, backbone, parse_settings(overrides, detail))
     else:
         from ddp.cluster.indexing import ClusterIndexer
         from ddp.library.indexer import complete_library, find_files
 
-        indexer = ClusterIndexer(find_files(ahead), backbone, parse_settings(overrides))
+        indexer = ClusterIndexer(find_files(ahead), backbone, parse_settings(overrides, detail))
         with options.join_cluster(ray):
             library = complete_library(indexer)
     indexed = f"{sum(map(len, library.names)):,} indexed, {library.encoded:,} of them newly encoded"
@@ -72,6 +73,7 @@ def search(
     like: Annotated[list[Path] | None, typer.Option(metavar="PHOTO", help="An example; repeat for more.")] = None,
     top: Top = 20,
     backbone: options.BackboneName = None,
+    detail: options.Detail = False,
     format: options.Format = "table",
     exclude: options.Exclude = None,
     overrides: options.Overrides = None,
@@ -82,7 +84,7 @@ def search(
     from ddp.cli.output import print_ranking
 
     backbone = backbone or ddp.LIBRARY_BACKBONE
-    print_ranking(ddp.search(ahead, text, like or [], top, backbone, parse_settings(overrides)), format)
+    print_ranking(ddp.search(ahead, text, like or [], top, backbone, parse_settings(overrides, detail)), format)
 
 
 @app.command()
@@ -90,6 +92,7 @@ def suggest(
     folder: Folder,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many tags to list.")] = 50,
     backbone: options.BackboneName = None,
+    detail: options.Detail = False,
     format: options.Format = "table",
     exclude: options.Exclude = None,
     overrides: options.Overrides = None,
@@ -97,7 +100,7 @@ def suggest(
     """List the tags that FOLDER seems to have. `teach` makes classes of them."""
     from ddp.cli.output import print_rows
 
-    table = ddp.suggest(folder, top, backbone or ddp.LIBRARY_BACKBONE, parse_settings(overrides), exclude or ())
+    table = ddp.suggest(folder, top, backbone or ddp.LIBRARY_BACKBONE, parse_settings(overrides, detail), exclude or ())
     print_rows(table.values.tolist(), list(table), format)
 
 
@@ -122,6 +125,7 @@ def teach(
     ] = None,
     library: options.LibraryFolder = None,
     backbone: options.BackboneName = None,
+    detail: options.Detail = False,
     exclude: options.Exclude = None,
     overrides: options.Overrides = None,
 ) -> None:
@@ -132,7 +136,7 @@ def teach(
 
     names = [*(names or []), *filter(str.strip, read_text(names_file).splitlines() if names_file else [])]
     with lock(model):
-        tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, parse_settings(overrides))
+        tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, parse_settings(overrides, detail))
         indexed = open_library(tagger, library, exclude)
         tagger.teach(names[0] if len(names) == 1 else names, describe, like or [], unlike or [], indexed, tag).save(
             model
@@ -148,6 +152,7 @@ def adopt(
     under: Annotated[str | None, typer.Option(metavar="TAG", help="Only the keywords in this branch.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would become of each keyword.")] = False,
     backbone: options.BackboneName = None,
+    detail: options.Detail = False,
     format: options.Format = "table",
     exclude: options.Exclude = None,
     overrides: options.Overrides = None,
@@ -157,7 +162,7 @@ def adopt(
     from ddp.model.history import lock
 
     with lock(model):
-        tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, parse_settings(overrides))
+        tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, parse_settings(overrides, detail))
         verdicts = tagger.adopt_keywords(open_library(tagger, folder, exclude) or folder, under)
         adopted = sum(not verdict.reason for verdict in verdicts)
         if adopted and not dry_run:
@@ -239,6 +244,7 @@ def review(
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
     backbone: options.BackboneName = None,
+    detail: options.Detail = False,
     exclude: options.Exclude = None,
     overrides: options.Overrides = None,
 ) -> None:
@@ -260,7 +266,7 @@ def review(
 
     if not is_folder(folder):
         raise DDPError(f"There is no folder {folder}.")
-    settings = parse_settings(overrides)
+    settings = parse_settings(overrides, detail)
     with listen(port) as listening, scratch_folder() as scratch:
         with lock(model):
             tagger = open_model(model, backbone, ddp.LIBRARY_BACKBONE, None, settings)

@@ -76,7 +76,7 @@ def _describe(folder: Path) -> str:
         return "unknown"
     blocks = "final tokens" if encoding["final"] else f"after block {encoding['depth']}"
     if "regions" in encoding:
-        blocks = f"{encoding['regions']} regions"
+        blocks = f"{encoding['regions']} regions" + (", with tiles" if "tiles" in encoding else "")
     precision = encoding["precision"] + (", quick" if "quick" in encoding else "")
     return f"{encoding['name']}, {encoding['backbone']['image_size']} pixels, {blocks}, {precision}"
 

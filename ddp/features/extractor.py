@@ -20,6 +20,7 @@ from ddp.features.fetching import Fetched, Fetcher, Stacked, stack
 from ddp.features.probe import open_cache
 from ddp.features.quick import choose_blocks
 from ddp.features.store import FeatureCache
+from ddp.features.tiles import lacks_tiles
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Extractor:
     @cached_property
     def fetcher(self) -> Fetcher:
         sizes = [part.encoder.tower.size for part in self.each]
-        return Fetcher(sizes, [part.caches for part in self.each], reduced=self.quick)
+        return Fetcher(sizes, [part.caches for part in self.each], self.quick, self.encoder.tiles)
 
     def holds(self, digest: str) -> bool:
         return all(any(digest in cache for cache in part.caches) for part in self.each)
@@ -65,17 +66,24 @@ class Extractor:
         if known:
             values[known] = encoder.decode(self.runtime.to_device(batch.values))
         if new:
-            encoded = self._encode(self.runtime.to_device(batch.pixels))
+            encoded = self._encode(self.runtime.to_device(batch.pixels), self.runtime.to_device(batch.boxes))
             values[new] = encoder.decode(encoded)
             if self.caches:
                 self._keep([batch.digests[index] for index in new], encoded.numpy(force=True))
         return values
 
-    def _encode(self, pixels: Tensor) -> Tensor:
-        if not self.quick:
-            return self.encoder.encode(pixels)
+    def _run_blocks(self, pixels: Tensor) -> Tensor:
         tower = self.encoder.tower
-        return self.encoder.finish(choose_blocks(tower)(tower.embed(pixels)))
+        x = tower.embed(pixels)
+        return choose_blocks(tower)(x) if self.quick else tower.blocks(x, stop=self.encoder.depth)
+
+    def _encode(self, pixels: Tensor, boxes: Tensor) -> Tensor:
+        if not self.encoder.tiles:
+            return self.encoder.finish(self._run_blocks(pixels))
+        # The views of a photograph without tiles are all the same, so only its first goes through the blocks.
+        is_own = ((torch.arange(pixels.shape[1], device=pixels.device) == 0) | ~lacks_tiles(boxes)[:, None]).flatten()
+        states = torch.cat([self._run_blocks(views) for views in pixels.flatten(0, 1)[is_own].split(len(pixels))])
+        return self.encoder.finish(states[is_own.cumsum(0) - 1], boxes)
 
     def _keep(self, digests: Sequence[str | None], encoded: np.ndarray) -> None:
         if not np.isfinite(encoded).all():
@@ -93,7 +101,7 @@ def make_partner_encoder(backbone: Backbone, encoder: Encoder) -> Encoder | None
     if backbone.partner is None:
         return None
     tower = backbone.partner.image
-    return Encoder(tower, len(tower.blocks), encoder.storable, encoder.regions)
+    return Encoder(tower, len(tower.blocks), encoder.storable, encoder.regions, encoder.tiles)
 
 
 def open_extractor(

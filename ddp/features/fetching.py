@@ -11,8 +11,9 @@ from PIL import Image
 from torch import Tensor
 
 from ddp.base.errors import DDPError
-from ddp.data.images import digest_image, read_image, squash
+from ddp.data.images import digest_image, read_image
 from ddp.features.store import FeatureCache
+from ddp.features.tiles import FINER, Views, cut_views
 
 OVERSIZE = 1.5  # a reduced JPEG keeps at least so many pixels for each that a tower gets
 
@@ -23,6 +24,7 @@ class Fetched(NamedTuple):
     digest: str | None  # None for an image that is no file
     stored: bool
     array: np.ndarray
+    boxes: np.ndarray | None = None  # of the tiles, beside pixels
 
 
 class Stacked(NamedTuple):
@@ -32,6 +34,7 @@ class Stacked(NamedTuple):
     stored: Sequence[bool]
     values: Tensor  # of those that were stored
     pixels: Tensor  # of the others
+    boxes: Tensor
 
 
 def _read_stored(caches: Sequence[FeatureCache], digest: str | None) -> np.ndarray | None:
@@ -48,6 +51,7 @@ class Fetcher:
     sizes: Sequence[int]
     caches: Sequence[Sequence[FeatureCache]]
     reduced: bool = False  # whether a large JPEG is decoded at a fraction of its size
+    tiles: int = 0
 
     def fetch(self, image: Path | Image.Image, digest: str | None = None) -> list[Fetched]:
         """`image` is a file or upright RGB, and is decoded once at most. `digest` is the file's, if that is known."""
@@ -55,9 +59,9 @@ class Fetcher:
             digest = digest or digest_image(image)
         stored = [_read_stored(caches, digest) for caches in self.caches]
         sizes = {size for size, values in zip(self.sizes, stored, strict=True) if values is None}
-        pixels = self._pixels(image, sizes, digest) if sizes else {}
+        views = self._read_views(image, sizes, digest) if sizes else {}
         return [
-            Fetched(digest, values is not None, pixels[size] if values is None else values)
+            Fetched(digest, False, *views[size]) if values is None else Fetched(digest, True, values)
             for size, values in zip(self.sizes, stored, strict=True)
         ]
 
@@ -67,16 +71,17 @@ class Fetcher:
         fetched = [Fetched(digest, True, values) for values in stored if values is not None]
         return fetched if len(fetched) == len(stored) else None
 
-    def _pixels(self, image: Path | Image.Image, sizes: set[int], digest: str | None) -> dict[int, np.ndarray]:
-        def squashed(whole: Image.Image) -> dict[int, np.ndarray]:
-            return {size: np.asarray(squash(whole, size)) for size in sizes}
+    def _read_views(self, image: Path | Image.Image, sizes: set[int], digest: str | None) -> dict[int, Views]:
+        def cut(whole: Image.Image) -> dict[int, Views]:
+            return {size: cut_views(whole, size, self.tiles) for size in sizes}
 
         if isinstance(image, Image.Image):
-            return squashed(image)
-        pixels = read_image(image, squashed, round(OVERSIZE * max(self.sizes)) if self.reduced else None)
+            return cut(image)
+        least = round(OVERSIZE * max(self.sizes) * (FINER if self.tiles else 1))
+        views = read_image(image, cut, least if self.reduced else None)
         if digest and digest_image(image) != digest:
             raise DDPError(f"{image}: the file has changed since it was first read")
-        return pixels
+        return views
 
 
 def stack(images: Sequence[Sequence[Fetched]], backbones: int) -> list[Stacked]:
@@ -86,5 +91,7 @@ def stack(images: Sequence[Sequence[Fetched]], backbones: int) -> list[Stacked]:
         own = [image[backbone] for image in images]
         values = torch.from_numpy(np.array([image.array for image in own if image.stored]))
         pixels = torch.from_numpy(np.array([image.array for image in own if not image.stored]))
-        batches.append(Stacked([image.digest for image in own], [image.stored for image in own], values, pixels))
+        boxes = torch.from_numpy(np.array([image.boxes for image in own if not image.stored]))
+        digests, stored = [image.digest for image in own], [image.stored for image in own]
+        batches.append(Stacked(digests, stored, values, pixels, boxes))
     return batches

@@ -16,6 +16,7 @@ from ddp.features.catalogue import find_folder
 from ddp.features.encoder import Encoder
 from ddp.features.regions import cluster_patches
 from ddp.features.store import FeatureCache
+from ddp.features.tiles import merge_views, place_tiles
 
 # A large JPEG that lies on its side, a transparent PNG, a floating-point TIFF, and a JPEG with a colour profile.
 PROBES = Path(__file__).with_name("probes")
@@ -33,15 +34,19 @@ def read_probe(size: int) -> np.ndarray:
 def describe_encoding(encoder: Encoder, spec: BackboneSpec) -> dict[str, Any]:
     """All that decides an image's features, on any machine. A backbone's name does not."""
     backbone = spec.model_dump(mode="json", exclude={"name", "text", "tokenizer"}, exclude_defaults=True)
-    clustered = {"regions": encoder.regions} if encoder.regions else {}
+    clustered = {name: count for name, count in (("regions", encoder.regions), ("tiles", encoder.tiles)) if count}
     return {"backbone": backbone, "depth": encoder.depth, "final": encoder.final} | clustered
 
 
-def _probe_regions(width: int) -> np.ndarray:
+def _probe_regions(width: int, tiles: int) -> np.ndarray:
     """Clustering turns rounding into jumps, so its code is tried on fixed patches and on the CPU."""
-    patches = np.random.RandomState(0).normal(size=(1, 65, width)).astype(np.float32)
-    found = cluster_patches(Tokens(F.normalize(torch.from_numpy(patches), dim=-1), (8, 8)), 8)[0]
-    return F.normalize(found.float(), dim=-1).half().numpy()
+    patches = np.random.RandomState(0).normal(size=(1 + tiles, 65, width)).astype(np.float32)
+    views = F.normalize(torch.from_numpy(patches), dim=-1)
+    probe = F.normalize(cluster_patches(Tokens(views[:1], (8, 8)), 8)[0].float(), dim=-1)
+    if tiles:
+        boxes = torch.from_numpy(place_tiles(4, 3, 1, tiles))
+        probe = torch.cat([probe, merge_views(Tokens(views[None], (8, 8)), boxes[None]).every[0]])
+    return probe.half().numpy()
 
 
 @torch.no_grad()
@@ -50,9 +55,9 @@ def open_cache(
 ) -> FeatureCache:
     """Quick features lie apart from exact ones. The probe is exact for both, being what they stay close to."""
     pixels = torch.from_numpy(read_probe(encoder.tower.size))[None]
-    probe = replace(encoder, regions=None).encode(pixels.to(runtime.device))[0].numpy(force=True)
+    probe = replace(encoder, regions=None, tiles=0).encode(pixels.to(runtime.device))[0].numpy(force=True)
     if encoder.regions:
-        probe = np.concatenate([probe, _probe_regions(probe.shape[1])])
+        probe = np.concatenate([probe, _probe_regions(probe.shape[1], encoder.tiles)])
     exactness = {"precision": runtime.precision} | ({"quick": True} if quick else {})
     folder = find_folder(describe_encoding(encoder, spec) | exactness, probe, spec.name)
     return FeatureCache(folder, encoder.shape, encoder.stored_type, most, reserve)

@@ -44,7 +44,9 @@ def cluster_patches(tokens: Tokens, count: int) -> Tensor:
     return quantise(torch.cat([tokens.summary[:, None], centres], 1))
 
 
-def choose_region_count(tower: ImageTower) -> int | None:
+def choose_region_count(tower: ImageTower, with_tiles: bool = False) -> int | None:
     """How many a library's index has. None where an image has no more patches than that."""
     count = min(USUAL, INDEX_BYTES // tower.output_width - 1)
+    if with_tiles:
+        return 2 * count
     return count if tower.side**2 > count else None

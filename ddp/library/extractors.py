@@ -11,10 +11,9 @@ from ddp.base.scratch import scratch_folder
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
 from ddp.data.images import check_images, naming_bad_images
-from ddp.features.encoder import Encoder
+from ddp.features.encoder import Encoder, choose_index_encoder
 from ddp.features.extractor import Extractor, open_extractor
 from ddp.features.images import Images
-from ddp.features.regions import choose_region_count
 from ddp.features.store import FeatureCache
 from ddp.methods.prompts.placement import choose_encoder
 
@@ -22,7 +21,7 @@ RESERVE = 2e9  # bytes that stay free on the disk
 
 
 def choose_model_encoder(backbone: Backbone, config: Config) -> Encoder:
-    return choose_encoder(backbone, config.prompts, config.train.augment, config.backbone.regions)
+    return choose_encoder(backbone, config.prompts, config.train.augment, config.backbone)
 
 
 def _open_extractor(backbone: Backbone, encoder: Encoder, config: Config, runtime: Runtime, most: float) -> Extractor:
@@ -36,15 +35,9 @@ def open_model_extractor(backbone: Backbone, config: Config, runtime: Runtime) -
     return _open_extractor(backbone, choose_model_encoder(backbone, config), config, runtime, allowance)
 
 
-def choose_index_encoder(backbone: Backbone, config: Config) -> Encoder:
-    tower = backbone.image
-    regions = config.backbone.regions or choose_region_count(tower)
-    return Encoder(tower, len(tower.blocks), storable=True, regions=regions)
-
-
 def open_index_extractor(backbone: Backbone, config: Config, runtime: Runtime) -> Extractor:
     """An index is asked for, so only the disk limits it."""
-    return _open_extractor(backbone, choose_index_encoder(backbone, config), config, runtime, math.inf)
+    return _open_extractor(backbone, choose_index_encoder(backbone.image, config.backbone), config, runtime, math.inf)
 
 
 def _with_scratch(extractor: Extractor, folder: Path) -> Extractor:

@@ -13,6 +13,8 @@ def describe_model(model: Model) -> dict[str, str]:
         lines["partner"] = f"{model.partner.name} at {model.partner.image_size} pixels"
     if model.config.backbone.regions:
         lines["regions"] = f"{model.config.backbone.regions} an image"
+    if model.config.backbone.tiles:
+        lines["detail"] = "it sees tiles beside the whole picture"
     if model.names:
         lines["names"] = "vote beside the gate"
     if model.gate:

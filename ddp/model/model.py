@@ -25,7 +25,7 @@ LITTLE = 200  # photographs in the background
 FIXED = {
     "prompts": ("text", "visual", "length", "blocks", "attach", "sharing", "polarity"),
     "train": ("augment",),
-    "backbone": ("image_size", "regions"),
+    "backbone": ("image_size", "tiles", "regions"),
 }
 
 

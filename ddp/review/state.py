@@ -88,6 +88,7 @@ class State:
             "redo": _describe_last(version.undone),
             "written": version.is_written,
             "words": bool(version.tagger.state.backbone.text),
+            "detail": version.tagger.config.backbone.tiles,
             "photos": len(library),
             "reading": {"done": done, "total": total, "finished": is_read},
             "readings": readings,

@@ -6,13 +6,16 @@ import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from ddp.base.errors import DDPError
 from ddp.base.files import resolve_target, write_bytes
 from ddp.features.encoder import Features
 from ddp.features.extractor import make_partner_encoder
+from ddp.features.tiles import cut_views
 from ddp.tagger.predictor import Predictor
 
 MAX_BYTES = 2**31  # ONNX's own limit for one file
@@ -30,8 +33,8 @@ class Graph(nn.Module):
         self.prompts = predictor.prompts if predictor.model.bank.classes else None
         self.offsets = nn.Buffer(torch.tensor(predictor.policy.offsets))
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        main, *partner = (encoder.features(pixels) for encoder in self.encoders)
+    def forward(self, pixels: Tensor, boxes: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        main, *partner = (encoder.features(pixels, boxes) for encoder in self.encoders)
         margins, logits = self.predictor(Features(main.encoder, main.values, next(iter(partner), None)), at_once=True)
         return (logits - self.offsets).sigmoid(), margins
 
@@ -47,22 +50,31 @@ def export(predictor: Predictor, path: Path) -> None:
         raise DDPError("An ONNX file has one input, and these two backbones differ in backbone.image_size.")
     if sum(buffer.nbytes for buffer in graph.buffers()) >= MAX_BYTES:
         raise DDPError("This backbone is past ONNX's limit of 2 GiB for one file.")
+    tiles = predictor.encoder.tiles
+    views = cut_views(Image.new("RGB", (size, size)), size, tiles)
+    inputs = {name: torch.tensor(np.stack([array] * 2)) for name, array in views._asdict().items() if array.size}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             graph,
-            (torch.zeros(2, size, size, 3, dtype=torch.uint8),),
-            input_names=["pixels"],
+            tuple(inputs.values()),
+            input_names=list(inputs),
             output_names=["scores", "margins"],
-            dynamic_shapes=({0: "images"},),
+            dynamic_shapes=({0: "images"},) * len(inputs),
             verbose=False,
         )
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
+    shape = ", ".join(map(str, views.pixels.shape))
     program.model.metadata_props.update(
         classes=json.dumps(predictor.model.classes),
         threshold=str(predictor.model.decision["threshold"]),
-        pixels=f"uint8 RGB [images, {size}, {size}, 3], upright and squashed with Pillow's bilinear filter",
+        pixels=f"uint8 RGB [images, {shape}], upright and squashed with Pillow's bilinear filter",
     )
+    if tiles:
+        program.model.metadata_props["boxes"] = (
+            f"float32 [images, {tiles}, 4]: left, top, right and bottom, from 0 to 1, of the tiles that follow the "
+            "whole picture in `pixels`"
+        )
     write_bytes(resolve_target(path), program.model_proto.SerializeToString())

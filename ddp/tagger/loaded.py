@@ -14,11 +14,12 @@ from ddp.backbone.towers import Backbone
 from ddp.base.errors import DDPError
 from ddp.compute.runtime import Runtime
 from ddp.config import Config
+from ddp.features.encoder import choose_index_encoder
 from ddp.features.extractor import Extractor
 from ddp.features.regions import choose_region_count
 from ddp.fit.background import with_general_background
 from ddp.fit.teacher import Teacher
-from ddp.library.extractors import choose_index_encoder, open_index_extractor
+from ddp.library.extractors import open_index_extractor
 from ddp.library.files import FilesAhead, list_files
 from ddp.library.indexer import Indexer, Places, open_library
 from ddp.library.library import Library
@@ -66,11 +67,15 @@ class LoadedModel:
         """The model that the file holds now, on the backbone that is loaded already."""
         other = self.load(path, settings)
         ours, theirs = (
-            [own.config.backbone.regions, *((spec.fingerprint, spec.image_size) for spec in own.state.backbones)]
+            [
+                own.config.backbone.regions,
+                own.config.backbone.tiles,
+                *((spec.fingerprint, spec.image_size) for spec in own.state.backbones),
+            ]
             for own in (self, other)
         )
         if ours != theirs:
-            raise DDPError(f"{path.name} now holds a model on another backbone. Start again.")
+            raise DDPError(f"{path.name} now holds a model on another backbone, or in other detail. Start again.")
         other.backbone, other.extractor, other.teacher = self.backbone, self.extractor, self.teacher
         return other
 
@@ -105,7 +110,7 @@ class LoadedModel:
 
     @cached_property
     def teacher(self) -> Teacher:
-        return Teacher(self.backbone, choose_index_encoder(self.backbone, self.config).shape)
+        return Teacher(self.backbone, choose_index_encoder(self.backbone.image, self.config.backbone).shape)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -119,7 +124,9 @@ class LoadedModel:
             self._state.check_settings(config)
             return changed(self._state, backbone=self.backbone.spec, partner=partner, config=config)
         if not (self._chose_regions or config.prompts.visual or config.train.augment):
-            config = config.updated({"backbone.regions": choose_region_count(self.backbone.image)})
+            config = config.updated(
+                {"backbone.regions": choose_region_count(self.backbone.image, config.backbone.tiles)}
+            )
         return with_general_background(Model(self.backbone.spec, config, partner, secrets.token_hex(4)))
 
     def _become(self, model: Model) -> Self:

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from ddp.compute.acceleration import Compiled
-from ddp.compute.batches import Batch, map_rows
+from ddp.compute.batches import map_rows
 from ddp.compute.runtime import Runtime
+from ddp.data.images import read_image
 from ddp.features.encoder import Encoder, Features
-from ddp.features.images import Images, Pixels
+from ddp.features.images import Images
+from ddp.features.tiles import cut_views
 from ddp.methods.prompts.ablations import compare_tokens, encode_tokens
 from ddp.methods.prompts.bank import Bank
 from ddp.methods.prompts.chunks import count_operations, cut_chunks
@@ -103,8 +105,8 @@ def score_rows(config: PromptsConfig, bank: Bank, images: Images, rows: Sequence
 @torch.no_grad()
 def encode_patches(encoder: Encoder, image: Path, runtime: Runtime) -> Features:
     """Of one image, with its patches even where the encoder keeps regions, which have no place in a picture."""
-    pixels = Pixels([image], encoder.tower.size).read(Batch([0]))
-    return replace(encoder, regions=None).features(runtime.to_device(pixels))
+    views = read_image(image, lambda whole: cut_views(whole, encoder.tower.size, encoder.tiles))
+    return replace(encoder, regions=None).features(*(runtime.to_device(torch.tensor(array)[None]) for array in views))
 
 
 def map_activations(config: PromptsConfig, bank: Bank, features: Features, runtime: Runtime) -> np.ndarray:

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from ddp.backbone.towers import Backbone, ImageTower
 from ddp.base.errors import DDPError
-from ddp.features.encoder import Encoder
-from ddp.sections import PromptsConfig
+from ddp.features.encoder import Encoder, choose_index_encoder
+from ddp.sections import BackboneConfig, PromptsConfig
 
 PROMPTED_BLOCKS = 5
 
@@ -26,18 +26,22 @@ def choose_blocks(config: PromptsConfig, depth: int) -> range:
     return range(numbers[0] - 1, numbers[-1])
 
 
-def choose_encoder(backbone: Backbone, config: PromptsConfig, augmented: bool, regions: int | None = None) -> Encoder:
+def choose_encoder(
+    backbone: Backbone, config: PromptsConfig, augmented: bool, seeing: BackboneConfig | None = None
+) -> Encoder:
     """Storing features pays only if training sees each image as it is, and if some block lies before the prompts."""
-    if (regions or backbone.partner) and (config.visual or augmented):
-        raise DDPError(
-            f"{'backbone.regions' if regions else 'A+B'} is for the `fast` recipe: it needs prompts.visual=false and "
-            "train.augment=false."
-        )
+    seeing = seeing or BackboneConfig()
+    asked = {"backbone.tiles": seeing.tiles, "backbone.regions": seeing.regions, "A+B": backbone.partner}
+    if any(asked.values()) and (config.visual or augmented):
+        name = next(filter(asked.get, asked))
+        raise DDPError(f"{name} is for the `fast` recipe: it needs prompts.visual=false and train.augment=false.")
+    if seeing.tiles:
+        return choose_index_encoder(backbone.image, seeing)
     patches = min(each.image.side**2 for each in (backbone, backbone.partner) if each)
-    if regions and regions > patches:
-        raise DDPError(f"backbone.regions={regions} should be at most {patches}, the number of patches.")
+    if seeing.regions and seeing.regions > patches:
+        raise DDPError(f"backbone.regions={seeing.regions} should be at most {patches}, the number of patches.")
     depth = choose_blocks(config, len(backbone.image.blocks)).start
-    return Encoder(backbone.image, depth, depth > 0 and not augmented, regions)
+    return Encoder(backbone.image, depth, depth > 0 and not augmented, seeing.regions)
 
 
 @dataclass(frozen=True)

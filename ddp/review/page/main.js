@@ -33,6 +33,7 @@ function paint() {
   document.title = `${chosenClass()?.name ?? state.folder} · ddp review`;
   write($("folder"), state.folder);
   write($("model"), state.model);
+  $("detail").hidden = !state.detail;
   for (const part of [folder, undo, classes, offers, search, results, viewer, sidecars]) part.paint();
 }
 
