@@ -90,14 +90,14 @@ def test_a_small_photograph_costs_one_view_and_keeps_its_features(photos, dino_n
 def test_a_model_remembers_how_it_sees(photos, siglip_name, tmp_path, empty_store):
     model, options = tmp_path / "model", ["--backbone", siglip_name, *OPTIONS]
     assert "32 of them newly encoded" in run("index", photos, "--detail", *options).stderr
-    stored = set(empty_store.glob("*/??/*"))
+    stored = set(empty_store.glob("*-*/??/*"))
     run("teach", model, "red", "--like", photos / "red", "--library", photos, "--detail", *options)
     run("teach", model, "blue", "--like", photos / "blue", "--library", photos)
     found = run("search", photos, "--like", photos / "red/0.png", "--detail", "--format=csv", *options).stdout
     assert pd.read_csv(io.StringIO(found)).image[0].endswith("red/0.png")
     tags = pd.read_csv(io.StringIO(run("predict", model, photos, "--format=csv").stdout))
     assert set(tags.image[tags["class"] == "red"]) >= set(map(str, photos.glob("red/*")))
-    assert set(empty_store.glob("*/??/*")) == stored
+    assert set(empty_store.glob("*-*/??/*")) == stored
     assert "tiles" in run("info", model).stdout
 
 
