@@ -242,6 +242,11 @@ def test_the_papers_recipe_is_read_early_moved_and_repeated_in_every_way(project
     for side in ("positive", "negative"):  # it scores from the store, in half precision
         found, cached = (np.load(place / "t2.npz")[side] for place in (tmp_path, clone.root / "artifacts/similarities"))
         np.testing.assert_allclose(found, cached, atol=0.02)
+    clone.run(sys.executable, "-m", "benchmarks.paper", tmp_path, table, "--gate")
+    clone.run("ddp", "configure", "gate.enabled=true")
+    clone.run("dvc", "repro", "gate")
+    found, cached = (np.load(place / "gate/t2.npz")["scores"] for place in (tmp_path, clone.root / "artifacts"))
+    np.testing.assert_allclose(found, cached, atol=0.02)
 
     prompts.unlink()
     clone.run("ddp", "configure", "runtime.processes=2")

@@ -28,7 +28,7 @@ def _measure(experiment: Experiment, name: str, thresholds: np.ndarray) -> Figur
     return {key: np.stack([figures[key] for figures in by_task]) for key in by_task[0]}
 
 
-def _measure_pcd(experiment: Experiment, candidates: Sequence[PcdConfig]) -> Figures:
+def measure_pcd(experiment: Experiment, candidates: Sequence[PcdConfig]) -> Figures:
     margins = [
         [compute_least_margin(tau, pcd) for tau in compute_temperatures(experiment.seen, pcd)] for pcd in candidates
     ]
@@ -54,7 +54,7 @@ def list_candidates(experiment: Experiment, threshold: float) -> list[PcdConfig]
 
 def sweep(experiment: Experiment) -> Iterator[Row]:
     candidates = list_candidates(experiment, experiment.config.pcd.threshold)
-    figures = _measure_pcd(experiment, candidates)
+    figures = measure_pcd(experiment, candidates)
     for column, pcd in enumerate(candidates):
         row = {"tau_max": pcd.tau_max, "gamma": pcd.gamma}
         row |= {f"last_{name}": float(values[-1, column]) for name, values in figures.items()}
@@ -82,7 +82,7 @@ def choose(experiment: Experiment) -> Row:
     chosen: Row = {"split": experiment.split}
     if experiment.has_prompts:
         candidates = [config.pcd, *(pcd for own in PCD_THRESHOLDS for pcd in list_candidates(experiment, own))]
-        chosen["pcd"] = candidates[_find_best(_measure_pcd(experiment, candidates))].model_dump()
+        chosen["pcd"] = candidates[_find_best(measure_pcd(experiment, candidates))].model_dump()
     if "gated" in thresholds:  # as a setting, since the model file decides by it
         chosen["gate"] = {"centre": round(config.gate.centre + thresholds.pop("gated") / SLOPE, 4)}
     return chosen | {"thresholds": thresholds}

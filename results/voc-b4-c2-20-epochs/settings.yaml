@@ -3,3 +3,9 @@ scenario: B4-C2
 backbone: clip-b16
 recipe: paper
 settings: {}
+gate: ../voc-b4-c2-gate
+authors:  # after each task
+  The authors' log:
+    mAP: [99.93, 98.53, 94.33, 91.02, 89.28, 88.93, 86.97, 84.13, 83.58]
+    CF1: [98.99, 93.84, 86.97, 83.93, 79.70, 80.35, 76.38, 72.95, 72.47]
+    OF1: [98.93, 93.74, 85.10, 80.83, 76.85, 77.48, 77.45, 75.54, 74.44]

@@ -5,3 +5,6 @@ recipe: paper
 settings:
   prompts.visual: false
   train.augment: false
+gate: ../voc-b4-c2-gate
+authors:  # after the last task
+  The paper, without PCD: {mAP: [71.1], CF1: [40.3], OF1: [31.7]}
