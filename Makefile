@@ -16,6 +16,7 @@ test: .venv/.test
 
 test-real: .venv/.test
 	$(PYTEST) -m long tests/test_quick_start.py tests/test_reported_cases.py tests/test_images.py
+	$(PYTEST) -m long tests/test_docs.py -k shipped
 
 test-all: test
 	$(PYTEST) -m long

@@ -79,7 +79,7 @@ replay: {enabled: false, pooling: shared, epochs: 6, lr: 0.002, threshold: 0.8, 
 analytic: {enabled: false, width: 512, ridge: 3.0, confidence: 0.9, balance: 0.25, threshold: 0.15, seed: 0}
 joint: {enabled: false, pooling: class, epochs: 6, lr: 0.002, threshold: 0.3, seed: 0}
 
-# Rivals: see docs/rivals.md.
+# Rivals: see docs/baselines.md.
 l2p: {enabled: false, epochs: 5, batch_size: 16, lr: 0.001875, schedule: constant, clip: 1.0, augment: true, least_area: 0.05, threshold: 0.8, seed: 0, pool: 10, chosen: 5, length: 5, pull: 0.1}
 dualprompt: {enabled: false, epochs: 5, batch_size: 24, lr: 0.0028125, schedule: constant, clip: 1.0, augment: true, least_area: 0.05, threshold: 0.8, seed: 0, general_length: 5, expert_length: 5, pull: 1.0}
 coda: {enabled: false, epochs: 20, batch_size: 128, lr: 0.001, schedule: quarter_cosine, clip: null, augment: true, least_area: 0.08, threshold: 0.8, seed: 0, pool: 100, length: 4, orthogonality: 0.0}

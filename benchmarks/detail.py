@@ -25,6 +25,7 @@ from ddp.base.errors import reporting
 from ddp.base.settings import parse_assignments
 from ddp.data.dataset import Dataset
 from ddp.decide.metrics import Ranking
+from ddp.decide.rules.gated import add_names, add_prompts
 from ddp.features.tiles import TILES
 from ddp.readers.read import read_both_sets
 from ddp.sections import DataConfig
@@ -64,17 +65,18 @@ def score_by_name(tagger: Tagger, train: Dataset, val: Dataset) -> dict[str, np.
     return {"cosine": library.photos.summaries.numpy()[rows] @ words.T, "by name": tagger.score(library).logits[rows]}
 
 
-@torch.no_grad()
 def score_learned(tagger: Tagger, table: Path, val: Dataset) -> dict[str, np.ndarray]:
-    """Without a general background, `learn` gives the pipeline's model."""
+    """Without a general background, `learn` gives the pipeline's model, whose rules these are."""
     predictor = tagger.learn(table, val.classes).predictor
     columns = list(map(tagger.classes.index, val.classes))
+    gate = tagger.config.gate
     batches = []
     for start in range(0, len(val), tagger.runtime.batch_size):
         paths = val.paths[start : start + tagger.runtime.batch_size]
         features = predictor.extractor.features(list(map(predictor.extractor.fetcher.fetch, paths)))
-        votes = [predictor.voters[name](features) for name in ("names", "gate")]
-        batches.append(torch.stack([*votes, predictor(features).logits]))
+        votes = {name: predictor.voters[name](features) for name in ("names", "gate")}
+        gated = add_prompts(predictor(features).margins, add_names(votes, gate), gate, torch.tanh)
+        batches.append(torch.stack([*votes.values(), gated]))
     return dict(zip(("names", "gate", "gated"), torch.cat(batches, 1)[..., columns].numpy(force=True), strict=True))
 
 

@@ -2,8 +2,8 @@
 
 python -m benchmarks.teaching DATA [--sets SET ...] [--draws N] [--choose] [KEY=VALUE ...]
 
-DATA holds the folders subjects, coco_slice and VOCdevkit; docs/results.md describes them. A key is a setting, or one of
-the constants in ddp/fit/constants.py. --choose tries other values of each constant, leaving out one set at a time.
+DATA holds the folders subjects (cats, things, flowers and aerial), coco_slice and VOCdevkit. A key is a setting, or one
+of the constants in ddp/fit/constants.py. --choose tries other values of each constant, leaving out one set at a time.
 """
 
 import argparse

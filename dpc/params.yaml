@@ -1,5 +1,5 @@
 # Run with `dvc repro dpc/dvc.yaml`; change one value with `dvc exp run dpc/dvc.yaml -S dpc/params.yaml:KEY=VALUE`.
-# docs/dpc.md explains every key.
+# docs/parameters.md explains the keys.
 data:
   path: data/demo_single.yaml  # or the absolute path of a data set's top folder
   shots: 16

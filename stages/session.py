@@ -49,8 +49,8 @@ class Session:
     def encoder(self) -> Encoder:
         """As the stage `encode` has chosen it."""
         encoding = json.loads(layout.ENCODING.read_bytes())
-        seeing = encoding.get("regions"), encoding.get("tiles", 0)
-        return Encoder(self.backbone.image, encoding["depth"], encoding["stored"], *seeing)
+        regions, tiles = encoding.get("regions"), encoding.get("tiles", 0)
+        return Encoder(self.backbone.image, encoding["depth"], encoding["stored"], regions, tiles)
 
     @cached_property
     def images(self) -> Images:

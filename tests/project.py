@@ -15,6 +15,7 @@ PARTS = [
     "data",
     "dpc",
     "grids",
+    "examples",
     "benchmarks",
     "metrics",
     "dvc.yaml",

@@ -54,10 +54,9 @@ def project(finished):
 def follow_the_docs(project, name):
     """Add the file and the line that docs/extending.md gives."""
     page = (ROOT / "docs/extending.md").read_text()
-    file, code, kind, module = re.search(
-        rf"`(\S+/{name}\.py)`:\n\n```python\n(.*?)```\n\nUnder `(\w+):`, add `{name}: (\S+)`", page, re.DOTALL
-    ).groups()
-    (project.root / file).write_text(code)
+    folder, kind = re.search(rf"/{name}\.py\) \| `(\S+)` \| `(\w+)`", page).groups()
+    shutil.copy(ROOT / f"examples/{name}.py", project.root / folder)
+    module = f"{folder}{name}".replace("/", ".")
     listed = project.root / "ddp/extensions.yaml"
     listed.write_text(re.sub(f"\n{kind}:.*", f"\n{kind}:\n  {name}: {module}", listed.read_text()))
 

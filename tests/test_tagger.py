@@ -305,9 +305,9 @@ def example(heading):
     return (ROOT / "docs/tagger.md").read_text().split(f"## {heading}\n")[1].split("```python\n")[1].split("```")[0]
 
 
-def test_the_guides_python_runs_where_processes_are_spawned(dino_name, tmp_path):
+def test_the_guides_python_runs_where_processes_are_spawned(siglip_name, tmp_path):
     folder_of(folder_of(tmp_path / "pets", "cat", "red", 2), "dog", "blue", 2)
-    folder_of(tmp_path, "bicycle", "green", 2)
+    tiny.write_library(tmp_path / "Pictures", each=3)
     (tmp_path / "holiday").mkdir()
     tiny.picture(["red"], 0).save(tmp_path / "holiday/001.jpg")
     # A worker process, as on a GPU, in the one pass that there is to spare.
@@ -315,10 +315,13 @@ def test_the_guides_python_runs_where_processes_are_spawned(dino_name, tmp_path)
 from ddp.features.images import Images, replace
 multiprocessing.set_start_method("spawn", force=True)
 encode = Images.encode
-Images.encode = lambda self, rows, runtime: encode(self, [0], replace(runtime, workers=int(len(self.paths) == 2)))
+Images.encode = lambda self, rows, runtime: encode(self, [0], replace(runtime, workers=1))
 """
-    (tmp_path / "guide.py").write_text(
-        spawning + example("Python").replace("ddp.create()", f"ddp.create({dino_name!r})")
-    )
+    guide = example("Python").replace('"siglip2-b"', repr(siglip_name))
+    for call in ('index("Pictures"', "top=5"):
+        guide = guide.replace(call, f"{call}, backbone={siglip_name!r}")
+    (tmp_path / "guide.py").write_text(spawning + guide)
     result = subprocess.run([sys.executable, "guide.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert result.stdout == "['cat', 'dog', 'bicycle']\n", result.stderr
+    assert "holiday/001.jpg" in result.stdout, result.stderr
+    model = ddp.load(tmp_path / "tagger.safetensors")
+    assert model.classes == ["cat", "dog", "bicycle"] and "1 yes and 1 no" in model.describe("bicycle")

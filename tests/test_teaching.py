@@ -332,18 +332,6 @@ def test_settings_chosen_later_for_its_backbone_do_not_move_a_models_thresholds(
     pd.testing.assert_series_equal(after.predict(unseen).score, before.predict(unseen).score)
 
 
-def test_the_guides_python_runs(siglip_name, library, tmp_path, monkeypatch):
-    guide = (ROOT / "docs/library.md").read_text().split("```python\n")[1].split("```")[0]
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "Pictures").symlink_to(library)
-    monkeypatch.setattr(
-        ddp, "create", lambda _, settings=None, create=ddp.create: create(siglip_name, settings=settings)
-    )
-    exec(guide, {"__name__": "__main__"})
-    assert "kitty" in run("info", "tagger.safetensors").stdout
-    assert "1 yes and 1 no" in run("info", "tagger.safetensors").stdout
-
-
 def test_ordinary_photographs_crowd_out_no_counter_example(model, library, tmp_path, monkeypatch):
     monkeypatch.setattr("ddp.model.record.MOST_FITTED", 6)
     model.teach("red", unlike=some(library, "blue"))

@@ -1,4 +1,4 @@
-"""The numbers by which every class is taught. docs/teaching.md shows where each acts."""
+"""The numbers by which every class is taught. docs/teaching.md has the method."""
 
 from typing import NamedTuple
 

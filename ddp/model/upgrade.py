@@ -1,4 +1,4 @@
-"""From each older format of a model file to the next. docs/formats.md says what each lacks."""
+"""From each older format of a model file to the next. Each step gives a format what it lacks."""
 
 import re
 from typing import Any

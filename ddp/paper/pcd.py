@@ -11,8 +11,11 @@ from ddp.base.settings import Settings
 
 class PcdConfig(Settings):
     tau_max: Annotated[float, Field(ge=1)] = 5.0
+    """The last task's temperature. 1 turns PCD off."""
     gamma: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """A lower value, above 0 and up to 1, lets the temperature rise sooner."""
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.8
+    """A class is present above this probability."""
 
 
 def compute_temperatures(seen: Sequence[int], config: PcdConfig) -> list[float]:

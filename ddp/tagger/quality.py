@@ -1,4 +1,4 @@
-"""How often a class is right in a library, from the answers to a random sample. docs/quality.md has the method."""
+"""How often a class is right in a library, from the answers to a random sample. docs/teaching.md has the method."""
 
 import hashlib
 from dataclasses import dataclass, replace

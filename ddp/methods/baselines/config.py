@@ -13,6 +13,7 @@ Pooling = Literal["shared", "class"]
 class TrainedConfig(Settings):
     enabled: bool = False
     pooling: Pooling = "shared"
+    """With `shared`, 16 learned queries pool the patches for all classes. With `class`, each class pools its own."""
     epochs: PositiveInt = 6
     lr: PositiveFloat = 2e-3
     threshold: Probability = 0.5
@@ -36,21 +37,27 @@ class FinetuneConfig(TrainedConfig):
 class DistillConfig(TrainedConfig):
     epochs: PositiveInt = 12
     threshold: Probability = 0.95
-    weight: NonNegativeFloat = 1.0  # of the old classes' loss
+    weight: NonNegativeFloat = 1.0
+    """The weight of the old classes' loss."""
     temperature: PositiveFloat = 2.0
+    """The temperature of that loss."""
 
 
 class PseudoConfig(TrainedConfig):
     lr: PositiveFloat = 4e-3
     threshold: Probability = 0.98
-    confidence: Probability = 0.4  # above which the previous model's word counts as a label
+    confidence: Probability = 0.4
+    """Above this, the previous model's output counts as a label."""
 
 
 class ReplayConfig(TrainedConfig):
     threshold: Probability = 0.8
-    per_class: PositiveInt = 20  # stored images
-    batch: PositiveInt = 16  # of them in each step
-    absent: NonNegativeFloat = 0.003  # the weight of a label that was never given, which is read as absent
+    per_class: PositiveInt = 20
+    """The stored images of a class."""
+    batch: PositiveInt = 16
+    """The stored images in a step."""
+    absent: NonNegativeFloat = 0.003
+    """The weight of reading a label that was never given as absent."""
 
     @property
     def title(self) -> str:
@@ -67,10 +74,12 @@ class SmallReplayConfig(ReplayConfig):
 
 class AnalyticConfig(Settings):
     enabled: bool = False
-    width: PositiveInt = 512  # random features
+    width: PositiveInt = 512
+    """The number of random features."""
     ridge: PositiveFloat = 3.0
     confidence: Probability = 0.9
-    balance: NonNegativeFloat = 0.25  # a class weighs its number of positives to minus this power
+    balance: NonNegativeFloat = 0.25
+    """The power of a class's rarity in an image's weight."""
     threshold: Probability = 0.15
     seed: NonNegativeInt = 0
 

@@ -1,4 +1,4 @@
-"""What sets the four prompt learners apart, and the sections of dpc/params.yaml. docs/dpc.md explains each key."""
+"""What sets the four prompt learners apart, and the sections of dpc/params.yaml."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple, Self, TypeVar
@@ -48,12 +48,16 @@ TRANSFER = Schedule(0.0035, 5, 32)
 class FewShotData(Settings):
     path: str = "data/demo_single.yaml"
     shots: PositiveInt = 16
+    """The training images of a class."""
     template: Auto | Annotated[str, Field(pattern=r"\{\}")] = "auto"
+    """The zero-shot sentence, with `{}` for the class."""
 
 
 class ProtocolConfig(Settings):
     name: Literal["base_to_new", "transfer"] = "base_to_new"
+    """`base_to_new` trains on the first half of the classes. `transfer` trains on all, and tests on `targets`."""
     seeds: Annotated[list[NonNegativeInt], Field(min_length=1)] = Field(default_factory=lambda: [1])
+    """The paper takes `[1, 2, 3]`. Base and New are averaged before H."""
     targets: list[str] = Field(default_factory=list)
 
     @model_validator(mode="after")
@@ -65,31 +69,42 @@ class ProtocolConfig(Settings):
 
 class TeacherConfig(BackboneConfig):
     name: str = "ViT-L-14-quickgelu:openai"
+    """The backbone of PromptKD's teacher."""
     epochs: Auto | PositiveInt = "auto"
 
 
 class LearnerConfig(Settings):
     name: LearnerName = "coop"
+    """The prompt learner."""
     schedule: Literal["comparison", "native"] = "comparison"
+    """`comparison` is rate 0.002, 20 epochs and batch 32. A transfer takes 5 epochs at 0.0035."""
     epochs: Auto | PositiveInt = "auto"
     lr: Auto | PositiveFloat = "auto"
     batch_size: Auto | PositiveInt = "auto"
     depth: Auto | PositiveInt = "auto"
+    """The prompted blocks: 9, or 3 in a transfer, and 1 for CoOp."""
 
 
 class ParallelConfig(Settings):
     reading: Literal["released", "paper"] = "released"
+    """Whether to follow the authors' code or their paper."""
     epochs: Auto | PositiveInt = "auto"
     lr: Auto | PositiveFloat = "auto"
     anchors: Auto | PositiveInt = "auto"
+    """The paper's b. `auto` takes the paper's largest b and K whose product is below the base classes."""
     top: Auto | PositiveInt = "auto"
+    """The paper's K."""
     negatives: Literal["shots", "all"] = "shots"
+    """`all` draws from the whole training split, which is no longer few-shot."""
 
 
 class CollaborationConfig(Settings):
     base_weight: Auto | Weight = "auto"
+    """ω for the base classes."""
     new_weight: Weight = 0.0
+    """ω for the new classes."""
     grid: list[Weight] = Field(default_factory=lambda: [0.0, 0.2, 0.5, 1.0])
+    """The values of ω that are plotted."""
 
 
 def _choose(value: T | Auto, default: T) -> T:

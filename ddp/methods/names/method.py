@@ -1,4 +1,12 @@
-"""Names that compete for each token of an image. docs/gate.md has the formulas."""
+"""Names that compete for each token v of an image, with the vectors t.
+
+    p(v) = softmax over the names of 70·(v·t)
+    share = ½·[√p(summary) + the mean √p of the best patches]
+    vote = (30/n)^¾·trust·(share − level/2)
+
+The level is the mean share of the class's n training positives, and trust = min(1, level/0.3)². CLIP's patches were
+never trained against text, so it has `PLAIN_FORMULA`, on the summary alone.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

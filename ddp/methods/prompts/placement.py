@@ -27,21 +27,21 @@ def choose_blocks(config: PromptsConfig, depth: int) -> range:
 
 
 def choose_encoder(
-    backbone: Backbone, config: PromptsConfig, augmented: bool, seeing: BackboneConfig | None = None
+    backbone: Backbone, config: PromptsConfig, augmented: bool, section: BackboneConfig | None = None
 ) -> Encoder:
     """Storing features pays only if training sees each image as it is, and if some block lies before the prompts."""
-    seeing = seeing or BackboneConfig()
-    asked = {"backbone.tiles": seeing.tiles, "backbone.regions": seeing.regions, "A+B": backbone.partner}
+    section = section or BackboneConfig()
+    asked = {"backbone.tiles": section.tiles, "backbone.regions": section.regions, "A+B": backbone.partner}
     if any(asked.values()) and (config.visual or augmented):
         name = next(filter(asked.get, asked))
         raise DDPError(f"{name} is for the `fast` recipe: it needs prompts.visual=false and train.augment=false.")
-    if seeing.tiles:
-        return choose_index_encoder(backbone.image, seeing)
+    if section.tiles:
+        return choose_index_encoder(backbone.image, section)
     patches = min(each.image.side**2 for each in (backbone, backbone.partner) if each)
-    if seeing.regions and seeing.regions > patches:
-        raise DDPError(f"backbone.regions={seeing.regions} should be at most {patches}, the number of patches.")
+    if section.regions and section.regions > patches:
+        raise DDPError(f"backbone.regions={section.regions} should be at most {patches}, the number of patches.")
     depth = choose_blocks(config, len(backbone.image.blocks)).start
-    return Encoder(backbone.image, depth, depth > 0 and not augmented, seeing.regions)
+    return Encoder(backbone.image, depth, depth > 0 and not augmented, section.regions)
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The prompt-based rivals of DDP, which train inside the frozen backbone. docs/rivals.md describes them."""
+"""The prompt-based rivals of DDP, which train inside the frozen backbone. docs/baselines.md describes them."""

@@ -16,9 +16,13 @@ class PromptedConfig(Settings):
     batch_size: PositiveInt = 16
     lr: PositiveFloat = 0.001
     schedule: Schedule = "constant"
-    clip: PositiveFloat | None = None  # the greatest length of a step's gradient
-    augment: bool = True  # random crops in training, and the centre afterwards; otherwise the whole image, squashed
-    least_area: Share = 0.05  # of a random crop
+    """It steps once an epoch."""
+    clip: PositiveFloat | None = None
+    """The greatest length of a step's gradient."""
+    augment: bool = True
+    """Trains on random crops and flips, and scores the centre. Otherwise the whole image is squashed."""
+    least_area: Share = 0.05
+    """The least share of an image in a crop."""
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.8
     seed: NonNegativeInt = 0
 
@@ -29,10 +33,13 @@ class L2pConfig(PromptedConfig):
     enabled: bool = False
     lr: PositiveFloat = 0.001875
     clip: PositiveFloat | None = 1.0
-    pool: PositiveInt = 10  # prompts
-    chosen: PositiveInt = 5  # of them for an image
+    pool: PositiveInt = 10
+    """The prompts to choose from."""
+    chosen: PositiveInt = 5
+    """The prompts for an image."""
     length: PositiveInt = 5
-    pull: NonNegativeFloat = 0.1  # the weight with which the chosen keys are drawn to the query
+    pull: NonNegativeFloat = 0.1
+    """The weight that draws the chosen keys to the image."""
 
 
 class DualPromptConfig(PromptedConfig):
@@ -51,9 +58,11 @@ class CodaConfig(PromptedConfig):
     batch_size: PositiveInt = 128
     schedule: Schedule = "quarter_cosine"
     least_area: Share = 0.08
-    pool: PositiveInt = 100  # components of a block, over all tasks
+    pool: PositiveInt = 100
+    """A block's components, over all tasks."""
     length: PositiveInt = 4  # keys, and as many values
     orthogonality: NonNegativeFloat = 0.0
+    """It is 0 in the authors' code, and 0.1 in their paper."""
 
 
 class MultiLaneConfig(PromptedConfig):
@@ -62,4 +71,5 @@ class MultiLaneConfig(PromptedConfig):
     batch_size: PositiveInt = 256
     lr: PositiveFloat = 0.05
     schedule: Schedule = "cosine"
-    length: PositiveInt = 10  # selectors, and keys in a prefix
+    length: PositiveInt = 10
+    """For COCO the authors take 20, with `lr=0.015` and `batch_size=128`."""

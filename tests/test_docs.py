@@ -1,0 +1,127 @@
+"""The manual: its links, its lists, its figures and both guides."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, f1_score
+
+from benchmarks.rescore import Run
+from docs.generate import render_pages
+from tests.conftest import ROOT
+from tests.project import Project
+
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+INSTALLING = ("make run", "source .venv/bin/activate", "pip install .")  # tested in test_quick_start and test_cli
+
+
+def read(page):
+    return page.read_text("utf-8")
+
+
+def list_anchors(page):
+    headings = re.findall(r"^#+ (.+)", re.sub(r"```.*?```", "", read(page), flags=re.DOTALL), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+def test_links_and_named_benchmarks_exist(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in list_anchors(target), f"{file}#{anchor}"
+    for name in re.findall(r"benchmarks\.(\w+)", read(page)) if page in MANUAL else ():
+        assert (ROOT / f"benchmarks/{name}.py").exists()
+
+
+def test_the_readme_names_every_page_and_the_manual_stays_short():
+    assert all(f"(docs/{page.name})" in read(MANUAL[0]) for page in MANUAL[1:])
+    assert sum(len(read(page).split()) for page in MANUAL) <= 16_000
+
+
+def test_the_code_names_only_pages_that_exist():
+    sources = [file for folder in ("ddp", "stages", "benchmarks") for file in (ROOT / folder).rglob("*.py")]
+    named = {name for file in [*sources, *ROOT.glob("*.yaml")] for name in re.findall(r"docs/[\w-]+\.md", read(file))}
+    assert named and all((ROOT / name).exists() for name in named)
+
+
+def test_the_lists_follow_the_code():
+    for page, text in render_pages().items():
+        assert read(page) == text, "Run: python docs/generate.py"
+
+
+@pytest.mark.long
+def test_the_shipped_similarities_give_the_figures_of_the_docs(real):
+    voc = real("voc2007") / "VOCdevkit"
+    command = [sys.executable, "-m", "benchmarks.rescore", "results/voc-b4-c2-text", voc, "pcd.gamma=0.7"]
+    printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    last = re.search(r"^9  .*", printed, re.MULTILINE)[0].replace(" / ", "/").split()[1:]
+    assert len(last) >= 3 and all(figures in read(ROOT / "docs/results.md") for figures in last)
+
+    step = Run.open(ROOT / "results/voc-b4-c2-text", str(voc), {}).read_experiment().steps[-1]
+    lists = (voc / f"VOC2007/ImageSets/Main/{name}_test.txt" for name in step.classes)
+    labels = pd.concat([pd.read_csv(file, sep=r"\s+", header=None)[1] for file in lists], axis=1).values == 1
+    margins = step.all_scores["prompts"]
+    f1 = [f1_score(labels, margins > 7 * 1.386294, average=kind) for kind in ("macro", "micro")]
+    assert last[0] == "/".join(f"{100 * figure:.1f}" for figure in (average_precision_score(labels, margins), *f1))
+
+
+def list_commands(guide):
+    commands = re.findall(r"^    (\S.*)", read(ROOT / "docs" / guide), re.MULTILINE)
+    return [command for command in commands if command not in INSTALLING]
+
+
+@pytest.mark.long
+def test_the_researchers_guide(tmp_path, clip_name, monkeypatch):
+    """Drawn scenes stand for VOC, and a tiny tower for CLIP."""
+    project = Project(tmp_path)
+    (tmp_path / "data/voc2007.yaml").write_text("classes: 6\nscenes: {train: 40, test: 24, seed: 0}\n")
+    project.run("git", "config", "user.name", "Test")
+    project.run("git", "config", "user.email", "test@example.org")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    printed = {}
+    for command in list_commands("researcher-guide.md"):
+        printed[" ".join(command.split()[:2])] = project.run("bash", "-c", command.replace("clip-b16", clip_name))
+    assert "2 of 2 tasks" in printed["ddp progress"]
+    assert {"last", "plain", "gated", "nearest"} <= project.json().keys()
+    assert all(word in printed["ddp compare"] for word in ("tabular", "Nearest mean", "Separate heads", "DDP", "pm"))
+
+
+@pytest.mark.long
+def test_the_photographers_guide(real, tmp_path, empty_store):
+    """With no more than 30 photographs, a check draws the two that the guide answers."""
+    slice_ = real("coco2014_slice") / "coco_slice"
+    table = pd.read_csv(slice_ / "labels.csv").fillna("")
+    bicycles, giraffes, dogs = (
+        table.image[table.labels.str.contains(name)] for name in ("bicycle", "giraffe", r"\bdog")
+    )
+    names = [f"Pictures/{number:04}.jpg" for number in (*range(412, 420), *range(977, 993))] + [
+        "rex/1.jpg",
+        "rex/2.jpg",
+    ]
+    for name, source in zip(names, [*bicycles[:8], *giraffes[:8], *dogs[:10]], strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(slice_ / source, tmp_path / name)
+    subprocess.run(["exiftool", "-overwrite_original", "-subject=Giraffe", *names[9:16]], cwd=tmp_path, check=True)
+    before = {file: file.read_bytes() for file in tmp_path.glob("Pictures/*")}
+    printed = {}
+    for command in list_commands("photographer-guide.md"):
+        name = command.split()[1]
+        environment = os.environ | {"BROWSER": "true"}
+        with subprocess.Popen(shlex.split(command), cwd=tmp_path, env=environment, stdout=subprocess.PIPE) as process:
+            printed[name] = (process.stdout.readline() if name == "review" else process.stdout.read()).decode()
+            if name == "review":
+                process.send_signal(signal.SIGINT)
+            assert process.wait() == 0 or name == "review", command
+        if name == "predict":
+            assert "bicycle" in (tmp_path / "Pictures/0412.jpg.xmp").read_text()
+            assert not (tmp_path / "Pictures/0977.jpg.xmp").exists()
+    assert printed["review"].startswith("http://127.0.0.1:")
+    assert all(name in printed["quality"] for name in ("Giraffe", "beach", "bicycle", "Rex"))
+    assert before == {file: file.read_bytes() for file in tmp_path.glob("Pictures/*")}
