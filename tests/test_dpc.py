@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy.special import softmax
 
 from benchmarks import literal
@@ -24,7 +25,7 @@ from ddp.methods.dpc.learners import build_prompts, clone, prepare_classes, star
 from ddp.methods.dpc.losses import consistency, contrastive
 from ddp.methods.dpc.model import Classes, encode_images
 from ddp.methods.dpc.parallel import choose_negatives, train_parallel
-from ddp.methods.dpc.protocol import draw_shots, split_classes
+from ddp.methods.dpc.protocol import Group, Pool, draw_shots, split_classes
 from ddp.methods.dpc.tuning import Tuned, distil, tune
 from ddp.readers.single_label import read_labelled
 from tests import tiny
@@ -295,9 +296,35 @@ def test_the_optimiser_and_its_schedule():
 
 
 @pytest.mark.parametrize("trained", ["promptkd"], indirect=True)
-def test_the_parallel_projector_predicts_with_the_statistics_of_its_final_weights(trained):
-    prompts = build_prompts(trained.parallel())
+def test_each_projector_predicts_with_the_statistics_of_its_final_weights(trained, data):
     tower = trained.tuned.backbone.image
-    pixels = open_pixels(trained.shots, tower.size).read(Batch(range(len(trained.shots))))
-    predicted = encode_images(tower, pixels, prompts)
-    torch.testing.assert_close(predicted, encode_images(tower, pixels, prompts, training=True), atol=1e-3, rtol=0)
+    _, pool, _ = data
+    for parameters, examples in ((trained.tuned.parameters, pool.train), (trained.parallel(), trained.shots)):
+        prompts = build_prompts(parameters)
+        pixels = open_pixels(examples, tower.size).read(Batch(range(len(examples))))
+        predicted = encode_images(tower, pixels, prompts)
+        torch.testing.assert_close(predicted, encode_images(tower, pixels, prompts, training=True), atol=1e-3, rtol=0)
+
+
+def test_the_student_learns_new_classes_from_its_teacher_without_labels(clip_backbone, tmp_path):
+    colours = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0), "yellow": (255, 255, 0)}
+    known = torch.tensor(list(colours.values()), dtype=torch.float32)
+
+    class ByColour(Tuned):  # a random CLIP would have nothing to teach
+        def classifier(self, kind, names):
+            return lambda pixels: (None, -torch.cdist(pixels.float().mean((1, 2)), known) / 50)
+
+    random = np.random.default_rng(0)
+    examples = [(str(tmp_path / f"{number}.png"), number % 4) for number in range(60)]
+    for path, label in examples:
+        noisy = random.normal(known[label], 40, (32, 32, 3)).clip(0, 255)
+        Image.fromarray(noisy.astype(np.uint8)).save(path)
+    pool = Pool(name="colours", classes=list(colours), train=[(path, 0) for path, _ in examples[:40]])
+    config = DpcConfig().updated({"learner.name": "promptkd"})
+    teacher = ByColour(clip_backbone, start_learner(KINDS["promptsrc"], clip_backbone, config.depth, 1))
+    student, _ = distil(clip_backbone, teacher, pool, config, run(8, 10, lr=1e-4))
+
+    test = [(path, label - 2) for path, label in examples[40:] if label >= 2]
+    new = Group(classes=["red", "yellow"], template="{}", test=test)
+    scorer = GroupScorer(config.kind, clip_backbone, clip_backbone, new, False, student, student, tiny.runtime(), {})
+    assert scorer.accuracy(0.0) == 100 > scorer.accuracy(None)

@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import Epochs
+from ddp.backbone.towers import ImageTower
+from ddp.compute.batches import Epochs, sweep
 from ddp.compute.loop import anneal, differentiate, run_training
 from ddp.compute.parameters import Sgd, Tensors
 from ddp.compute.runtime import Runtime
@@ -16,6 +17,7 @@ from ddp.features.crops import crop_and_flip, crop_square
 from ddp.features.images import Pixels
 from ddp.methods.dpc.config import Schedule
 from ddp.methods.dpc.learners import build_prompts, clone
+from ddp.methods.dpc.model import measure_projector
 
 WARM_UP_RATE = 1e-5
 DECAY = 5e-4
@@ -59,19 +61,19 @@ def fit(
     """Train a copy of `start`. `boosts` gives some tensors a factor on the rate and a weight decay of their own."""
     schedule = run.schedule
     runtime = run.runtime
-    values = clone(start, runtime.device)
-    learned = {name: value.requires_grad_() for name, value in values.items() if ".running_" not in name}
-    optimizer = Sgd(learned, dict.fromkeys(learned, (1, DECAY)) | (boosts or {}))
+    values = {
+        name: value.requires_grad_() for name, value in clone(start, runtime.device).items() if ".running_" not in name
+    }
+    optimizer = Sgd(values, dict.fromkeys(values, (1, DECAY)) | (boosts or {}))
     average = {name: torch.zeros_like(value) for name, value in values.items()} if aggregation else {}
-    # Whatever else changes during training joins the optimiser's state, which a checkpoint keeps.
-    optimizer.state |= {name: values[name] for name in values.keys() - learned.keys()}
+    # The average joins the optimiser's state, which a checkpoint keeps.
     optimizer.state |= {f"average.{name}": value for name, value in average.items()}
     rows = range(len(source.paths))
     epochs = Epochs(source, rows, schedule.epochs, schedule.batch_size, [run.seed], augment=True, drop_last=True)
     weights = weigh_epochs(schedule.epochs, *aggregation) if aggregation else []
 
     def compute_gradients(rows: Tensor, pixels: Tensor, step: int) -> tuple[Tensor, Tensors]:
-        return differentiate(loss(build_prompts(values), rows, pixels, step), learned)
+        return differentiate(loss(build_prompts(values), rows, pixels, step), values)
 
     def anneal_at(step: int) -> float:
         return compute_rate(schedule, step // epochs.steps + 1)
@@ -82,3 +84,9 @@ def fit(
 
     losses = run_training(run.name, optimizer, epochs, compute_gradients, anneal_at, runtime, run.checkpoint, aggregate)
     return clone(average or values, runtime.device), losses
+
+
+def add_statistics(parameters: Tensors, tower: ImageTower, examples: Examples, runtime: Runtime) -> Tensors:
+    """A trained projector needs them. They are measured on the images that trained it, without augmentation."""
+    batches = sweep(open_pixels(examples, tower.size), range(len(examples)), runtime, "statistics")
+    return parameters | measure_projector(tower, (pixels for _, pixels in batches), build_prompts(parameters))

@@ -47,7 +47,6 @@ def start_student(kind: Kind, backbone: Backbone, teacher_width: int, depth: int
     random = np.random.default_rng(seed)
     image = backbone.image
     parts = {"gain": torch.ones(teacher_width), "shift": torch.zeros(teacher_width)}
-    parts |= {"running_var": torch.ones(teacher_width), "running_mean": torch.zeros(teacher_width)}
     for layer, inputs in ((1, image.output_width), (2, teacher_width)):
         parts[f"weight_{layer}"], parts[f"bias_{layer}"] = _draw_linear(random, teacher_width, inputs)
     visual = draw_normal(random, min(depth, len(image.blocks)), kind.length, image.width)

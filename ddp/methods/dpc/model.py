@@ -35,22 +35,37 @@ def _embed(tower: ImageTower, pixels: Tensor, prompts: Tensors) -> Tensor:
     return tower.embedding(x[:, : tower.length])
 
 
+def _enter_projector(v: Tensor, projector: Tensors) -> Tensor:
+    return F.linear(v, projector["weight_1"], projector["bias_1"])
+
+
 def encode_images(tower: ImageTower, pixels: Tensor, prompts: Tensors, training: bool = False) -> Tensor:
-    """v [B, E]. In `training`, the projector's BatchNorm uses the batch and updates its running statistics."""
+    """v [B, E]. The projector's BatchNorm uses the batch in `training`, and otherwise its measured statistics."""
     v = _embed(tower, pixels, prompts)
     if p := take_prefix("projector.", prompts):
-        v = F.linear(v, p["weight_1"], p["bias_1"])
-        v = F.batch_norm(v, p["running_mean"], p["running_var"], p["gain"], p["shift"], training)
+        mean, variance = (None, None) if training else (p["running_mean"], p["running_var"])
+        v = F.batch_norm(_enter_projector(v, p), mean, variance, p["gain"], p["shift"], training)
         v = F.linear(v.relu(), p["weight_2"], p["bias_2"])
     return F.normalize(v, dim=-1)
 
 
 @torch.no_grad()
 def measure_projector(tower: ImageTower, batches: Iterable[Tensor], prompts: Tensors) -> Tensors:
-    """Its BatchNorm's, over all these pixels. The running ones lag behind weights that were still moving."""
-    v = torch.cat([_embed(tower, pixels, prompts) for pixels in batches])
-    hidden = F.linear(v, prompts["projector.weight_1"], prompts["projector.bias_1"])
-    return {"projector.running_mean": hidden.mean(0), "projector.running_var": hidden.var(0, correction=0)}
+    """Its BatchNorm's statistics over all these pixels.
+
+    Running statistics would lag behind prompts that still move. Images differ so little beside their mean feature that
+    this lag can take the accuracy to chance.
+    """
+    projector = take_prefix("projector.", prompts)
+    count = 0
+    sums = torch.zeros(2, len(projector["gain"]), dtype=torch.float64)
+    for pixels in batches:
+        hidden = _enter_projector(_embed(tower, pixels, prompts), projector).cpu().double()
+        count += len(hidden)
+        sums += torch.stack([hidden.sum(0), hidden.square().sum(0)])
+    mean, mean_square = sums / count
+    statistics = {"projector.running_mean": mean, "projector.running_var": mean_square - mean**2}
+    return {name: value.to(projector["gain"]) for name, value in statistics.items()}
 
 
 class Classes:

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddp.compute.batches import Batch, sweep
+from ddp.compute.batches import Batch
 from ddp.compute.parameters import Tensors
 from ddp.data.dataset import Examples
 from ddp.methods.dpc.config import DpcConfig
-from ddp.methods.dpc.fitting import Run, Trained, fit, open_pixels
-from ddp.methods.dpc.learners import build_prompts, prepare_classes
+from ddp.methods.dpc.fitting import Run, Trained, add_statistics, fit, open_pixels
+from ddp.methods.dpc.learners import prepare_classes
 from ddp.methods.dpc.losses import consistency, contrastive, encode_ensemble
-from ddp.methods.dpc.model import encode_images, measure_projector, read_scale
+from ddp.methods.dpc.model import encode_images, read_scale
 from ddp.methods.dpc.tuning import Tuned
 
 AT_LEAST = 2
@@ -79,6 +79,5 @@ def train_parallel(
     boosts = RELEASED if config.parallel.reading == "released" else None
     parameters, losses = fit(tuned.parameters, loss, open_pixels(shots, size), run, aggregation, boosts)
     if kind.distils:
-        plain = sweep(open_pixels(shots, backbone.image.size), range(len(shots)), run.runtime, "statistics")
-        parameters |= measure_projector(backbone.image, (pixels for _, pixels in plain), build_prompts(parameters))
+        parameters = add_statistics(parameters, backbone.image, shots, run.runtime)
     return parameters, losses

@@ -11,7 +11,7 @@ from ddp.backbone.towers import Backbone
 from ddp.compute.parameters import Tensors
 from ddp.data.dataset import Examples
 from ddp.methods.dpc.config import TEACHER, DpcConfig, Kind
-from ddp.methods.dpc.fitting import Run, Trained, fit, open_pixels
+from ddp.methods.dpc.fitting import Run, Trained, add_statistics, fit, open_pixels
 from ddp.methods.dpc.learners import build_prompts, prepare_classes, start_learner, start_student
 from ddp.methods.dpc.losses import consistency, distillation_weight, divergence, encode_ensemble
 from ddp.methods.dpc.model import encode_images, read_scale
@@ -73,4 +73,4 @@ def distil(student: Backbone, teacher: Tuned, pool: Pool, config: DpcConfig, run
     source = open_pixels(pool.train, max(student.image.size, teacher.backbone.image.size))
     start = start_student(config.kind, student, t.shape[1], config.depth, run.seed)
     parameters, losses = fit(start, loss, source, run)
-    return parameters | text, losses
+    return add_statistics(parameters, student.image, pool.train, run.runtime) | text, losses
