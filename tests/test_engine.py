@@ -150,7 +150,10 @@ def test_chunks_change_no_gradient(clip_backbone, prompts):
     torch.testing.assert_close(*(engine_similarities(each, tiny.pixels(5)) for each in (cut, whole)), atol=1e-4, rtol=0)
 
 
-def test_a_chunk_keeps_no_more_than_the_budget(clip_backbone):
+@pytest.mark.parametrize(("as_convolution", "least"), [(True, 1 / 3), (False, 1 / 4)])
+def test_a_chunk_keeps_no_more_than_the_budget(clip_backbone, monkeypatch, as_convolution, least):
+    """A convolution also keeps its input, and the budget must hold on processors that take either route."""
+    monkeypatch.setattr("ddp.backbone.layers.ONEDNN", as_convolution)
     budget, kept, peaks = 8 * 2**20, {}, []
     objective = build(clip_backbone, replace(tiny.runtime(), memory=budget), names=[f"c{n}" for n in range(12)])
     frozen = {
@@ -169,7 +172,7 @@ def test_a_chunk_keeps_no_more_than_the_budget(clip_backbone):
 
     with torch.autograd.graph.saved_tensors_hooks(keep, use):
         step(objective, tiny.pixels(4), torch.ones(4, 12, dtype=torch.int8))
-    assert budget / 3 < max(peaks) <= budget < sum(peaks)
+    assert least * budget < max(peaks) <= budget < sum(peaks)
 
 
 def test_zero_shot_is_clips_own_cosine(clip, clip_backbone):

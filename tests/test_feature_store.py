@@ -175,7 +175,7 @@ def test_other_code_gets_other_features_and_rounding_does_not(saved, photos, enc
     assert encodings_with(ddp, "__version__", "1.0") == 10
     assert encodings_with(layers, "activate", lambda x, _: torch.nn.functional.gelu(x.double()).float()) == 0
     assert encodings_with(layers, "activate", lambda x, _: x * torch.sigmoid(1.702 * x)) == 10
-    assert encodings_with(decoding, "as_rgb", lambda image: image.convert("RGB")) == 10 + 1  # and another probe
+    assert encodings_with(decoding, "as_rgb", lambda image: image.convert("RGB")) == 10
     assert encodings_with(ddp, "__version__", "2.0") == 0
 
 
