@@ -45,7 +45,7 @@ class ScenarioConfig(Settings):
     seed: NonNegativeInt = 0
     """Seeds `shuffle` and `disjoint`."""
     tasks: dict[str, str] = Field(default_factory=dict)
-    """Each task's predecessor, which `ddp configure` writes."""
+    """The chain of tasks that `dvc.yaml` loops over. `ddp configure` writes it."""
 
     @property
     def name(self) -> str:
@@ -56,7 +56,8 @@ class BackboneConfig(Settings):
     name: str = "clip-b16"
     """Which pretrained network to use."""
     image_size: Annotated[int, Field(gt=0, le=1024)] | None = None
-    """A multiple of the patch size, up to 1024. `null` is the checkpoint's own."""
+    """A multiple of the patch size, up to 1024. `null` is the checkpoint's own, but 224 for `dinov2-s` and
+    `dinov2-b`."""
     regions: Annotated[int, Field(ge=2, le=256)] | None = None
     """So many regions replace an image's patches. It needs `fast`."""
     tiles: bool = False
@@ -83,7 +84,7 @@ class PromptsConfig(Settings):
     text_init: Literal["random", "phrase"] = "random"
     """How text prompts start."""
     visual_init: Literal["auto", "random", "mean"] = "auto"
-    """How visual prompts start. `auto` is `random` beside text prompts, and otherwise `mean`."""
+    """How visual prompts start. `auto` is `random` if the class vectors come from text, and otherwise `mean`."""
 
     @field_validator("blocks", mode="before")
     @classmethod

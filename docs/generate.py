@@ -47,7 +47,7 @@ def _read_docstrings(section: type) -> dict[str, str]:
         (definition,) = ast.parse(inspect.getsource(owner)).body
         for field, following in pairwise(definition.body):  # type: ignore[attr-defined]
             if isinstance(field, ast.AnnAssign) and isinstance(following, ast.Expr):
-                texts[ast.unparse(field.target)] = ast.literal_eval(following.value)
+                texts[ast.unparse(field.target)] = " ".join(ast.literal_eval(following.value).split())
     return texts
 
 

@@ -18,7 +18,8 @@ from tests.conftest import ROOT
 from tests.project import Project
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-INSTALLING = ("make run", "source .venv/bin/activate", "pip install .")  # tested in test_quick_start and test_cli
+# These are tested in test_quick_start and test_cli.
+INSTALLING = ("make run", "python3 -m venv .venv", "source .venv/bin/activate", "pip install .")
 
 
 def read(page):

@@ -41,7 +41,7 @@ def configure(
     backbone: options.BackboneName = None,
     recipe: options.Recipe = None,
 ) -> None:
-    """Rewrite params.yaml for the pipeline. What is not named keeps its value."""
+    """Rewrite params.yaml for the pipeline. An option also resets the settings that follow from it."""
     from ddp.experiments.settings import configure
 
     config = configure(Path("params.yaml"), data, scenario, backbone, recipe, settings or [])
@@ -200,7 +200,9 @@ def info(model: options.Model) -> None:
 @app.command()
 def export(
     model: options.Model,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL.onnx")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL.onnx", help="The file to write. It is required.")
+    ],
     overrides: options.Overrides = None,
 ) -> None:
     """Write one ONNX file, from pixels to scores. Needs the extra `onnx`."""

@@ -13,7 +13,8 @@ Pooling = Literal["shared", "class"]
 class TrainedConfig(Settings):
     enabled: bool = False
     pooling: Pooling = "shared"
-    """With `shared`, 16 learned queries pool the patches for all classes. With `class`, each class pools its own."""
+    """With `shared`, 16 learned queries pool the patches for all classes. With `class`, each class pools its own,
+    as `heads` always does."""
     epochs: PositiveInt = 6
     lr: PositiveFloat = 2e-3
     threshold: Probability = 0.5
@@ -57,7 +58,7 @@ class ReplayConfig(TrainedConfig):
     batch: PositiveInt = 16
     """The stored images in a step."""
     absent: NonNegativeFloat = 0.003
-    """The weight of reading a label that was never given as absent."""
+    """A stored image lacks the labels of other tasks. They count as absent, with this weight."""
 
     @property
     def title(self) -> str:
