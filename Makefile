@@ -15,8 +15,8 @@ test: .venv/.test
 	$(PYTEST) -m 'not long'
 
 test-real: .venv/.test
-	$(PYTEST) -m long tests/test_quick_start.py tests/test_reported_cases.py tests/test_images.py
-	$(PYTEST) -m long tests/test_docs.py -k shipped
+	$(PYTEST) -m long tests/test_quick_start.py tests/test_reported_cases.py tests/test_images.py \
+		tests/test_docs.py::test_the_shipped_similarities_give_the_figures_of_the_docs
 
 test-all: test
 	$(PYTEST) -m long
