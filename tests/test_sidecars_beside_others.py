@@ -7,10 +7,12 @@ import stat
 
 import pytest
 
+from ddp.features import catalogue
 from ddp.sidecars.files import Writer
 from ddp.sidecars.finding import Folder
 from ddp.sidecars.planning import read_keywords
 from ddp.sidecars.record import Scope
+from ddp.sidecars.withdrawn import WithdrawnTags
 from tests import tiny
 from tests.conftest import ROOT
 from tests.programs import fields, tags
@@ -119,9 +121,10 @@ def test_a_tag_that_the_user_deletes_stays_away_until_untag(photo, sidecar, dele
 
 
 @pytest.mark.parametrize("then", [["dog"], []])
-def test_a_withdrawn_tag_that_digikam_writes_back_is_not_the_users(photo, sidecar, then):
+def test_a_withdrawn_tag_that_digikam_writes_back_is_not_the_users(photo, sidecar, then, empty_store):
     write(photo, "cat")
     write(photo, *then)
+    catalogue.clear()
     if not sidecar.exists():
         shutil.copy(SAMPLES / "drone.xmp", sidecar)
     for _ in range(2):
@@ -131,6 +134,13 @@ def test_a_withdrawn_tag_that_digikam_writes_back_is_not_the_users(photo, sideca
     untag(photo)
     assert not re.search("cat<|cat&|dog|<ddp", sidecar.read_text())
     assert fields(sidecar)["XMP-acdsee:Categories"] == '<Categories><Category Assigned="1">mine</Category></Categories>'
+
+
+def test_withdrawn_tags_are_kept_from_other_users(photo):
+    write(photo, "cat")
+    write(photo)
+    assert WithdrawnTags().read(photo) == {"cat"}
+    assert mode(WithdrawnTags().folder) == 0o700
 
 
 def test_a_withdrawn_tag_that_the_user_sets_in_darktable_is_theirs(photo, sidecar):

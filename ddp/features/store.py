@@ -48,7 +48,7 @@ def _make_private(folder: Path) -> None:
 
 
 def locate_notes() -> Path:
-    """For what is not an image's features: folders' listings, words' vectors and withdrawn tags."""
+    """For what is not an image's features: folders' listings and words' vectors."""
     return locate_store() / "notes"
 
 

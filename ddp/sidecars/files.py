@@ -1,7 +1,5 @@
 """Writing the sidecars of any number of photographs."""
 
-import hashlib
-import json
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,10 +8,10 @@ from pathlib import Path
 
 from ddp.base.errors import DDPError
 from ddp.base.files import resolve_target, write_bytes
-from ddp.features.store import FeatureCache, locate_notes
 from ddp.sidecars.finding import Folder
 from ddp.sidecars.planning import Change, plan_changes
 from ddp.sidecars.record import Scope
+from ddp.sidecars.withdrawn import WithdrawnTags
 
 KINDS = ("new", "changed", "deleted", "skipped")
 LISTED_FOLDERS = 64  # that a run keeps in memory
@@ -29,13 +27,11 @@ class Writer:
         self.counts: Counter[str] = Counter()  # of each kind of change, and "unchanged" and "skipped"
         self.deleted = 0  # wanted tags that the user has deleted
         self._list_folder = lru_cache(LISTED_FOLDERS)(Folder)
-        # For photographs whose sidecars have no record left:
-        self._withdrawn = FeatureCache(locate_notes() / "withdrawn", ())
+        self._withdrawn = WithdrawnTags()
 
     def update(self, photo: Path, classes: Sequence[str]) -> list[Change]:
         wanted = self.scope.list_tags(classes)
-        key = hashlib.sha256(os.fsencode(os.path.realpath(photo))).hexdigest()
-        withdrawn = frozenset(json.loads(bytes(self._withdrawn.read(key) or b"[]")))
+        withdrawn = self._withdrawn.read(photo)
         try:
             plan = plan_changes(photo, self._list_folder(photo.parent), wanted, self.scope, withdrawn)
             self._make(photo, plan.changes)
@@ -43,7 +39,7 @@ class Writer:
             self.skip(photo, str(error))
             return []
         if plan.unrecorded != withdrawn and not self.dry_run:
-            self._withdrawn.write(key, json.dumps(sorted(plan.unrecorded)).encode())
+            self._withdrawn.write(photo, plan.unrecorded)
         self.counts.update(change.kind for change in plan.changes)
         self.counts["unchanged"] += not plan.changes
         self.deleted += len(plan.deleted)
