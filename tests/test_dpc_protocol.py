@@ -48,6 +48,8 @@ def test_what_auto_means():
     assert paper.updated({"learner.name": "maple"}).weight("base") == 1
     transfer = config.updated({"protocol.name": "transfer", "protocol.targets": ["x"], "learner.name": "maple"})
     assert (transfer.learner_schedule.epochs, transfer.learner_schedule.lr, transfer.depth) == (5, 0.0035, 3)
+    rates = [{}, {"learner.lr": 0.01}, {"learner.lr": 1e-5}, {"learner.lr": 1e-5, "parallel.lr": 0.01}]
+    assert [config.updated(changes).parallel_schedule(5).lr for changes in rates] == [0.002, 0.002, 1e-5, 0.01]
     with pytest.raises(DDPError, match=r"needs protocol\.targets"):
         config.updated({"protocol.name": "transfer"})
 

@@ -90,6 +90,7 @@ class ParallelConfig(Settings):
     """Whether to follow the authors' code or their paper."""
     epochs: Auto | PositiveInt = "auto"
     lr: Auto | PositiveFloat = "auto"
+    """`auto` is the paper's rate, or the learner's if that is lower. A higher one can undo what the learner found."""
     anchors: Auto | PositiveInt = "auto"
     """The paper's b. `auto` takes the paper's largest b and K whose product is below the base classes."""
     top: Auto | PositiveInt = "auto"
@@ -153,7 +154,8 @@ class DpcConfig(Settings):
         return default._replace(epochs=_choose(self.teacher.epochs, default.epochs))
 
     def parallel_schedule(self, classes: int) -> Schedule:
-        lr, epochs, _ = self._for_protocol(COMPARISON)
+        paper_lr, epochs, _ = self._for_protocol(COMPARISON)
+        lr = min(paper_lr, self.learner_schedule.lr)
         return Schedule(_choose(self.parallel.lr, lr), _choose(self.parallel.epochs, epochs), self.sampler(classes)[0])
 
     def sampler(self, classes: int) -> tuple[int, int]:
