@@ -6,7 +6,7 @@ import ddp
 from ddp import presets
 from ddp.base.errors import DDPError
 from ddp.config import Config
-from ddp.experiments.settings import configure
+from ddp.experiments.settings import configure, derive_settings
 from ddp.experiments.watching import list_watched
 from ddp.sections import PAPERS_TRAINING, PromptsConfig
 from tests.conftest import ROOT
@@ -129,3 +129,8 @@ def test_a_backbone_brings_its_gate_settings(params):
 def test_screening_changes_no_decision_with_a_backbones_settings(backbone):
     gate = presets.choose_gate(backbone)
     assert gate.screen <= gate.centre - gate.vote
+
+
+def test_a_backbone_brings_its_gate_also_where_none_was_named_before(params):
+    from_nothing, _ = derive_settings({}, None, None, "clip-b16", None, {})
+    assert from_nothing.gate == run(params, backbone="clip-b16").gate == presets.choose_gate("clip-b16")

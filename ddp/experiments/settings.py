@@ -22,7 +22,7 @@ from ddp.experiments.watching import (
 )
 from ddp.readers.named import NamedData, find_named, is_named
 from ddp.readers.read import read_sets
-from ddp.sections import DataConfig
+from ddp.sections import DataConfig, GateConfig
 
 
 def _locate_data(data: str) -> str:
@@ -66,8 +66,9 @@ def derive_settings(
     if scenario:
         changes["scenario.base"], changes["scenario.increment"] = parse_scenario(scenario)
     config = Config.parse(Config.merge(values, {**changes, **last}))
-    before = values.get("backbone", {}).get("name", config.backbone.name)
-    if backbone and (chosen := presets.choose_gate(backbone)) != presets.choose_gate(str(before)):
+    earlier_backbone = values.get("backbone", {}).get("name")
+    earlier_gate = presets.choose_gate(str(earlier_backbone)) if earlier_backbone else GateConfig()
+    if backbone and (chosen := presets.choose_gate(backbone)) != earlier_gate:
         config = config.updated({"gate": chosen, "gate.enabled": config.gate.enabled, **last})
     config.check_loss()
 
