@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, f1_score
@@ -63,14 +64,20 @@ def test_the_shipped_similarities_give_the_figures_of_the_docs(real):
     command = [sys.executable, "-m", "benchmarks.rescore", "results/voc-b4-c2-text", voc, "pcd.gamma=0.7"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     last = re.search(r"^9  .*", printed, re.MULTILINE)[0].replace(" / ", "/").split()[1:]
-    assert len(last) >= 3 and all(figures in read(ROOT / "docs/results.md") for figures in last)
+    assert len(last) == 5 and all(figures in read(ROOT / "docs/results.md") for figures in last)
 
     step = Run.open(ROOT / "results/voc-b4-c2-text", str(voc), {}).read_experiment().steps[-1]
     lists = (voc / f"VOC2007/ImageSets/Main/{name}_test.txt" for name in step.classes)
     labels = pd.concat([pd.read_csv(file, sep=r"\s+", header=None)[1] for file in lists], axis=1).values == 1
-    margins = step.all_scores["prompts"]
-    f1 = [f1_score(labels, margins > 7 * 1.386294, average=kind) for kind in ("macro", "micro")]
-    assert last[0] == "/".join(f"{100 * figure:.1f}" for figure in (average_precision_score(labels, margins), *f1))
+
+    def measure(scores, threshold):
+        f1 = [f1_score(labels, scores > threshold, average=kind) for kind in ("macro", "micro")]
+        return "/".join(f"{100 * figure:.1f}" for figure in (average_precision_score(labels, scores), *f1))
+
+    assert last[0] == measure(step.all_scores["prompts"], 7 * 1.386294)
+    gate = np.load(ROOT / "results/voc-b4-c2-gate/t9.npz")["scores"].astype(float)
+    assert last[2] == measure(gate, 0.65)
+    assert last[3] == measure(gate + 0.1 * np.tanh(step.all_scores["prompts"] / 5), 0.5)
 
 
 def list_commands(guide):
