@@ -54,16 +54,24 @@ def _find_aliases(backbone_name: str) -> frozenset[str]:
     return frozenset(aliases.get(name, name) for name in unpinned)
 
 
-def choose_gate(backbone_name: str) -> GateConfig:
-    return GATES.get(_find_aliases(backbone_name), GateConfig())
+def choose_gate(backbone_name: str, with_names: bool = True) -> GateConfig:
+    """A backbone's own centre allows for the names' vote. Without that vote, the default one decides better."""
+    default = GateConfig()
+    gate = GATES.get(_find_aliases(backbone_name), default)
+    return gate if with_names else gate.updated({"centre": default.centre, "screen": default.screen})
 
 
-def choose_centre(backbone_name: str, settings: GateConfig) -> float:
-    """A model with the default detectors, such as one saved before its backbone had chosen ones, has their centre."""
+def choose_centre(backbone_name: str, settings: GateConfig, with_names: bool) -> float:
+    """The centre that a model started with, before its user changed any.
+
+    A model with the default detectors, such as one saved before its backbone had chosen ones, has their centre.
+    """
     default = GateConfig()
     if (settings.ridge, settings.blend) == (default.ridge, default.blend):
         return default.centre
-    return choose_gate(backbone_name).centre
+    if settings.centre == choose_gate(backbone_name).centre:
+        return settings.centre
+    return choose_gate(backbone_name, with_names).centre
 
 
 def recognise_recipe(train: TrainConfig) -> str | None:

@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pytest
 
+from ddp import presets
 from ddp.base.errors import DDPError
 from ddp.base.yaml_text import read_yaml
 from ddp.config import Config
@@ -65,7 +66,7 @@ def test_the_papers_grids_have_the_papers_settings_whatever_params_yaml_says(nam
         assert (cell.config.prompts, cell.config.train, cell.config.gate) == (
             Config().prompts,
             PAPERS_TRAINING,
-            Config().gate,
+            presets.choose_gate("clip-b16", with_names=False),
         )
         assert (cell.config.backbone.name, cell.config.runtime.workers) == ("clip-b16", 3)
     assert as_markdown(build_rows(found, [None] * 4, grid.methods)).count("DDP, published") == 4
@@ -73,7 +74,7 @@ def test_the_papers_grids_have_the_papers_settings_whatever_params_yaml_says(nam
 
 def test_one_experiment_counts_once_and_a_variant_may_have_its_own_backbone():
     [plain, other] = cells(seeds=[1], orders=[1, "shuffle"], variants={"A": {}, "B": {"backbone": "siglip2-b"}})
-    assert (plain.config.gate.centre, other.config.gate.centre) == (0.73, 0.83)
+    assert (plain.config.gate.blend, other.config.gate.blend) == (0.35, 0.5)
 
 
 def test_changed_data_or_code_is_not_taken_for_the_old(tmp_path, monkeypatch):

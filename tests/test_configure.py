@@ -126,11 +126,29 @@ def test_a_backbone_brings_its_gate_settings(params):
 
 
 @pytest.mark.parametrize("backbone", ["dinov2-s", *map("+".join, map(sorted, presets.GATES))])
-def test_screening_changes_no_decision_with_a_backbones_settings(backbone):
-    gate = presets.choose_gate(backbone)
+@pytest.mark.parametrize("with_names", [False, True])
+def test_screening_changes_no_decision_with_a_backbones_settings(backbone, with_names):
+    gate = presets.choose_gate(backbone, with_names)
     assert gate.screen <= gate.centre - gate.vote
 
 
 def test_a_backbone_brings_its_gate_also_where_none_was_named_before(params):
     from_nothing, _ = derive_settings({}, None, None, "clip-b16", None, {})
-    assert from_nothing.gate == run(params, backbone="clip-b16").gate == presets.choose_gate("clip-b16")
+    assert from_nothing.gate == run(params, backbone="clip-b16").gate
+    assert (from_nothing.gate.ridge, from_nothing.gate.blend) == (1, 0.35)
+
+
+def test_the_gates_centre_follows_the_recipe(params):
+    assert run(params, backbone="clip-b16", recipe="fast").gate.centre == 0.5
+    assert run(params, recipe="paper").gate.centre == ddp.create("clip-b16", "paper").config.gate.centre == 0.73
+    run(params, "gate.centre=0.6")
+    assert run(params, recipe="paper").gate.centre == 0.6
+    assert run(params, recipe="fast").gate.centre == ddp.create("clip-b16", "fast").config.gate.centre == 0.5
+
+
+@pytest.mark.parametrize(
+    ("centre", "with_names", "usual"), [(0.73, False, 0.73), (0.5, False, 0.5), (0.9, False, 0.73), (0.9, True, 0.5)]
+)
+def test_only_a_centre_that_the_user_changed_moves_taught_classes(centre, with_names, usual):
+    settings = presets.choose_gate("clip-b16").updated({"centre": centre})
+    assert presets.choose_centre("clip-b16", settings, with_names) == usual

@@ -77,7 +77,7 @@ def test_the_shipped_similarities_give_the_figures_of_the_docs(real):
     assert last[0] == measure(step.all_scores["prompts"], 7 * 1.386294)
     gate = np.load(ROOT / "results/voc-b4-c2-gate/t9.npz")["scores"].astype(float)
     assert last[2] == measure(gate, 0.65)
-    assert last[3] == measure(gate + 0.1 * np.tanh(step.all_scores["prompts"] / 5), 0.5)
+    assert last[3] == measure(gate + 0.1 * np.tanh(step.all_scores["prompts"] / 5), 0.73)
 
 
 def list_commands(guide):

@@ -129,7 +129,7 @@ class Grid(Settings):
         backbone = changes.pop("backbone", self.backbone)
         recipe = changes.pop("recipe", self.recipe)
         if data and backbone and recipe:
-            params = Config().model_dump() | {"runtime": params.get("runtime") or {}}
+            params = {"runtime": params.get("runtime") or {}}
         names = backbone and str(backbone), recipe and str(recipe)
         return derive_settings(params, data, own.scenario, *names, changes, look_at)[0]
 

@@ -48,6 +48,13 @@ def survey(data: DataConfig) -> Survey:
     return Survey(make_absolute(path), len(sets[0].classes), sets[0].benchmark, images)
 
 
+def _find_earlier_gate(values: Any) -> GateConfig:
+    """The preset that went with these values. As long as it stays the same, so do the user's changes to it."""
+    backbone = values.get("backbone", {}).get("name")
+    with_names = bool(values.get("names", {}).get("enabled"))
+    return presets.choose_gate(str(backbone), with_names) if backbone else GateConfig()
+
+
 def derive_settings(
     values: Any,
     data: str | None,
@@ -66,9 +73,8 @@ def derive_settings(
     if scenario:
         changes["scenario.base"], changes["scenario.increment"] = parse_scenario(scenario)
     config = Config.parse(Config.merge(values, {**changes, **last}))
-    earlier_backbone = values.get("backbone", {}).get("name")
-    earlier_gate = presets.choose_gate(str(earlier_backbone)) if earlier_backbone else GateConfig()
-    if backbone and (chosen := presets.choose_gate(backbone)) != earlier_gate:
+    chosen = presets.choose_gate(config.backbone.name, config.names.enabled)
+    if (backbone or recipe) and chosen != _find_earlier_gate(values):
         config = config.updated({"gate": chosen, "gate.enabled": config.gate.enabled, **last})
     config.check_loss()
 

@@ -230,5 +230,6 @@ class Teacher:
             record = replace(record, found=outlines, coverage=fit.coverage)
             if not (fit.tagged or quietly):
                 log.warning("The library seems to have no unanswered photograph of %r.", name)
-        centre = model.centre or presets.choose_centre(model.config.backbone.name, model.config.gate)
+        config = model.config
+        centre = model.centre or presets.choose_centre(config.backbone.name, config.gate, config.names.enabled)
         return replace(model.with_record(name, record), centre=centre)

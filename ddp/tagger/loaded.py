@@ -42,11 +42,8 @@ class LoadedModel:
 
     @classmethod
     def create(cls, backbone: str, recipe: str, settings: Mapping[str, Any]) -> Self:
-        chosen = {
-            "backbone": presets.choose_backbone(backbone),
-            "gate": presets.choose_gate(backbone),
-            **presets.choose_recipe(recipe),
-        }
+        chosen = {"backbone": presets.choose_backbone(backbone), **presets.choose_recipe(recipe)}
+        chosen["gate"] = presets.choose_gate(backbone, chosen["names"].enabled)
         chosen["pcd"] = presets.choose_pcd(recipe, backbone)
         config = Config().updated({**chosen, "teaching.quick": True, **settings})
         config.check_loss()
