@@ -19,7 +19,7 @@ from tests.conftest import ROOT
 from tests.project import Project
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These are tested in test_quick_start and test_cli.
+# These are tested in test_quick_start, and by `install_afresh`.
 INSTALLING = ("make run", "python3 -m venv .venv", "source .venv/bin/activate", "pip install .")
 
 
@@ -101,6 +101,16 @@ def test_the_researchers_guide(tmp_path, clip_name, monkeypatch):
     assert all(word in printed["ddp compare"] for word in ("tabular", "Nearest mean", "Separate heads", "DDP", "pm"))
 
 
+def install_afresh(folder):
+    """Without the test extra, which holds some dependencies at older versions than a user gets."""
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    shutil.copytree(ROOT / "ddp", folder / "source/ddp")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder / "source")
+    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", "--no-compile", folder / "source"], check=True)
+    return folder / "venv/bin"
+
+
 @pytest.mark.long
 def test_the_photographers_guide(real, tmp_path, empty_store):
     """With no more than 30 photographs, a check draws the two that the guide answers."""
@@ -118,10 +128,11 @@ def test_the_photographers_guide(real, tmp_path, empty_store):
         shutil.copy(slice_ / source, tmp_path / name)
     subprocess.run(["exiftool", "-overwrite_original", "-subject=Giraffe", *names[9:16]], cwd=tmp_path, check=True)
     before = {file: file.read_bytes() for file in tmp_path.glob("Pictures/*")}
+    programs = install_afresh(tmp_path)
+    environment = os.environ | {"BROWSER": "true", "PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": ""}
     printed = {}
     for command in list_commands("photographer-guide.md"):
         name = command.split()[1]
-        environment = os.environ | {"BROWSER": "true"}
         with subprocess.Popen(shlex.split(command), cwd=tmp_path, env=environment, stdout=subprocess.PIPE) as process:
             printed[name] = (process.stdout.readline() if name == "review" else process.stdout.read()).decode()
             if name == "review":

@@ -220,8 +220,9 @@ def test_rename_remove_and_undo(saved, library, unseen):
     np.testing.assert_allclose(scores(model, unseen, "grün & <b>"), before, atol=1e-5)
     versions.append(saved.read_bytes())
     run("remove", saved, "grün & <b>")
-    with pytest.raises(ddp.DDPError, match="no classes"):
-        run("predict", saved, unseen)
+    for command in ("predict", "quality", "evaluate"):
+        with pytest.raises(ddp.DDPError, match="no classes"):
+            run(command, saved, unseen)
     for content in reversed(versions):
         run("undo", saved)
         assert saved.read_bytes() == content

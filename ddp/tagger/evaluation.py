@@ -30,6 +30,7 @@ def evaluate(
     tagger: Tagger, data: str, settings: Mapping[str, Any], screen: bool = False, single: bool = False
 ) -> dict[str, Any]:
     """Laid out like the pipeline's summary.json: `last` under PCD, and `gated` beside it."""
+    tagger.state.require_classes()
     predictor = tagger.predictor
     with scratch_folder() as scratch:
         held = _read_labelled_images(tagger.config, tagger.classes, data, settings, scratch)

@@ -164,6 +164,7 @@ class Tagger(LoadedModel):
         """For each class: `tagged`, `checked`, `precision` with its 90% interval `low` to `high`, and `missed`."""
         import pandas as pd
 
+        self.state.require_classes()
         scores = scoring.score_whole(self.predictor, self.open_library(library))
         judged = {name: self.judge(name, scores) for name in self.classes}
         table = pd.DataFrame([{"class": name, **quality._asdict()} for name, (quality, _) in judged.items()])
