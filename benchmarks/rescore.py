@@ -9,7 +9,7 @@ It needs neither CLIP nor torch.
 import argparse
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import cycle, takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,6 +32,7 @@ from ddp.readers.read import read_both_sets
 METRICS = ("mAP", "CF1", "OF1")
 TAUS = (1, 2, 3, 4, 5, 7, 10)
 GAMMAS = (0.1, 0.2, 0.4, 0.7, 0.9)
+MARKERS = "oxs+^v"  # so that two curves which coincide both stay visible
 RESCORED = ("pcd.", "gate.centre", "gate.vote")  # the settings that act on cached scores
 
 
@@ -134,8 +135,8 @@ def draw_curves(curves: dict[str, np.ndarray], seen: list[int], path: Path) -> N
     with plain_text:
         figure = Figure((10, 3.2), layout="constrained")
         for axes, (column, name) in zip(figure.subplots(1, len(METRICS)), enumerate(METRICS), strict=True):
-            for title, curve in curves.items():
-                axes.plot(seen[: len(curve)], curve[:, column], marker="o", markersize=4, label=title)
+            for (title, curve), marker in zip(curves.items(), cycle(MARKERS)):
+                axes.plot(seen[: len(curve)], curve[:, column], marker=marker, fillstyle="none", label=title)
             axes.set(title=f"{name}, %", xlabel="classes seen", xticks=seen)
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(curves), frameon=False)
         write_bytes(path, encode_figure(figure))

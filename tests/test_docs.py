@@ -58,17 +58,22 @@ def test_the_lists_follow_the_code():
         assert read(page) == text, "Run: python docs/generate.py"
 
 
+def read_voc_labels(voc, classes):
+    lists = (voc / f"VOC2007/ImageSets/Main/{name}_test.txt" for name in classes)
+    return pd.concat([pd.read_csv(file, sep=r"\s+", header=None)[1] for file in lists], axis=1).values == 1
+
+
 @pytest.mark.long
-def test_the_shipped_similarities_give_the_figures_of_the_docs(real):
+@pytest.mark.parametrize("run", ["results/voc-b4-c2-text", "results/voc-b4-c2-1-epoch"])
+def test_the_shipped_similarities_give_the_figures_of_the_docs(real, run):
     voc = real("voc2007") / "VOCdevkit"
-    command = [sys.executable, "-m", "benchmarks.rescore", "results/voc-b4-c2-text", voc, "pcd.gamma=0.7"]
+    command = [sys.executable, "-m", "benchmarks.rescore", run, voc, "pcd.gamma=0.7"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     last = re.search(r"^9  .*", printed, re.MULTILINE)[0].replace(" / ", "/").split()[1:]
     assert len(last) == 5 and all(figures in read(ROOT / "docs/results.md") for figures in last)
 
-    step = Run.open(ROOT / "results/voc-b4-c2-text", str(voc), {}).read_experiment().steps[-1]
-    lists = (voc / f"VOC2007/ImageSets/Main/{name}_test.txt" for name in step.classes)
-    labels = pd.concat([pd.read_csv(file, sep=r"\s+", header=None)[1] for file in lists], axis=1).values == 1
+    step = Run.open(ROOT / run, str(voc), {}).read_experiment().steps[-1]
+    labels = read_voc_labels(voc, step.classes)
 
     def measure(scores, threshold):
         f1 = [f1_score(labels, scores > threshold, average=kind) for kind in ("macro", "micro")]
@@ -78,6 +83,21 @@ def test_the_shipped_similarities_give_the_figures_of_the_docs(real):
     gate = np.load(ROOT / "results/voc-b4-c2-gate/t9.npz")["scores"].astype(float)
     assert last[2] == measure(gate, 0.65)
     assert last[3] == measure(gate + 0.1 * np.tanh(step.all_scores["prompts"] / 5), 0.73)
+
+
+@pytest.mark.long
+def test_one_class_explains_the_lead_over_the_authors_code(real):
+    voc = real("voc2007") / "VOCdevkit"
+    run = Run.open(ROOT / "results/voc-b4-c2-1-epoch", str(voc), {})
+    step = run.read_experiment().steps[-1]
+    labels = read_voc_labels(voc, step.classes)
+    margins = step.all_scores["prompts"].copy()
+    margins[:, step.classes.index("aeroplane")] = 0
+    gaps = []
+    for seen, theirs in zip(range(4, 21, 2), run.notes["authors"]["Their code, one epoch"]["mAP"], strict=True):
+        rows = labels[:, :seen].any(1)
+        gaps.append(abs(100 * average_precision_score(labels[rows, :seen], margins[rows, :seen]) - theirs))
+    assert f"within {max(gaps):.1f} mAP of them" in read(ROOT / "docs/results.md")
 
 
 def list_commands(guide):
