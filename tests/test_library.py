@@ -19,6 +19,7 @@ from tests import tiny
 from tests.test_cli import run
 
 CPU = {"runtime.device": "cpu"}
+EXACT = CPU | {"runtime.precision": "fp32"}  # otherwise the features depend on whether the processor has VNNI
 LARGE = CPU | {"backbone.image_size": 64}  # 64 patches, so that there are regions to form
 
 
@@ -122,10 +123,10 @@ def test_search_by_example_finds_its_like(photos, dino_name):
 
 
 def test_search_by_words_follows_its_formula(photos, siglip_name, siglip_backbone, monkeypatch):
-    monkeypatch.setattr("ddp.fit.vocabulary.SYNONYM", 1)  # to the tiny tower, all words are much the same
-    monkeypatch.setattr("ddp.fit.vocabulary.SAME_WORD", 1)
+    monkeypatch.setattr("ddp.fit.vocabulary.SYNONYM", 2)  # to the tiny tower, all words are much the same
+    monkeypatch.setattr("ddp.fit.vocabulary.SAME_WORD", 2)  # not 1, which rounding lets a cosine exceed
     monkeypatch.setattr("ddp.fit.teacher.Constants", lambda: Constants(rival_weight=0))
-    found = ddp.search(photos, "hot dog", top=100, backbone=siglip_name, settings=CPU)
+    found = ddp.search(photos, "hot dog", top=100, backbone=siglip_name, settings=EXACT)
     own, words = embed_names(siglip_backbone, ["hot dog"]), embed_vocabulary(siglip_backbone)
     names = np.concatenate([own, words])
     tokens = siglip_backbone.image(torch.tensor(np.stack(list(map(Image.open, found.image))))).every.numpy()

@@ -18,6 +18,7 @@ from tests.conftest import ROOT
 from tests.test_cli import run
 
 CPU = {"runtime.device": "cpu"}
+EXACT = CPU | {"runtime.precision": "fp32"}  # otherwise the features depend on whether the processor has VNNI
 
 
 @pytest.fixture(scope="module")
@@ -300,14 +301,14 @@ def test_onnx_gives_taught_and_learned_classes_alike(siglip_name, library, tmp_p
     pictures = [tiny.picture([colour], 7).resize((64, 64)) for colour in tiny.COLOURS]
     found, margins = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"pixels": np.stack(pictures)})
     model.save(tmp_path / "model")
-    expected = ddp.load(tmp_path / "model", CPU | {"runtime.precision": "fp32"}).predict(pictures)
+    expected = ddp.load(tmp_path / "model", EXACT).predict(pictures)
     np.testing.assert_allclose(found.ravel(), expected.score, atol=0.01)
     np.testing.assert_allclose(margins.ravel(), expected.margin, atol=0.05)
 
 
 @pytest.mark.parametrize(("version", "yes"), [(3, 12), (4, 13), (5, 12)])
 def test_a_taught_model_of_every_format_opens_whole(version, yes, siglip_name, library):
-    model = ddp.load(ROOT / f"tests/formats/v{version}-taught.safetensors", CPU | {"backbone.name": siglip_name})
+    model = ddp.load(ROOT / f"tests/formats/v{version}-taught.safetensors", EXACT | {"backbone.name": siglip_name})
     expected = json.loads((ROOT / f"tests/formats/v{version}-taught.json").read_text())
     found = model.predict([tiny.picture([colour], 7) for colour in tiny.COLOURS])
     np.testing.assert_allclose(found.score, expected["scores"], atol=0.02)
