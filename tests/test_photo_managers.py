@@ -80,11 +80,12 @@ def test_digikam_shows_the_tags_and_all_that_it_did_before(photos, tmp_path):
     in_use = Digikam(tmp_path / "in use", folder)
     before = in_use.scan()
     assert before["exif.jpg"]["comments"] == {"A caption"}
+    known = {"cat": "Animals|cat"}  # digiKam takes a tag without levels for one of that name that it already has
     for number, wanted in enumerate(RUNS):
         tag_all(photos, wanted)
         found = (Digikam(tmp_path / str(number), folder) if number else in_use).scan()  # it never drops a tag it knows
         for name, own in before.items():
-            assert found[name]["tags"] == own["tags"].union(wanted or [])
+            assert found[name]["tags"] == own["tags"] | {known.get(tag, tag) for tag in wanted or []}
             assert all(values <= found[name][field] for field, values in own.items())
     assert found == before
 
