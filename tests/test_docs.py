@@ -63,6 +63,11 @@ def read_voc_labels(voc, classes):
     return pd.concat([pd.read_csv(file, sep=r"\s+", header=None)[1] for file in lists], axis=1).values == 1
 
 
+def measure(labels, scores, threshold):
+    f1 = [f1_score(labels, scores > threshold, average=kind) for kind in ("macro", "micro")]
+    return "/".join(f"{100 * figure:.1f}" for figure in (average_precision_score(labels, scores), *f1))
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("run", ["results/voc-b4-c2-text", "results/voc-b4-c2-1-epoch"])
 def test_the_shipped_similarities_give_the_figures_of_the_docs(real, run):
@@ -74,15 +79,26 @@ def test_the_shipped_similarities_give_the_figures_of_the_docs(real, run):
 
     step = Run.open(ROOT / run, str(voc), {}).read_experiment().steps[-1]
     labels = read_voc_labels(voc, step.classes)
-
-    def measure(scores, threshold):
-        f1 = [f1_score(labels, scores > threshold, average=kind) for kind in ("macro", "micro")]
-        return "/".join(f"{100 * figure:.1f}" for figure in (average_precision_score(labels, scores), *f1))
-
-    assert last[0] == measure(step.all_scores["prompts"], 7 * 1.386294)
+    assert last[0] == measure(labels, step.all_scores["prompts"], 7 * 1.386294)
     gate = np.load(ROOT / "results/voc-b4-c2-gate/t9.npz")["scores"].astype(float)
-    assert last[2] == measure(gate, 0.65)
-    assert last[3] == measure(gate + 0.1 * np.tanh(step.all_scores["prompts"] / 5), 0.73)
+    assert last[2] == measure(labels, gate, 0.65)
+    assert last[3] == measure(labels, gate + 0.1 * np.tanh(step.all_scores["prompts"] / 5), 0.73)
+
+
+@pytest.mark.long
+def test_each_finished_task_of_the_papers_run_has_its_figures_in_the_docs(real):
+    voc = real("voc2007") / "VOCdevkit"
+    run = Run.open(ROOT / "results/voc-b4-c2-20-epochs", str(voc), {})
+    rows = []
+    for task, step in enumerate(run.read_experiment().steps):
+        labels = read_voc_labels(voc, step.classes)
+        shown = labels.any(1)
+        temperature = 1 + 6 * (task / 8) ** 0.2
+        cells = [measure(labels[shown], step.all_scores["prompts"][shown], temperature * np.log(4))]
+        for theirs in run.notes["authors"].values():
+            cells.append("/".join(f"{figures[task]:.1f}" for figures in theirs.values()))
+        rows.append(f"| {task + 1} | {' | '.join(cells)} |\n")
+    assert rows and f"---|\n{''.join(rows)}\n" in read(ROOT / "docs/results.md")
 
 
 @pytest.mark.long
