@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -109,9 +110,10 @@ def test_a_class_is_checked_and_its_threshold_set(library, path, dino_name):
     found = model.predict(library)
     assert (quality.tagged, quality.checked) == (found.present.sum(), 9)
     assert quality.low <= found[found.present].image.str.contains("/red/").mean() <= quality.high
-    assert model.set_threshold("red", precision=0.4, library=library).quality(library).precision[0] == pytest.approx(
-        0.4, abs=0.05
-    )
+    moved = model.set_threshold("red", precision=0.4, library=library).predict(library)
+    assert model.quality(library).precision[0] == pytest.approx(0.4, abs=0.02)
+    again = model.set_threshold("red", precision=0.4, library=library).predict(library)
+    np.testing.assert_allclose(again.score, moved.score, atol=1e-4)
     free = ~found.image.isin(asked) & found.image.str.contains("/red/(?:[6-9]|1[0-9])")
     middle = found.score[free].median() + 1e-4
     run("threshold", path, "red", "--score", middle)
@@ -120,20 +122,38 @@ def test_a_class_is_checked_and_its_threshold_set(library, path, dino_name):
     assert ddp.load(path).predict(library).equals(found)
 
 
+def check_a_random_class(random, count):
+    is_true = random.random(3000) < random.uniform(0.02, 0.2)
+    logits = random.normal(size=3000) + random.uniform(1.5, 4) * is_true - random.uniform(1.3, 2.5)
+    keys = [random.bytes(16) for _ in logits]
+    rows = Standing(keys, logits, np.zeros(3000, int), np.zeros(3000, bool)).draw(count)
+    is_checked = np.isin(np.arange(3000), rows)
+    return Standing(keys, logits, is_checked * (2 * is_true - 1), is_checked), is_true
+
+
 def test_the_intervals_hold_the_true_precision():
     random = np.random.default_rng(0)
     held, widths = [], []
     for _ in range(100):
-        is_true = random.random(3000) < random.uniform(0.02, 0.2)
-        logits = random.normal(size=3000) + random.uniform(1.5, 4) * is_true - random.uniform(1.3, 2.5)
-        keys = [random.bytes(16) for _ in logits]
-        rows = Standing(keys, logits, np.zeros(3000, int), np.zeros(3000, bool)).draw(30)
-        is_checked = np.isin(np.arange(3000), rows)
-        quality = Standing(keys, logits, is_checked * (2 * is_true - 1), is_checked).judge()
-        held.append(quality.low <= is_true[np.where(is_checked, is_true, logits > 0)].mean() <= quality.high)
+        standing, is_true = check_a_random_class(random, 30)
+        quality = standing.judge()
+        is_tagged = np.where(standing.is_checked, is_true, standing.logits > 0)
+        held.append(quality.low <= is_true[is_tagged].mean() <= quality.high)
         widths.append(quality.high - quality.low)
     assert np.mean(held) >= 0.85
     assert max(widths) < 0.45
+
+
+@pytest.mark.parametrize("precision", [0.4, 0.7])
+def test_a_threshold_gives_the_precision_that_it_was_set_to(precision):
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        standing, _ = check_a_random_class(random, 9)
+        shift = standing.find_threshold(precision)
+        moved = replace(standing, logits=standing.logits - shift, shift=shift)
+        quality = moved.judge()
+        assert quality.precision == pytest.approx(precision, abs=1 / quality.tagged + 0.005)
+        assert moved.find_threshold(precision) == pytest.approx(0, abs=1e-6)
 
 
 def test_suggestions_follow_the_shares(library, siglip_name, monkeypatch):

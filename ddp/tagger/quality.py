@@ -42,6 +42,7 @@ class Standing:
     logits: np.ndarray  # above 0 where the class tags, and by a fit without the answer for a checked photograph
     answers: np.ndarray  # 1, −1 or 0
     is_checked: np.ndarray  # drawn at random, and answered
+    shift: float = 0  # by which the user has raised the threshold, and so lowered the logits
 
     @cached_property
     def unanswered(self) -> np.ndarray:
@@ -78,18 +79,23 @@ class Standing:
     def _curves(self) -> np.ndarray:
         """Of the chance to show the class, σ(slope·(middle − rank)), as the checked answers make them likely."""
         random = np.random.default_rng(0)
-        middles = random.normal(self._rank(np.zeros(1)), 1.5, CURVES)
+        # The prior goes by the class's own threshold, since moving that changes nothing that a photograph shows.
+        middles = random.normal(self._rank(np.array([-self.shift])), 1.5, CURVES)
         slopes = random.lognormal(np.log(3), 0.6, CURVES)
         leads = slopes[:, None] * (middles[:, None] - self._rank(self.logits[self.is_checked]))
         fits = log_expit(self.answers[self.is_checked] * leads).sum(1)
         chances = np.exp(fits - fits.max())
         return np.c_[middles, slopes][random.choice(CURVES, KEPT_CURVES, p=chances / chances.sum())]
 
+    def _find_chances(self, ranks: np.ndarray) -> np.ndarray:
+        """To show the class, with a row for each curve and a column for each rank."""
+        middles, slopes = self._curves.T[..., None]
+        return expit(slopes * (middles - ranks))
+
     def _count_true(self, rows: np.ndarray) -> np.ndarray:
         """How many of these show the class, by each curve."""
         bands = [band for band in np.array_split(self._rank(self.logits[rows]), BANDS) if len(band)]
-        middles, slopes = self._curves.T[..., None]
-        chances = expit(slopes * (middles - [band.mean() for band in bands]))
+        chances = self._find_chances(np.array([band.mean() for band in bands]))
         return np.random.default_rng(0).binomial([len(band) for band in bands], chances).sum(1)
 
     def judge(self) -> Quality:
@@ -123,7 +129,8 @@ class Standing:
         """The lowest logit above which the tags are expected to have this precision."""
         logits = self.logits[self.unanswered]
         ranks = self._rank(logits)
-        chances = np.mean([expit(slope * (middle - ranks)) for middle, slope in self._curves[:100]], 0)
+        steps = np.linspace(0, ranks.max(initial=0), BANDS)
+        chances = np.interp(ranks, steps, self._find_chances(steps).mean(0))
         expected = (self.confirmed + chances.cumsum()) / (self.confirmed + 1 + np.arange(len(logits)))
         if not (expected >= precision).any():
             raise DDPError("No threshold reaches that precision in this library. More answers may mend the class.")
@@ -133,11 +140,12 @@ class Standing:
 
 def find_standing(model: Model, scores: Scores, name: str) -> Standing:
     column = model.classes.index(name)
-    checks = model.records[name].checks
-    held_out = np.array([checks.get(key, np.nan) for key in scores.keys]) - Policy(model).offsets[column]
+    record = model.records[name]
+    held_out = np.array([record.checks.get(key, np.nan) for key in scores.keys]) - Policy(model).offsets[column]
     answers = scores.answers[:, column]
     is_checked = (answers != 0) & ~np.isnan(held_out)
-    return Standing(list(scores.keys), np.where(is_checked, held_out, scores.logits[:, column]), answers, is_checked)
+    logits = np.where(is_checked, held_out, scores.logits[:, column])
+    return Standing(list(scores.keys), logits, answers, is_checked, record.shift)
 
 
 def draw_check(model: Model, scores: Scores, name: str, count: int) -> tuple[Model, list[int], np.ndarray]:
