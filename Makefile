@@ -17,7 +17,7 @@ test: .venv/.test
 test-real: .venv/.test
 	$(PYTEST) -m long tests/test_quick_start.py tests/test_reported_cases.py tests/test_images.py \
 		tests/test_docs.py::test_the_shipped_similarities_give_the_figures_of_the_docs \
-		tests/test_docs.py::test_each_finished_task_of_the_papers_run_has_its_figures_in_the_docs
+		tests/test_docs.py::test_each_task_of_the_papers_run_has_its_figures_in_the_docs
 
 test-all: test
 	$(PYTEST) -m long

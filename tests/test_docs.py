@@ -69,13 +69,14 @@ def measure(labels, scores, threshold):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("run", ["results/voc-b4-c2-text", "results/voc-b4-c2-1-epoch"])
-def test_the_shipped_similarities_give_the_figures_of_the_docs(real, run):
+@pytest.mark.parametrize(("name", "columns"), [("text", 5), ("1-epoch", 5), ("20-epochs", 6)])
+def test_the_shipped_similarities_give_the_figures_of_the_docs(real, name, columns):
+    run = f"results/voc-b4-c2-{name}"
     voc = real("voc2007") / "VOCdevkit"
     command = [sys.executable, "-m", "benchmarks.rescore", run, voc, "pcd.gamma=0.7"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     last = re.search(r"^9  .*", printed, re.MULTILINE)[0].replace(" / ", "/").split()[1:]
-    assert len(last) == 5 and all(figures in read(ROOT / "docs/results.md") for figures in last)
+    assert len(last) == columns and all(figures in read(ROOT / "docs/results.md") for figures in last)
 
     step = Run.open(ROOT / run, str(voc), {}).read_experiment().steps[-1]
     labels = read_voc_labels(voc, step.classes)
@@ -86,7 +87,7 @@ def test_the_shipped_similarities_give_the_figures_of_the_docs(real, run):
 
 
 @pytest.mark.long
-def test_each_finished_task_of_the_papers_run_has_its_figures_in_the_docs(real):
+def test_each_task_of_the_papers_run_has_its_figures_in_the_docs(real):
     voc = real("voc2007") / "VOCdevkit"
     run = Run.open(ROOT / "results/voc-b4-c2-20-epochs", str(voc), {})
     rows = []
@@ -98,7 +99,7 @@ def test_each_finished_task_of_the_papers_run_has_its_figures_in_the_docs(real):
         for theirs in run.notes["authors"].values():
             cells.append("/".join(f"{figures[task]:.1f}" for figures in theirs.values()))
         rows.append(f"| {task + 1} | {' | '.join(cells)} |\n")
-    assert rows and f"---|\n{''.join(rows)}\n" in read(ROOT / "docs/results.md")
+    assert len(rows) == 9 and f"---|\n{''.join(rows)}\n" in read(ROOT / "docs/results.md")
 
 
 @pytest.mark.long
